@@ -1,0 +1,29 @@
+"""Writing a file so that a crash or a full disk leaves the earlier one whole."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str], encoding: str | None = None) -> Iterator[IO[Any]]:
+    """A file that takes the place of `path` once complete. It takes bytes, or text if given an encoding."""
+    target = Path(path).resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("x", encoding=encoding, newline="") if encoding else draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        if error.filename == str(draft):  # name the file that the user asked for
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
+    finally:
+        if draft.exists():
+            draft.unlink()
