@@ -1,0 +1,56 @@
+"""Getting figures out: users' text kept literal, and files written whole."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from gridrl_envs import checks
+from gridrl_envs.atomic import atomic_write
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMATS = ("png", "svg", "pdf")
+
+
+def literal(text: Any) -> str:
+    """Text that matplotlib shows as typed: `$` starts no formula, and a leading `_` hides no legend entry."""
+    shown = re.sub(r"[\x00-\x09\x0b-\x1f]", " ", str(text)).replace("$", r"\$")
+    return "\N{ZERO WIDTH SPACE}" + shown if shown.startswith("_") else shown
+
+
+def with_fonts(figure: Figure) -> Figure:
+    """Let the figure's Chinese, Japanese and Korean text fall back on whichever such font is installed."""
+    from matplotlib.text import Text
+
+    from gridrl_envs.render.lettering import is_wide
+    from gridrl_envs.render.paint_matplotlib import font_families
+
+    for text in figure.findobj(Text):
+        if any(map(is_wide, text.get_text())):
+            text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *font_families()])))
+    return figure
+
+
+def save_figure(figure: Figure, path: str | os.PathLike[str], *, dpi: float = 200) -> Path:
+    """Write a .png, .svg or .pdf file. A failure leaves any earlier file whole."""
+    kind = checks.choice("picture format", Path(path).suffix[1:].lower(), FORMATS)
+    dpi = checks.number("dpi", dpi, 10, 1200)
+    with atomic_write(path) as file:
+        _write(figure, file, kind, dpi)
+    return Path(path)
+
+
+def figure_png(figure: Figure) -> bytes:
+    """The figure as a PNG file, at a size that suits a notebook."""
+    file = io.BytesIO()
+    _write(figure, file, "png", 100)
+    return file.getvalue()
+
+
+def _write(figure: Figure, file: IO[bytes], kind: str, dpi: float) -> None:
+    with_fonts(figure).savefig(file, format=kind, dpi=dpi)

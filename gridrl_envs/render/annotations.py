@@ -1,0 +1,104 @@
+"""An overlay's shapes: wedges, numbers, arrows, marks and the agent."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridrl_envs.render import palette
+from gridrl_envs.render.grid import Grid
+from gridrl_envs.render.lettering import SMALLEST, short, width_of
+from gridrl_envs.render.overlay import Scale
+from gridrl_envs.render.shapes import (
+    Facets,
+    Label,
+    Point,
+    Shape,
+    Stamps,
+    arrow,
+    disc,
+    frame,
+    ring,
+    turned,
+    wedges,
+)
+
+Moves = tuple[tuple[int, int], ...]
+States = NDArray[np.intp]
+
+
+def action_wedges(q: NDArray[Any], states: States, moves: Moves, grid: Grid, scale: Scale) -> Iterator[Shape]:
+    places, outlines = grid.places(states), wedges(moves, grid.cell)
+    for action in sorted(range(len(moves)), key=lambda action: moves[action] == (0, 0)):  # staying on top
+        yield Facets(outlines[action], places, scale.colours(q[states, action]))
+
+
+def state_numbers(v: NDArray[Any], states: States, grid: Grid, scale: Scale, low: bool) -> list[Shape]:
+    """Each cell's value, in its middle or low down to leave room for arrows. Nothing if it would not fit."""
+    largest = grid.cell * (0.25 if low else 0.36)
+    if largest < SMALLEST:
+        return []
+    texts, size = _fitted(v[states], scale.decimals, largest, 0.82 * grid.cell)
+    places = grid.places(states, down=0.79 if low else 0.5)
+    return [Label(x, y, text, size, palette.INK) for (x, y), text in zip(places, texts, strict=False)]
+
+
+def action_numbers(q: NDArray[Any], states: States, moves: Moves, grid: Grid, scale: Scale) -> list[Shape]:
+    """Each action's value in its wedge, the best in full ink. Nothing if they would not fit."""
+    largest = 0.19 * grid.cell
+    if largest < SMALLEST:
+        return []
+    three_abreast = any((dx == 0) == (dy == 0) for dx, dy in moves)
+    across, room = (0.32, 0.3) if three_abreast else (0.255, 0.45)
+    rows = q[states]
+    texts, size = _fitted(rows.ravel(), scale.decimals, largest, room * grid.cell)
+    labels: list[Shape] = []
+    for action, (dx, dy) in enumerate(moves):
+        places = grid.places(states, 0.5 + across * dx, 0.5 + 0.34 * dy)
+        for (x, y), text in zip(places, texts[action :: len(moves)], strict=False):
+            if text != "?":
+                labels.append(Label(x, y, text, size, palette.INK))
+    return labels
+
+
+def _fitted(values: NDArray[Any], decimals: int, largest: float, room: float) -> tuple[list[str], int]:
+    """The values as text and one size for them all, giving up a decimal before giving up altogether."""
+    for kept in (decimals, decimals - 1)[: 2 if decimals else 1]:
+        texts = [short(value, kept) for value in values.tolist()]
+        size = int(min(largest, room / max(map(width_of, set(texts)), default=1)))
+        if size >= SMALLEST:
+            return texts, size
+    return [], 0
+
+
+def policy_arrows(
+    policy: NDArray[Any], states: States, moves: Moves, grid: Grid, down: float, reach: float
+) -> Iterator[Shape]:
+    """An arrow for each action, as long as its probability, and a ring for staying."""
+    thickness = max(1.3, grid.cell * (0.02 + 0.09 * reach))
+    lengths = np.rint(np.clip(np.nan_to_num(policy[states]), 0, 1) * reach * grid.cell).astype(int)
+    for action, move in enumerate(moves):
+        for length in set(lengths[:, action].tolist()) - {0, 1}:
+            outline = ring(0.55 * length, thickness) if move == (0, 0) else arrow(move, length, thickness)
+            yield Stamps(outline, grid.places(states[lengths[:, action] == length], down=down), palette.INK)
+
+
+def marks(states: Sequence[int], grid: Grid) -> Shape:
+    outline = frame(max(grid.cell + 1, 5), max(1, round(0.05 * grid.cell)))
+    return Stamps(outline, grid.places(states), palette.MARK)
+
+
+def agent(place: Point, radius: float, move: tuple[int, int] | None) -> list[Shape]:
+    """A disc that points the way of its action."""
+    radius = max(radius, 4)
+    shapes: list[Shape] = [
+        Stamps(disc(radius + max(1, 0.12 * radius)), [place], palette.PAPER),
+        Stamps(disc(radius), [place], palette.AGENT),
+    ]
+    if move == (0, 0):
+        shapes.append(Stamps(ring(0.55 * radius, 0.22 * radius), [place], palette.PAPER))
+    elif move is not None:
+        dart = [(radius * x, radius * y) for x, y in ((0.68, 0), (-0.42, 0.52), (-0.18, 0), (-0.42, -0.52))]
+        shapes.append(Stamps(turned(dart, move), [place], palette.PAPER))
+    return shapes

@@ -1,0 +1,163 @@
+"""A world and an overlay become a list of shapes. Labels give way to colour as the cells shrink."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridrl_envs.render import annotations as notes
+from gridrl_envs.render import legend, palette, terrain
+from gridrl_envs.render.grid import Grid
+from gridrl_envs.render.overlay import Overlay, Scale, occupied, scale_of
+from gridrl_envs.render.shapes import Raster, Shape, Stamps, disc
+from gridrl_envs.render.terrain import DETAILED
+
+if TYPE_CHECKING:
+    from gridrl_envs.worlds import World
+
+MARGIN = 8
+TEXT = 16  # the legend's size, unless given
+LARGEST_CELL = 180
+WEDGED = 16  # the smallest cell that is cut into wedges
+
+
+class Picture(NamedTuple):
+    """Shapes in the order of painting, and where the cells lie."""
+
+    size: tuple[int, int]
+    shapes: list[Shape]
+    grid: Grid
+    hub: float  # how far down a cell the arrows, the path and the agent are centred
+    radius: float  # of the agent
+
+    def agent(self, state: int, move: tuple[int, int] | None = None) -> list[Shape]:
+        """The shapes of an agent in this state, to paint on top."""
+        return notes.agent(self.grid.places([state], down=self.hub)[0], self.radius, move)
+
+
+def natural_size(world: World, overlay: Overlay | None = None, cell: int = 64) -> tuple[int, int]:
+    """A size that suits the picture: cells of up to `cell` pixels on a small map, at least one on any."""
+    overlay = overlay or Overlay()
+    overlay.check(world)
+    cell = max(1, min(cell, max(1200, 18 * cell) // world.width, 12 * cell // world.height))
+    width = max(cell * world.width + 2 * MARGIN, 400)
+    rows = legend.legend_rows(world, overlay, _scale(world, overlay), TEXT, width - 2 * MARGIN)
+    height = cell * world.height + 2 * MARGIN + _footer(world, len(rows), TEXT)
+    return width + width % 2, height + height % 2  # video codecs want even sides
+
+
+def lay_out(
+    world: World, overlay: Overlay | None, size: tuple[int, int], *, text: int = TEXT, key: bool = True
+) -> Picture:
+    """The picture that best fills `size`, with a legend in `text` pixels unless `key` is False."""
+    overlay = overlay or Overlay()
+    overlay.check(world)
+    scale = _scale(world, overlay)
+    width, height = size[0] - 2 * MARGIN, size[1] - 2 * MARGIN
+    rows = legend.legend_rows(world, overlay, scale, text, width) if key else []
+    while rows and _footer(world, len(rows), text) > 0.75 * height:
+        rows.pop()
+    footer = _footer(world, len(rows), text)
+    cell = min(max(width, 1) / world.width, max(height - footer, 1) / world.height, LARGEST_CELL)
+    grid = Grid(0, 0, math.floor(cell) if cell >= 6 else cell, world.width, world.height)
+    grid = grid._replace(x=(size[0] - grid.width) // 2, y=(size[1] - footer - grid.height) // 2)
+
+    picture = _map(world, overlay, scale, grid, size)
+    if any(world.wind):
+        picture.shapes.extend(terrain.wind_strip(world, grid, text))
+    top = grid.y + grid.height + _footer(world, 0, text)
+    picture.shapes.extend(legend.legend_shapes(rows, size[0] / 2, top, text))
+    return picture
+
+
+def _footer(world: World, rows: int, text: int) -> int:
+    return math.ceil(text * (0.4 + 1.2 * any(world.wind) + legend.ROW * rows))
+
+
+def _scale(world: World, overlay: Overlay) -> Scale | None:
+    if overlay.values is None and overlay.action_values is None:
+        return None  # a bare map needs no Model
+    return scale_of(overlay, occupied(world))
+
+
+def _map(world: World, overlay: Overlay, scale: Scale | None, grid: Grid, size: tuple[int, int]) -> Picture:
+    q = None if overlay.action_values is None else np.asarray(overlay.action_values)
+    v = None if overlay.values is None else np.asarray(overlay.values)
+    if q is not None:
+        v = np.fmax.reduce(q, axis=1)
+    detailed, moves = grid.cell >= DETAILED, tuple(world.moves)
+    arrows = overlay.policy is not None and detailed
+    busy = occupied(world) if scale or arrows else np.zeros(world.cells.size, bool)
+    states = np.flatnonzero(busy)
+
+    shapes: list[Shape] = [
+        Raster(grid.x, grid.y, grid.width, grid.height, _ground(world, v, scale, busy, grid))
+    ]
+    numbers: list[Shape] = []
+    wedged = False
+    if scale and q is not None and grid.cell >= WEDGED:
+        wedged = True
+        shapes += notes.action_wedges(q, states, moves, grid, scale)
+        numbers = notes.action_numbers(q, states, moves, grid, scale) if overlay.numbers else []
+    elif scale and v is not None and overlay.numbers:
+        numbers = notes.state_numbers(v, states, grid, scale, low=arrows)
+
+    hub, reach, radius = 0.5, 0.44, 0.32
+    if numbers and wedged:
+        radius, arrows = 0.13, False  # the numbers fill the cell, and say which action is best
+    elif numbers and arrows:
+        hub, reach, radius = 0.36, 0.3, 0.22
+
+    if scale and detailed:
+        shapes += terrain.borders(world, grid, busy)
+    shapes += terrain.rules(grid)
+    if detailed:
+        shapes += terrain.jumps(world, grid)
+        shapes += terrain.gusts(world, grid, ~busy) if any(world.wind) else ()
+    if len(overlay.path):
+        points = grid.places(overlay.path, down=hub)
+        if (
+            detailed and len(points) > 1 and not occupied(world)[overlay.path[-1]]
+        ):  # stop short of its caption
+            (x0, y0), (x1, y1) = points[-2], grid.places(overlay.path[-1:])[0]
+            back = 0.46 * grid.cell / max(abs(x1 - x0), abs(y1 - y0), grid.cell / 2)
+            points[-1] = x1 - back * (x1 - x0), points[-1][1] - (y1 - y0) * back * (points[-1][1] != y0)
+        shapes += terrain.trail(points, grid.cell * (0.6 if numbers and wedged else 1))
+    if arrows:
+        shapes += notes.policy_arrows(np.asarray(overlay.policy), states, moves, grid, hub, reach)
+    if detailed:
+        corners = not any(dx and dy for dx, dy in moves) or not (wedged or arrows)
+        shapes += terrain.captions(world, grid, busy, corners and not (numbers and wedged))
+    else:
+        shapes += _beacons(world, grid)
+    shapes += numbers
+    if len(overlay.marks):
+        shapes.append(notes.marks(overlay.marks, grid))
+    return Picture(size, shapes, grid, hub, radius * grid.cell)
+
+
+def _ground(
+    world: World, v: NDArray[Any] | None, scale: Scale | None, busy: NDArray[np.bool_], grid: Grid
+) -> NDArray[np.uint8]:
+    """One pixel for each cell: the tile's colour, or the heat."""
+    image = palette.cell_colours(world)
+    if scale and v is not None:
+        plain = np.array([terrain.is_plain(tile) for tile in world.tiles])[world.cells].ravel()
+        heated = busy if grid.cell >= DETAILED else busy & plain  # no room for a border
+        pixels = image.reshape(-1, 3)
+        pixels[plain & ~busy] = palette.rgb(palette.UNREACHED)
+        pixels[heated] = scale.colours(v[heated])
+    return image
+
+
+def _beacons(world: World, grid: Grid) -> list[Shape]:
+    """Where cells are specks, a few starts and goals are shown larger than life."""
+    shapes: list[Shape] = []
+    for index, (tile, colour) in enumerate(zip(world.tiles, palette.tile_colours(world), strict=True)):
+        if tile.kind in ("start", "goal") and len(states := np.flatnonzero(world.cells == index)) <= 8:
+            places = grid.places(states)
+            shapes += [Stamps(disc(7), places, palette.INK), Stamps(disc(5.5), places, colour)]
+    return shapes

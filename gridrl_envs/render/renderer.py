@@ -1,0 +1,124 @@
+"""An env's `rgb_array` frames and `human` window. pygame is loaded at the first of either."""
+
+from __future__ import annotations
+
+import io
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridrl_envs.render import palette
+from gridrl_envs.render.layout import Picture, lay_out, natural_size
+from gridrl_envs.render.overlay import Overlay
+
+if TYPE_CHECKING:
+    from gridrl_envs.render.window import Window
+    from gridrl_envs.worlds import World
+
+MOST_PATCHES = 2048
+Patch = tuple[tuple[slice, slice], NDArray[np.uint8]]
+
+
+class Renderer:
+    """Draws a world with the agent in it. Copies and pickles leave the window and the caches behind."""
+
+    def __init__(self, world: World) -> None:
+        self._window: Window | None = None
+        self._size: tuple[int, int] | None = None
+        self.set_world(world)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Renderer, (self.world,)
+
+    def set_world(self, world: World) -> None:
+        """Draw another map from now on. Frames keep their size, as a video needs."""
+        self.world = world
+        self._bare: tuple[Picture, Any, NDArray[np.uint8]] | None = None
+        self._patches: dict[tuple[int, int | None], Patch] = {}
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The width and height of a frame."""
+        self._size = self._size or natural_size(self.world)
+        return self._size
+
+    def frame(
+        self, state: int | None, action: int | None, overlay: Overlay | None = None
+    ) -> NDArray[np.uint8]:
+        """A new (height, width, 3) image. The agent, if in a state, points the way of `action`."""
+        if overlay is not None:
+            from gridrl_envs.render.paint_pygame import blank, pixels_of
+
+            surface = blank(self.size)
+            self._paint(surface, state, action, overlay)
+            return pixels_of(surface)
+        frame = (self._bare or self._paint_bare())[2].copy()
+        if state is not None:
+            where, pixels = self._patches.get((state, action)) or self._paint_patch(state, action)
+            frame[where] = pixels
+        return frame
+
+    def show(self, state: int | None, action: int | None, fps: float, overlay: Overlay | None = None) -> None:
+        """Draw in this renderer's window, at most `fps` times a second. Once the user closes it, do nothing."""
+        from gridrl_envs.render.window import Window
+
+        if self._window is None:
+            advice = 'Use render_mode="rgb_array" or "ansi", or --record on the command line.'
+            self._window = Window(self.world.name or "gridrl", self.size, advice)
+        self._window.events()
+        if not self._window.closed:
+            self._window.surface.fill(palette.PAPER)
+            self._paint(self._window.surface, state, action, overlay)
+            self._window.flip()
+            self._window.wait(fps)
+
+    def close(self) -> None:
+        if self._window is not None:
+            self._window.close()
+            self._window = None
+
+    def _move(self, action: int | None) -> tuple[int, int] | None:
+        return None if action is None else self.world.moves[action]
+
+    def _paint(self, surface: Any, state: int | None, action: int | None, overlay: Overlay | None) -> None:
+        from gridrl_envs.render.paint_pygame import paint
+
+        picture = lay_out(self.world, overlay, surface.get_size())
+        paint(surface, picture.shapes)
+        if state is not None:
+            paint(surface, picture.agent(state, self._move(action)))
+
+    def _paint_bare(self) -> tuple[Picture, Any, NDArray[np.uint8]]:
+        from gridrl_envs.render.paint_pygame import blank, paint, pixels_of
+
+        picture, surface = lay_out(self.world, None, self.size), blank(self.size)
+        paint(surface, picture.shapes)
+        self._bare = picture, surface, pixels_of(surface)
+        return self._bare
+
+    def _paint_patch(self, state: int, action: int | None) -> Patch:
+        """The few pixels that the agent changes."""
+        from gridrl_envs.render.paint_pygame import paint, pixels_of, pygame
+
+        picture, surface, _ = self._bare or self._paint_bare()
+        ((x, y),) = picture.grid.places([state])
+        reach = max(int(picture.grid.cell / 2), 7)
+        box = pygame.Rect(int(x) - reach, int(y) - reach, 2 * reach, 2 * reach).clip(surface.get_rect())
+        under = surface.subsurface(box).copy()
+        paint(surface, picture.agent(state, self._move(action)))
+        patch = np.s_[box.top : box.bottom, box.left : box.right], pixels_of(surface.subsurface(box))
+        surface.blit(under, box)
+        if len(self._patches) >= MOST_PATCHES:
+            self._patches.clear()
+        self._patches[state, action] = patch
+        return patch
+
+
+def world_png(world: World) -> bytes:
+    """The bare map as a PNG file."""
+    from PIL import Image
+
+    file = io.BytesIO()
+    Image.fromarray(Renderer(world).frame(None, None)).save(file, "png")
+    return file.getvalue()
