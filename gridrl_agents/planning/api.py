@@ -1,0 +1,270 @@
+"""`solve`, `policy_value` and `sweeps`: checking the arguments, and choosing the method."""
+
+import dataclasses
+import itertools
+import math
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gridrl_agents.planning import fastest, textbook
+from gridrl_agents.planning.improvement import action_values
+from gridrl_agents.planning.problem import Problem, average, distance
+from gridrl_agents.planning.solution import Solution, near_best
+from gridrl_agents.planning.table import Floats, Integers
+from gridrl_agents.planning.textbook import Sweep
+from gridrl_agents.policies import as_probabilities
+from gridrl_envs import checks
+
+TEXTBOOK_METHODS = ("value-iteration", "policy-iteration", "truncated-policy-iteration")
+METHODS = ("auto", *TEXTBOOK_METHODS)
+DEFAULT_MAX_SWEEPS = 1_000_000
+MAX_HORIZON = 1_000_000
+
+
+def solve(
+    env: Any,
+    *,
+    gamma: float | None = None,
+    tol: float = 1e-8,
+    method: str = "auto",
+    horizon: int | None = None,
+    epsilon: float = 0.0,
+    phase: int = 0,
+    masks: bool = True,
+    max_sweeps: int | None = None,
+    policy: Any = None,
+    evaluation_sweeps: int | None = None,
+) -> Solution:
+    """The optimal values and actions of an env, a World or a Model.
+
+    gamma: the discount; by default the world's own.
+    tol: how far a value may be from the truth.
+    method: "auto" (the fastest), "value-iteration", "policy-iteration" or "truncated-policy-iteration".
+    horizon: count only this many steps. Without it, an env's time limit is ignored.
+    epsilon: find the best policy among the epsilon-greedy ones, which is what Sarsa learns.
+    phase: which map to solve, if it changes.
+    masks: whether to keep to the legal actions.
+    max_sweeps: stop after this many, with `converged` False if they were too few.
+    policy: where policy iteration starts, truncated or not.
+    evaluation_sweeps: the sweeps to each evaluation of truncated policy iteration; 5 by default.
+    """
+    method, tol, limit = checks.choice("method", method, METHODS), _tolerance(tol), _limit(max_sweeps)
+    _check_options(method, policy, evaluation_sweeps)
+    problem = Problem(env, gamma, phase, masks, epsilon)
+    if horizon is not None:
+        if method not in ("auto", "value-iteration"):
+            raise ValueError(f"a horizon is solved by backward induction, so leave out method={method!r}")
+        return _backward_induction(problem, _horizon(horizon), limit)
+    if method == "auto":
+        return solve_fastest(problem, tol, limit)
+
+    followed = _follow(problem, method, tol, policy, evaluation_sweeps, direct=True)
+    last = deque(itertools.islice(followed, limit + 1), maxlen=1)[0]
+    complete = next(followed, None) is None
+    if problem.gamma == 1 and complete:  # a small residual proves nothing here, so check the policy exactly
+        start = problem.routes.finishing(last.policy, last.greedy)
+        solution = _finished(problem, last.v, start, fastest.Budget(DEFAULT_MAX_SWEEPS))
+        return dataclasses.replace(solution, method=method, sweeps=last.number)
+    return _concluded(problem, last.v, problem.back_up(last.v), tol, method, last.number)
+
+
+def policy_value(
+    env: Any,
+    policy: Any,
+    *,
+    gamma: float | None = None,
+    horizon: int | None = None,
+    phase: int = 0,
+    masks: bool = True,
+    method: str = "direct",
+    tol: float = 1e-8,
+) -> Floats:
+    """The (states,) value of "uniform", a table of actions or a (states, actions) table of probabilities.
+
+    method: "direct" solves the Bellman equations; "sweeps" iterates them until within `tol`.
+    The other arguments are those of `solve`.
+    """
+    method, tol = checks.choice("method", method, ("direct", "sweeps")), _tolerance(tol)
+    problem = Problem(env, gamma, phase, masks)
+    table = _policy(problem, policy)
+    if horizon is not None:
+        exact = textbook.policy_evaluation(problem, table, np.zeros(problem.n_states), _unchanged)
+        return deque(itertools.islice(exact, _horizon(horizon)), maxlen=1)[0].v
+    if method == "direct":
+        return problem.evaluate(table).v
+    followed = _follow(problem, "policy-evaluation", tol, table)
+    last = deque(itertools.islice(followed, DEFAULT_MAX_SWEEPS), maxlen=1)[0]
+    if not problem.settled(last.v, last.residual, tol):
+        raise ValueError(f'the values have not settled after {last.number:,} sweeps; use method="direct"')
+    return last.v
+
+
+def sweeps(
+    env: Any,
+    method: str | None = None,
+    policy: Any = None,
+    *,
+    gamma: float | None = None,
+    tol: float = 1e-8,
+    epsilon: float = 0.0,
+    phase: int = 0,
+    masks: bool = True,
+    max_sweeps: int | None = None,
+    evaluation_sweeps: int | None = None,
+    direct: bool = False,
+) -> Iterator[Sweep]:
+    """Follow a textbook method. Sweep number 0 is the start, with all values 0.
+
+    method: "policy-evaluation" (the default with a policy), "value-iteration" (the default without),
+        "policy-iteration" or "truncated-policy-iteration".
+    policy: the one to evaluate or to start from; "uniform" by default.
+    direct: make each evaluation of policy iteration one exact step.
+    The other arguments are those of `solve`.
+    """
+    if method is None:
+        method = "value-iteration" if policy is None else "policy-evaluation"
+    method = checks.choice("method", method, ("policy-evaluation", *TEXTBOOK_METHODS))
+    _check_options(method, policy, evaluation_sweeps)
+    if checks.flag("direct", direct) and method != "policy-iteration":
+        raise ValueError(f'direct=True is for method="policy-iteration", not {method!r}')
+    problem = Problem(env, gamma, phase, masks, epsilon)
+    followed = _follow(problem, method, _tolerance(tol), policy, evaluation_sweeps, direct)
+    return itertools.islice(followed, _limit(max_sweeps) + 1)
+
+
+def solve_fastest(problem: Problem, tol: float = 1e-8, limit: int = DEFAULT_MAX_SWEEPS) -> Solution:
+    """`solve` by the default method."""
+    budget = fastest.Budget(limit)
+    if problem.gamma == 1:
+        return _finished(problem, *fastest.approach_undiscounted(problem, budget), budget)
+    v, backup = fastest.approach(problem, tol, budget)
+    return _concluded(problem, v, backup, tol, "auto", budget.spent)
+
+
+def _follow(
+    problem: Problem,
+    method: str,
+    tol: float,
+    policy: Any,
+    evaluation_sweeps: int | None = None,
+    direct: bool = False,
+) -> Iterator[Sweep]:
+    """The numbered sweeps of a textbook method, after the start."""
+    start, stop = None, textbook.until(tol)
+    if method != "value-iteration":
+        start = _policy(problem, "uniform" if policy is None else policy)
+    v = zeros = np.zeros(problem.n_states)
+    if problem.gamma == 1 and method != "policy-iteration":
+        truth = problem.evaluate(start) if method == "policy-evaluation" else solve_fastest(problem)  # type: ignore[arg-type]
+        v = textbook.start_from(zeros, truth.v)
+
+    if start is None:
+        followed = textbook.value_iteration(problem, v, stop)
+    elif method == "policy-evaluation":
+        followed = textbook.policy_evaluation(problem, start, v, stop)
+    elif method == "policy-iteration":
+        followed = textbook.policy_iteration(problem, start, v, tol, direct)
+    else:
+        followed = textbook.truncated_policy_iteration(problem, start, v, int(evaluation_sweeps or 5), stop)
+    numbered = (dataclasses.replace(sweep, number=number) for number, sweep in enumerate(followed, 1))
+    return itertools.chain([Sweep(problem, "start", zeros, math.inf, start)], numbered)
+
+
+def _backward_induction(problem: Problem, horizon: int, limit: int) -> Solution:
+    steps = min(horizon, limit)
+    v = np.zeros(problem.n_states)
+    for sweep in itertools.islice(textbook.value_iteration(problem, v, _unchanged), steps - 1):
+        v = sweep.v
+    q, new_v, policy = problem.back_up(v)
+    return Solution(
+        v=new_v,
+        q=q,
+        policy=policy.astype(np.intp),
+        method="backward-induction",
+        sweeps=steps,
+        residual=distance(v, new_v),
+        error_bound=0.0 if steps == horizon else math.inf,
+        converged=steps == horizon,
+        horizon=horizon,
+        problem=problem,
+    )
+
+
+def _concluded(
+    problem: Problem, v: Floats, backup: tuple[Floats, Floats, Integers], tol: float, method: str, count: int
+) -> Solution:
+    """The solution that one backup of `v` gives, judged by its residual."""
+    (q, new_v, policy), gamma = backup, problem.gamma
+    residual = distance(v, new_v)
+    bound = residual * gamma / (1 - gamma) if gamma < 1 else math.inf
+    converged = gamma < 1 and problem.settled(v, residual, tol)
+    if converged and problem.table.ending.any() and not problem.routes.may_always_finish(policy):
+        policy = problem.routes.finishing(policy, near_best(problem, q, q.max(axis=1), 2 * bound))
+    return Solution(
+        v=new_v,
+        q=q,
+        policy=policy.astype(np.intp),
+        method=method,
+        sweeps=count,
+        residual=residual,
+        error_bound=bound,
+        converged=converged,
+        problem=problem,
+    )
+
+
+def _finished(problem: Problem, v: Floats, policy: Integers, budget: fastest.Budget) -> Solution:
+    """The exact solution at gamma 1, from values and a policy that are near it."""
+    value, policy = fastest.finish(problem, v, policy, budget)
+    if budget.exceeded:
+        return _concluded(problem, value.v, problem.back_up(value.v), 0.0, "auto", budget.spent)
+    v, q = value.v, action_values(problem, value)
+    best = q.max(axis=1)
+    if not problem.routes.may_always_finish(policy):
+        policy = problem.routes.finishing(policy, near_best(problem, q, best) & np.isfinite(v)[:, None])
+    backed_up = average(q, problem.probabilities(policy)) if problem.epsilon else best
+    return Solution(
+        v=v,
+        q=q,
+        policy=policy.astype(np.intp),
+        method="auto",
+        sweeps=budget.spent,
+        residual=distance(v, np.where(np.isinf(v), v, backed_up)),
+        error_bound=0.0,
+        converged=True,
+        problem=problem,
+    )
+
+
+def _policy(problem: Problem, policy: Any) -> Integers | Floats:
+    """A checked policy: a table of actions if it leaves nothing to chance."""
+    table = as_probabilities(policy, *problem.shape, problem.mask)
+    return table.argmax(axis=1) if np.count_nonzero(table) == len(table) else table
+
+
+def _check_options(method: str, policy: Any, evaluation_sweeps: int | None) -> None:
+    if policy is not None and method in ("auto", "value-iteration"):
+        raise ValueError(f'method={method!r} starts from no policy; use method="policy-iteration"')
+    if evaluation_sweeps is not None:
+        checks.integer("evaluation_sweeps", evaluation_sweeps, 1, DEFAULT_MAX_SWEEPS)
+        if method != "truncated-policy-iteration":
+            raise ValueError(f'evaluation_sweeps is for method="truncated-policy-iteration", not {method!r}')
+
+
+def _tolerance(tol: float) -> float:
+    return checks.number("tol", tol, 0)
+
+
+def _limit(max_sweeps: int | None) -> int:
+    return DEFAULT_MAX_SWEEPS if max_sweeps is None else checks.integer("max_sweeps", max_sweeps, 1, 10**12)
+
+
+def _horizon(horizon: int) -> int:
+    return checks.integer("horizon", horizon, 1, MAX_HORIZON)
+
+
+def _unchanged(sweep: Sweep) -> bool:
+    return sweep.residual == 0

@@ -1,0 +1,178 @@
+"""The inner loops of `chain`."""
+
+from typing import Any
+
+import numpy as np
+
+from gridrl_agents.planning.tiered import Tiered
+
+MAX_BAND = 4_000_000  # numbers held while solving one component
+MAX_WORK = 200_000_000  # multiplications in one component, and between chances for Ctrl-C
+
+
+@Tiered
+def condense(
+    offsets: Any,
+    next_state: Any,
+    onward: Any,
+    ending: Any,
+    pairs: Any,
+    roots: Any,
+    scratch: Any,
+    node: Any,
+    node_state: Any,
+    node_pair: Any,
+    bounds: Any,
+    closed: Any,
+    node_offsets: Any,
+    successor: Any,
+    prob: Any,
+) -> tuple[int, int]:
+    """Number the states that each run reaches, by component, and write out their moves as one chain."""
+    seen, low, label, cursor = scratch[0], scratch[1], scratch[2], scratch[3]
+    path, waiting, slot = scratch[4], scratch[5], scratch[6]
+    runs, states = pairs.shape
+    nodes = components = moves = 0
+    for run in range(runs):
+        first_node, first_component = nodes, components
+        for s in range(states):
+            seen[s], label[s] = 0, -1
+
+        # Tarjan's algorithm, which completes a component only after all those that it leads to.
+        clock = height = 0
+        for root in roots:
+            path[0], depth = root, 0 if seen[root] else 1
+            while depth:
+                s = path[depth - 1]
+                if not seen[s]:
+                    clock += 1
+                    seen[s], low[s], cursor[s], waiting[height] = clock, clock, offsets[pairs[run, s]], s
+                    height += 1
+                if cursor[s] < offsets[pairs[run, s] + 1]:
+                    target = next_state[cursor[s]]
+                    if onward[cursor[s]] > 0 and label[target] < 0:
+                        if not seen[target]:
+                            path[depth] = target
+                            depth += 1
+                            continue
+                        low[s] = min(low[s], low[target])
+                    cursor[s] += 1
+                    continue
+                depth -= 1
+                if low[s] == seen[s]:
+                    slot[components - first_component], closed[components] = nodes, True
+                    while label[s] < 0:
+                        height -= 1
+                        label[waiting[height]] = components
+                        nodes += 1
+                    components += 1
+                    bounds[components] = nodes
+
+        # States keep their order within a component, so that a grid gives a narrow band.
+        for s in range(states):
+            if seen[s]:
+                i = slot[label[s] - first_component]
+                slot[label[s] - first_component] += 1
+                node[run, s], node_state[i], node_pair[i] = i, s, pairs[run, s]
+        for i in range(first_node, nodes):
+            pair, own = node_pair[i], label[node_state[i]]
+            closed[own] &= ending[pair] == 0
+            for outcome in range(offsets[pair], offsets[pair + 1]):
+                if onward[outcome] > 0:
+                    successor[moves], prob[moves] = node[run, next_state[outcome]], onward[outcome]
+                    closed[own] &= label[next_state[outcome]] == own
+                    moves += 1
+            node_offsets[i + 1] = moves
+    return nodes, components
+
+
+@Tiered
+def eliminate(
+    offsets: Any,
+    successor: Any,
+    prob: Any,
+    ending: Any,
+    bounds: Any,
+    closed: Any,
+    gamma: float,
+    todo: Any,
+    x: Any,
+    band: Any,
+    leak: Any,
+) -> tuple[int, bool]:
+    """Turn x from b into the solution of x = b + gamma P x, by banded Gaussian elimination.
+
+    Returns how many components of `todo` are done, and whether the next is too large. If so, its
+    `x` and `leak` (the weight that leaves it) are ready for another solver.
+
+    A pivot is the sum of the weights that leave its node, not 1 less the weight that stays (Grassmann,
+    Taksar and Heyman). Nothing cancels, so a policy that takes 1e50 steps to finish still gets its value.
+    """
+    work = 0.0
+    for done in range(len(todo)):
+        if work > MAX_WORK:
+            return done, False
+        first, end = np.int64(bounds[todo[done]]), np.int64(bounds[todo[done] + 1])
+        size = end - first
+        free = size - 1 if gamma == 1 and closed[todo[done]] else size  # all but the anchor
+        below = above = 0
+        needed = False
+        for i in range(first, end):
+            away = ending[i]
+            for move in range(offsets[i], offsets[i + 1]):
+                j = np.int64(successor[move])
+                if j < first:
+                    x[i] += gamma * prob[move] * x[j]
+                    away += prob[move]
+                elif size > 1:
+                    below, above = max(below, i - j), max(above, j - i)
+            leak[i] = (1 - gamma) + gamma * away
+            needed |= x[i] != 0
+        if size == 1 or not needed:
+            x[first] /= leak[first] if free and needed else 1.0
+            continue
+
+        width, cost = below + above + 1, 1.0 * size * below * above
+        if size * width > len(band) or cost > MAX_WORK:
+            return done, True
+        work += cost + size * width
+        b, out = x[first:end], leak[first:end]
+        for entry in range(size * width):
+            band[entry] = 0.0
+        for i in range(free):  # the weight from i to j is at i * width + below + j - i
+            for move in range(offsets[first + i], offsets[first + i + 1]):
+                if successor[move] >= first:
+                    band[i * width + below + successor[move] - first - i] += gamma * prob[move]
+        for k in range(free):
+            reach = min(above, size - 1 - k)
+            pivot_row = band[k * width + below + 1 :]
+            pivot = out[k]
+            for j in range(reach):
+                pivot += pivot_row[j]
+            pivot = max(pivot, 1e-200)  # beyond this, a value would overflow
+            band[k * width + below] = pivot
+            for i in range(k + 1, min(k + below + 1, free)):
+                row = band[i * width + below + k - i :]
+                if row[0] > 0:
+                    factor = row[0] / pivot
+                    b[i] += factor * b[k]
+                    out[i] += factor * out[k]
+                    for j in range(reach):
+                        row[j + 1] += factor * pivot_row[j]
+        for k in range(free - 1, -1, -1):
+            for j in range(1, min(above, size - 1 - k) + 1):
+                b[k] += band[k * width + below + j] * b[k + j]
+            b[k] = min(max(b[k] / band[k * width + below], -1e300), 1e300)
+    return len(todo), False
+
+
+@Tiered
+def inherit(offsets: Any, successor: Any, bounds: Any, marked: Any) -> None:
+    """Mark every node that may lead to a component whose first node is marked."""
+    for component in range(len(bounds) - 1):
+        first, end = bounds[component], bounds[component + 1]
+        mark = marked[first]
+        for move in range(offsets[first], offsets[end]):
+            mark |= marked[successor[move]]
+        for i in range(first, end):
+            marked[i] = mark

@@ -1,0 +1,70 @@
+"""The Bellman equations of a component too large for banded elimination. Importing this loads scipy."""
+
+import threading
+from concurrent.futures import Future
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph, linalg
+
+from gridrl_agents.planning.table import ROUNDING, Floats, Integers
+
+
+class LargeSystem:
+    """x = b + W x, where row i of the weights W falls short of 1 by leak[i].
+
+    Weights in negative columns lead out of the component, and are already counted in b and `leak`.
+    If `anchored`, the last equation is x = b.
+    """
+
+    def __init__(
+        self, rows: Integers, columns: Integers, weights: Floats, leak: Floats, anchored: bool
+    ) -> None:
+        size = len(leak)
+        inside = (columns >= 0) & (columns != rows) & (rows < size - anchored)
+        moves = sparse.csr_array((weights[inside], (rows[inside], columns[inside])), shape=(size, size))
+        # The margin keeps rounding from making the matrix singular, or turning a cost into a gain.
+        diagonal = (leak + moves.sum(axis=1)) * (1 + ROUNDING / 2)
+        if anchored:
+            diagonal[-1] = 1.0
+        self.matrix = (sparse.diags_array(diagonal) - moves).tocsr()
+
+    def solve(self, b: Floats, guess: Floats | None) -> Floats:
+        """x, to within rounding."""
+        x = np.zeros(len(b)) if guess is None else np.where(np.isfinite(guess), guess, 0.0)
+        for _ in range(6):
+            residual = b - self.matrix @ x
+            error = np.abs(residual).max()
+            if error <= 4 * ROUNDING * np.abs(x).max() and error <= 1e-6 * np.abs(b).max():
+                return x
+            if not self._tangled:
+                break
+            with np.errstate(all="ignore"):
+                step, status = linalg.bicgstab(self.matrix, residual / error, rtol=1e-8, maxiter=500)
+            if status > 0 or not np.isfinite(step).all():
+                break
+            x += error * step
+        return self._factors.solve(b)
+
+    @cached_property
+    def _tangled(self) -> bool:
+        """Whether a search fans out far faster than on a map. Factors then fill in, but iterating is quick."""
+        order, parent = csgraph.breadth_first_order(self.matrix, 0, directed=False)
+        place = np.argsort(order)
+        return bool((place[order[1:]] - place[parent[order[1:]]]).max() > 5 * np.sqrt(len(order)))
+
+    @cached_property
+    def _factors(self) -> Any:
+        """Made in a thread, since only one that waits can answer Ctrl-C."""
+        result: Future[Any] = Future()
+
+        def factorise() -> None:
+            try:
+                result.set_result(linalg.splu(self.matrix.tocsc(), diag_pivot_thresh=0.0))
+            except Exception as error:
+                result.set_exception(error)
+
+        threading.Thread(target=factorise, daemon=True).start()
+        return result.result()

@@ -1,0 +1,101 @@
+"""What is to be solved: a model, a discount and a rate of exploration."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gridrl_agents.planning.chain import Chain, Evaluation
+from gridrl_agents.planning.routes import Routes
+from gridrl_agents.planning.table import ROUNDING, Flags, Floats, Integers, Table
+from gridrl_agents.policies import legal_actions
+from gridrl_envs import checks, model_of, world_of
+
+MAX_REWARD = 1e100  # so that no sum of rewards overflows
+
+
+class Problem:
+    """One phase of an env's model, checked. With `epsilon`, that share of all actions is random."""
+
+    def __init__(
+        self, env: Any, gamma: float | None = None, phase: int = 0, masks: bool = True, epsilon: float = 0.0
+    ) -> None:
+        masks = checks.flag("masks", masks)
+        whole = model_of(env, masks=masks)
+        self.phase = checks.integer("phase", phase, 0, len(whole.phases) - 1)
+        self.model = model = whole.phases[self.phase]
+        world = world_of(env)
+        self.world = world.phase(self.phase) if world and self.phase else world
+        self.gamma = checks.number("gamma", whole.gamma if gamma is None else gamma, 0, 1)
+        self.epsilon = checks.number("epsilon", epsilon, 0, 1)
+        self.shape = self.n_states, self.n_actions = model.n_states, model.n_actions
+        self.mask = model.mask if masks else None
+        self.legal: Flags = legal_actions(self.mask, self.shape)
+        self.table = Table.of(model, None if self.mask is None else self.legal)
+        self.reward = self.table.reward.reshape(self.shape)
+        rewards = self.reward if self.mask is None else self.reward[self.legal]
+        self.least_reward, self.most_reward = float(rewards.min()), float(rewards.max())
+        if max(-self.least_reward, self.most_reward) > MAX_REWARD:
+            raise ValueError(f"rewards beyond {MAX_REWARD:g} either way are too large to solve for")
+
+    @cached_property
+    def routes(self) -> Routes:
+        """The moves, followed backwards."""
+        return Routes(self.table, self.n_states)
+
+    @cached_property
+    def uniform(self) -> Floats:
+        """The policy that picks any legal action."""
+        return self.legal / self.legal.sum(axis=1, keepdims=True)
+
+    def back_up(self, v: Floats) -> tuple[Floats, Floats, Integers]:
+        """The Bellman optimality backup: action values, new state values and greedy actions."""
+        q, best, action = self.table.back_up(v, self.gamma)
+        if self.mask is not None and self.gamma == 1:  # where all are worth -inf, take a legal one
+            action = np.where(best > -np.inf, action, self.legal.argmax(axis=1)).astype(np.int32)
+        return q, average(q, self.probabilities(action)) if self.epsilon else best, action
+
+    def probabilities(self, policy: Integers | Floats) -> Floats:
+        """How often each action is taken under a table of actions or of probabilities, exploring included."""
+        if policy.ndim == 1:
+            policy = policy[:, None] == np.arange(self.n_actions)
+        return (1 - self.epsilon) * policy + self.epsilon * self.uniform
+
+    def chain(self, policy: Integers | Floats) -> Chain:
+        """The Markov chain of a table of actions or of probabilities. Its nodes are all the states."""
+        table, every = self.table, np.arange(self.n_states)
+        if policy.ndim == 2 or self.epsilon:
+            table, policy = table.mixed(self.probabilities(policy)), np.zeros_like(every)
+        return Chain(table, policy[None], every, self.gamma)
+
+    def evaluate(self, policy: Integers | Floats, guess: Floats | None = None) -> Evaluation:
+        """The exact value of a policy. A `guess` that is already right saves solving a large system."""
+        chain = self.chain(policy)
+        found = chain.evaluate(chain.reward, None if guess is None else guess[chain.state])
+        return Evaluation(found.gain[chain.node[0]], found.bias[chain.node[0]])
+
+    def residual_for(self, tol: float) -> float:
+        """The change in one sweep at which values are within `tol`. At gamma 1 none promises that."""
+        return tol * (1 - self.gamma) if self.gamma < 1 else tol
+
+    def settled(self, v: Floats, residual: float, tol: float) -> bool:
+        """Whether the residual is small enough for `tol`, or as small as rounding lets it be."""
+        return residual <= self.residual_for(tol) or residual <= ROUNDING * magnitude(v)
+
+
+def average(q: Floats, probabilities: Floats) -> Floats:
+    """The sum over a of pi(a | s) q(s, a). An action that is never taken adds 0, whatever it is worth."""
+    with np.errstate(invalid="ignore"):
+        v = (np.where(probabilities > 0, q, 0.0) * probabilities).sum(axis=1)
+    return np.where(np.isnan(v), -np.inf, v)
+
+
+def magnitude(v: Floats) -> float:
+    """The size of the largest finite value."""
+    return float(np.abs(v).max(initial=0.0, where=np.isfinite(v)))
+
+
+def distance(v: Floats, other: Floats) -> float:
+    """The largest difference between two tables. Equal infinities do not differ."""
+    with np.errstate(invalid="ignore"):
+        return float(np.fmax.reduce(np.abs(v - other), initial=0.0))

@@ -1,0 +1,102 @@
+"""Searching backwards along a model's moves: which states can get somewhere, and by what action."""
+
+from typing import Any
+
+import numpy as np
+
+from gridrl_agents.planning.table import Flags, Floats, Integers, Table
+from gridrl_agents.planning.tiered import Tiered
+
+
+class Routes:
+    """For each state, the pairs of state and action that can lead to it."""
+
+    def __init__(self, table: Table, n_states: int) -> None:
+        self.table, self.n_states = table, n_states
+        self.n_actions = len(table.reward) // n_states
+        self.ending_pairs = np.flatnonzero(table.ending > 0)
+        self.offsets, self.pairs = np.zeros(n_states + 2, np.uint32), np.empty(len(table.onward), np.uint32)
+        _reverse(len(self.pairs), *table[:3], self.offsets, self.pairs)
+
+    def search(
+        self, allowed: Flags, goals: Integers, worth: Floats | None = None
+    ) -> tuple[Integers, Integers]:
+        """The states that may get to one of the pairs `goals` by `allowed` actions, nearest first.
+
+        Also, for every state, an action that may bring it nearer, or -1. Goals of less `worth` get only
+        the states that no better one can be reached from.
+        """
+        if worth is None:
+            worth = np.zeros(len(goals))
+        else:
+            best_first = np.argsort(-worth, kind="stable")
+            goals, worth = goals[best_first], worth[best_first]
+        order, action = np.empty(self.n_states, np.uint32), np.full(self.n_states, -1, np.int32)
+        arguments = (self.offsets, self.pairs, self.n_actions, allowed.flatten(), goals, worth, order, action)
+        return order[: _search(len(self.pairs), *arguments)], action
+
+    def to_an_ending(self, allowed: Flags) -> Integers:
+        """For every state, an allowed action that may bring the end of the episode nearer, or -1."""
+        return self.search(allowed, self.ending_pairs[allowed.ravel()[self.ending_pairs]])[1]
+
+    def may_always_finish(self, policy: Integers) -> bool:
+        """Whether `policy` can end the episode from every state. If so, it is certain to."""
+        return bool(self.to_an_ending(self._taken(policy)).min() >= 0)
+
+    def finishing(self, policy: Integers, allowed: Flags) -> Integers:
+        """`policy`, changed to finish for certain wherever a policy of `allowed` actions can."""
+        # Drop the actions that risk a state with no way out, until none is left to drop.
+        while True:
+            way_out = self.to_an_ending(allowed)
+            trapped = np.where(way_out < 0, -np.inf, 0.0)
+            safe = allowed & (self.table.back_up(trapped, 1.0)[0] > -np.inf)
+            if np.array_equal(safe[way_out >= 0], allowed[way_out >= 0]):
+                break
+            allowed = safe
+        keeps = self.to_an_ending(self._taken(policy) & safe.ravel()) >= 0
+        return np.where(keeps | (way_out < 0), policy, way_out)
+
+    def _taken(self, policy: Integers) -> Flags:
+        taken = np.zeros(self.n_states * self.n_actions, bool)
+        taken[np.arange(0, taken.size, self.n_actions) + policy] = True
+        return taken
+
+
+@Tiered
+def _reverse(offsets: Any, next_state: Any, onward: Any, into: Any, pairs: Any) -> None:
+    """A counting sort of the outcomes by next state."""
+    for outcome in range(len(onward)):
+        if onward[outcome] > 0:
+            into[next_state[outcome] + 2] += 1
+    for s in range(2, len(into)):
+        into[s] += into[s - 1]
+    for pair in range(len(offsets) - 1):
+        for outcome in range(offsets[pair], offsets[pair + 1]):
+            if onward[outcome] > 0:
+                slot = np.uint32(next_state[outcome] + 1)
+                pairs[into[slot]] = pair
+                into[slot] += 1
+
+
+@Tiered
+def _search(
+    into: Any, pairs: Any, actions: int, allowed: Any, goals: Any, worth: Any, order: Any, action: Any
+) -> int:
+    found = expanded = 0
+    for i in range(len(goals)):
+        s = np.uint32(np.uint32(goals[i]) // np.uint32(actions))
+        if action[s] < 0:
+            action[s], order[found] = goals[i] - s * actions, s
+            found += 1
+        if i + 1 < len(goals) and worth[i + 1] == worth[i]:
+            continue
+        while expanded < found:
+            target = order[expanded]
+            expanded += 1
+            for entry in range(into[target], into[target + 1]):
+                pair = pairs[entry]
+                s = np.uint32(pair // np.uint32(actions))
+                if action[s] < 0 and allowed[pair]:
+                    action[s], order[found] = np.int64(pair) - s * actions, s
+                    found += 1
+    return found

@@ -1,0 +1,117 @@
+"""The answer of a solver."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gridrl_agents.planning.problem import Problem
+from gridrl_agents.planning.table import Flags, Floats, Integers
+from gridrl_agents.policies import epsilon_greedy
+from gridrl_envs.model import Model
+
+TIE = 1e-11  # action values that agree to this relative difference are equal
+MAX_PLAN = 10**9  # entries
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Solution:
+    """Optimal values and actions. With a horizon, they are those of the first step."""
+
+    v: Floats  # (states,)
+    q: Floats  # (states, actions), -inf where illegal
+    policy: Integers  # (states,): optimal, and finishes if any optimal policy does
+    method: str
+    sweeps: int  # passes over the states
+    residual: float  # the largest change that the last backup made to a value
+    error_bound: float  # no value is further from the truth, rounding aside; inf if that is unknown
+    converged: bool
+    horizon: int | None = None
+    problem: Problem = field(repr=False)
+
+    @cached_property
+    def optimal(self) -> Flags:
+        """(states, actions): True for every action that is best, as far as `error_bound` can tell."""
+        slack = 2 * self.error_bound if self.converged else 0.0
+        optimal = near_best(self.problem, self.q, self.q.max(axis=1), slack)
+        optimal[np.arange(len(optimal)), self.policy] = True
+        return optimal
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        """(states, actions): `policy`, or with an epsilon the best epsilon-greedy policy, ties shared."""
+        if self.epsilon:
+            return epsilon_greedy(self.optimal, self.epsilon, self.problem.mask)
+        return self.problem.probabilities(self.policy)
+
+    @cached_property
+    def plan(self) -> Integers:
+        """(horizon, states): the best action at each step. The last steps may call for other actions."""
+        if self.horizon is None:
+            raise ValueError("only a solution with a horizon has a plan; without one, use .policy")
+        if self.horizon * len(self.v) > MAX_PLAN:
+            raise ValueError(f"a plan holds at most {MAX_PLAN:,} actions; use a shorter horizon")
+        plan = np.empty((self.horizon, len(self.v)), np.min_scalar_type(-self.problem.n_actions))
+        v = np.zeros(len(self.v))
+        for step in reversed(range(self.horizon)):
+            _, v, plan[step] = self.problem.back_up(v)
+        return plan
+
+    @property
+    def start_value(self) -> float:
+        """The value of the start, averaged if there are several."""
+        return float(from_start(self.model, self.v[self.model.start_states]))
+
+    @property
+    def gamma(self) -> float:
+        """The discount that was used."""
+        return self.problem.gamma
+
+    @property
+    def epsilon(self) -> float:
+        """The share of actions that are random."""
+        return self.problem.epsilon
+
+    @property
+    def model(self) -> Model:
+        """The model that was solved."""
+        return self.problem.model
+
+    @property
+    def world(self) -> Any:
+        """Its map and rules, or None if it has no map."""
+        return self.problem.world
+
+    @property
+    def unbounded(self) -> bool:
+        """Whether a loop that pays makes some state worth infinity."""
+        return bool(self.v.max() == math.inf)
+
+    def __repr__(self) -> str:
+        return (
+            f"Solution(start_value={self.start_value:.6g}, gamma={self.gamma:g}, method={self.method!r}, "
+            f"sweeps={self.sweeps}, residual={self.residual:.2g}, converged={self.converged}"
+            f"{', unbounded=True' if self.unbounded else ''})"
+        )
+
+    def _repr_png_(self) -> bytes | None:
+        import importlib
+
+        # The pictures are built on the solvers, so they are looked up only when a notebook asks.
+        return importlib.import_module("gridrl_agents.views").solution_png(self)
+
+
+def near_best(problem: Problem, q: Floats, best: Floats, slack: float = 0.0) -> Flags:
+    """The legal actions within rounding and `slack` of the `best` value of their state."""
+    size = np.where(np.isfinite(best), np.abs(best), 0.0)[:, None]
+    size = size + np.where(problem.legal, np.abs(problem.reward), 0.0)
+    return problem.legal & (q >= best[:, None] - slack - TIE * size)
+
+
+def from_start(model: Model, values: Floats) -> Floats:
+    """The mean of (..., start states) values. If both infinities occur, the loss counts."""
+    with np.errstate(invalid="ignore"):
+        mean = (values * model.start[model.start_states]).sum(axis=-1)
+    return np.where(np.isnan(mean), -np.inf, mean)

@@ -1,0 +1,137 @@
+"""Dynamic programming as the books give it, sweep by sweep (Sutton & Barto, chapter 4; Zhao, chapter 4).
+
+A sweep is synchronous: every new value comes from the old table, as in Sutton & Barto's figure 4.1.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from gridrl_agents.planning.improvement import improvements
+from gridrl_agents.planning.problem import Problem, average, distance
+from gridrl_agents.planning.solution import near_best
+from gridrl_agents.planning.table import Flags, Floats, Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """Where a method stands after one more pass over the states."""
+
+    problem: Problem = field(repr=False)
+    stage: str  # "start", "evaluation", "improvement", or "value-iteration", which does both
+    v: Floats = field(repr=False)  # (states,)
+    residual: float  # the largest change that this sweep made to a value
+    followed: Integers | Floats | None = field(default=None, repr=False)  # the policy, unless it is greedy
+    number: int = 0
+
+    @cached_property
+    def q(self) -> Floats:
+        """(states, actions): one step ahead of `v`."""
+        return self.problem.back_up(self.v)[0]
+
+    @cached_property
+    def greedy(self) -> Flags:
+        """(states, actions): True for the best actions by `q`."""
+        return near_best(self.problem, self.q, self.q.max(axis=1))
+
+    @cached_property
+    def policy(self) -> Integers:
+        """(states,): the method's current action. While it follows a random policy, the first greedy one."""
+        if self.followed is not None and self.followed.ndim == 1:
+            return self.followed
+        return self.greedy.argmax(axis=1)
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        """(states, actions): the method's current policy."""
+        return self.problem.probabilities(self.policy if self.followed is None else self.followed)
+
+
+Stop = Callable[[Sweep], bool]
+
+
+def policy_evaluation(problem: Problem, policy: Integers | Floats, v: Floats, stop: Stop) -> Iterator[Sweep]:
+    """v(s) <- the sum over a of pi(a | s) q(s, a). Sutton & Barto, section 4.1."""
+    pi = problem.probabilities(policy)
+    while True:
+        q, _, _ = problem.table.back_up(v, problem.gamma)
+        v, old_v = _keeping_infinities(v, average(q, pi)), v
+        yield (sweep := Sweep(problem, "evaluation", v, distance(v, old_v), policy))
+        if stop(sweep):
+            return
+
+
+def value_iteration(problem: Problem, v: Floats, stop: Stop) -> Iterator[Sweep]:
+    """v(s) <- the max over a of q(s, a). Sutton & Barto, section 4.4.
+
+    From zeros, sweep n gives the best return with n steps left, so this is backward induction too.
+    """
+    while True:
+        _, best, _ = problem.back_up(v)
+        v, old_v = _keeping_infinities(v, best), v
+        yield (sweep := Sweep(problem, "value-iteration", v, distance(v, old_v)))
+        if stop(sweep):
+            return
+
+
+def policy_iteration(
+    problem: Problem, policy: Integers | Floats, v: Floats, tol: float, direct: bool
+) -> Iterator[Sweep]:
+    """Evaluate the policy and make it greedy, until it is stable. Sutton & Barto, section 4.3.
+
+    Improvement goes by exact values and keeps an action that ties, so the loop always ends (exercise 4.4).
+    """
+    for current, value, better in improvements(problem, policy):
+        if direct:
+            yield Sweep(problem, "evaluation", value.v, distance(value.v, v), current)
+        else:
+            yield from policy_evaluation(problem, current, start_from(v, value.v), until(tol))
+        v = value.v
+        yield Sweep(problem, "improvement", v, 0.0, better)
+
+
+def truncated_policy_iteration(
+    problem: Problem, policy: Integers | Floats | None, v: Floats, evaluation_sweeps: int, stop: Stop
+) -> Iterator[Sweep]:
+    """Policy iteration with only a few sweeps to each evaluation. Zhao, section 4.3."""
+    while True:
+        if policy is not None:
+            evaluation = policy_evaluation(problem, policy, v, lambda sweep: sweep.residual == 0)
+            for sweep in itertools.islice(evaluation, evaluation_sweeps):
+                yield sweep
+            v = sweep.v
+        _, best, policy = problem.back_up(v)
+        yield Sweep(problem, "improvement", v, 0.0, policy)
+        if stop(Sweep(problem, "improvement", v, distance(v, _keeping_infinities(v, best)))):
+            return
+
+
+def until(tol: float) -> Stop:
+    """The rule to stop when values are within `tol`, or have come round to where they once were."""
+    count, landmark = 0, None
+
+    def stop(sweep: Sweep) -> bool:
+        nonlocal count, landmark
+        problem = sweep.problem
+        if problem.settled(sweep.v, sweep.residual, tol):
+            return True
+        if landmark is not None and distance(sweep.v, landmark) <= (tol if problem.gamma == 1 else 0):
+            return True
+        count += 1
+        if count.bit_count() == 1:  # at each power of two, which finds a cycle of any length
+            landmark = sweep.v
+        return False
+
+    return stop
+
+
+def start_from(v: Floats, truth: Floats) -> Floats:
+    """`v`, but infinite just where `truth` is, since no number of sweeps would get there."""
+    return np.where(np.isinf(truth), truth, np.where(np.isinf(v), 0.0, v))
+
+
+def _keeping_infinities(old_v: Floats, v: Floats) -> Floats:
+    return np.where(np.isinf(old_v), old_v, v)
