@@ -1,1 +1,29 @@
-"""Grid worlds as Gymnasium environments."""
+"""Grid worlds as Gymnasium environments. Importing this registers their ids, which `SUITE` lists."""
+
+from gridrl_envs import registry
+from gridrl_envs.env import EnvState, GridEnv, ModelEnv, env_stream
+from gridrl_envs.known import NoModelError, model_of, time_limit_of, world_of
+from gridrl_envs.model import Model
+from gridrl_envs.registry import SUITE, make
+from gridrl_envs.worlds import MOVES, Tile, World, maze, obstacles
+
+__all__ = [
+    "MOVES",
+    "SUITE",
+    "EnvState",
+    "GridEnv",
+    "Model",
+    "ModelEnv",
+    "NoModelError",
+    "Tile",
+    "World",
+    "env_stream",
+    "make",
+    "maze",
+    "model_of",
+    "obstacles",
+    "time_limit_of",
+    "world_of",
+]
+
+registry.register()

@@ -1,20 +1,30 @@
 """The Model: a finite MDP as flat arrays. Envs, solvers and the compiled loop read nothing else."""
 
-from dataclasses import dataclass
-from functools import cached_property
+import math
+from dataclasses import dataclass, fields
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gridrl_envs import checks, tables
+from gridrl_envs.arrays import MAX_OUTCOMES, MAX_REWARD, check_outcome_count, first_outside, private, sealed
+from gridrl_envs.search import reached
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+MAX_STEP = 2**62
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Model:
     """For each state and action, a few outcomes of (probability, next state, reward, terminated).
 
     The outcomes of action `a` in state `s` are entries `offsets[i]` to `offsets[i + 1] - 1` of the four
     outcome arrays, where `i = s * n_actions + a`. Every pair has at least one, and each has a probability
     above 0. All arrays are checked, contiguous and read-only, so compiled code may trust them.
+    `dataclasses.replace(model, reward=...)` gives an edited model, checked afresh.
+
+    The arrays and properties of a model with `changes` describe its first phase.
     """
 
     n_states: int
@@ -29,16 +39,90 @@ class Model:
     mask: NDArray[np.bool_] | None = None  # (states, actions), True where legal
     noise: NDArray[np.float64] | None = None  # (outcomes,), the reward's standard deviation
     changes: tuple[tuple[int, "Model"], ...] = ()  # (n, model): in force once n steps have been taken
+    off_limits: NDArray[np.bool_] | None = None  # (states,), True where no exploring start may be
+
+    @classmethod
+    def from_table(
+        cls, P: Any, start: Any, *, gamma: float = 0.99, mask: Any = None, noise: Any = None
+    ) -> "Model":
+        """From a table as Gymnasium's: `P[s][a]` lists (probability, next state, reward, terminated).
+
+        `start` is a state, or a probability for each. An action that a state does not list is illegal
+        there, and a state that lists none is terminal. `noise` is the standard deviation of the reward:
+        one number, or one for each state and action.
+        """
+        return cls(**tables.read_table(P, start, mask, noise), gamma=gamma)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        transitions: Any,
+        rewards: Any,
+        start: Any,
+        *,
+        terminal: Any = None,
+        gamma: float = 0.99,
+        mask: Any = None,
+        noise: Any = None,
+    ) -> "Model":
+        """From `transitions[s, a, next_s]`, or a dense or scipy-sparse (states * actions, states) matrix.
+
+        `rewards` is (states, actions), or has the shape of `transitions`. Entering a `terminal` state
+        (a list of states, or a bool for each) ends the episode. The rest is as for `from_table`.
+        """
+        return cls(**tables.read_arrays(transitions, rewards, start, terminal, mask, noise), gamma=gamma)
 
     @cached_property
     def start_states(self) -> NDArray[np.int32]:
         """The states that an episode can start in."""
-        return np.flatnonzero(self.start).astype(np.int32)
+        return sealed(np.flatnonzero(self.start).astype(np.int32))
 
     @cached_property
     def start_cumulative(self) -> NDArray[np.float64]:
         """The running sum of their probabilities."""
-        return np.cumsum(self.start[self.start_states])
+        return sealed(np.cumsum(self.start[self.start_states]))
+
+    @cached_property
+    def width(self) -> int:
+        """The number of outcomes of each state and action if all have equally many, else 0."""
+        counts = np.diff(self.offsets)
+        return int(counts[0]) if counts.min() == counts.max() else 0
+
+    @cached_property
+    def terminal(self) -> NDArray[np.bool_]:
+        """(states,): True where every outcome stays put, pays 0 and terminates, as in a wall or a goal."""
+        firsts = self.offsets[:: self.n_actions]
+        idle = self.next_state == np.repeat(np.arange(self.n_states, dtype=np.int32), np.diff(firsts))
+        idle &= self.terminated & (self.reward == 0)
+        if self.noise is not None:
+            idle &= self.noise == 0
+        return sealed(np.logical_and.reduceat(idle, firsts[:-1]))
+
+    @cached_property
+    def reachable(self) -> NDArray[np.bool_]:
+        """(states,): True where the agent can have to act, from the start states by legal actions.
+
+        Each phase is taken alone: a state where an earlier phase may have left the agent does not count.
+        """
+        followed = ~self.terminated
+        if self.mask is not None:
+            followed &= np.repeat(self.mask.ravel(), np.diff(self.offsets))
+        return sealed(reached(self.offsets[:: self.n_actions], self.next_state, followed, self.start_states))
+
+    @cached_property
+    def occupiable(self) -> NDArray[np.bool_]:
+        """(states,): True where an exploring start may put the agent."""
+        return sealed(~(self.terminal if self.off_limits is None else self.terminal | self.off_limits))
+
+    @cached_property
+    def start_choices(self) -> NDArray[np.int32]:
+        """The occupiable states."""
+        return sealed(np.flatnonzero(self.occupiable).astype(np.int32))
+
+    @cached_property
+    def P(self) -> tables.Table:
+        """The model as Gymnasium's toy-text table."""
+        return tables.write_table(self)
 
     @property
     def phases(self) -> tuple["Model", ...]:
@@ -48,3 +132,106 @@ class Model:
     def phase_at(self, steps: Any) -> int:
         """Which of `phases` is in force once this many steps have been taken since a seeded reset."""
         return sum(steps >= at for at, _ in self.changes)
+
+    def phase(self, index: int) -> "Model":
+        """One of `phases`, as a model that never changes."""
+        model = self.phases[checks.integer("phase", index, 0, len(self.changes))]
+        return model._unchanging if model.changes else model
+
+    @cached_property
+    def _unchanging(self) -> "Model":
+        return self._sharing_arrays(changes=())
+
+    def _sharing_arrays(self, **values: Any) -> "Model":
+        twin = object.__new__(type(self))
+        vars(twin).update({field.name: getattr(self, field.name) for field in fields(self)} | values)
+        return twin
+
+    def __repr__(self) -> str:
+        return f"<Model of {self.n_states:,} states and {self.n_actions:,} actions, gamma {self.gamma:g}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Unpickled arrays are writable, so they come back in through the checks.
+        return partial(type(self), **{field.name: getattr(self, field.name) for field in fields(self)}), ()
+
+    def __deepcopy__(self, memo: Any) -> "Model":
+        return self
+
+    def __post_init__(self) -> None:
+        clean = vars(self)
+        states = clean["n_states"] = checks.integer("n_states", self.n_states, 1, MAX_OUTCOMES)
+        actions = clean["n_actions"] = checks.integer("n_actions", self.n_actions, 1, MAX_OUTCOMES)
+        clean["gamma"] = checks.number("gamma", self.gamma, 0, 1)
+        check_outcome_count(states * actions)
+        clean["offsets"] = private("offsets", self.offsets, np.int32, (states * actions + 1,))
+        if self.offsets[0] != 0 or not (self.offsets[1:] > self.offsets[:-1]).all():
+            raise ValueError("offsets must start at 0 and rise: every state and action needs an outcome")
+        outcomes = int(self.offsets[-1])
+        check_outcome_count(outcomes)
+        for name, dtype, shape in (
+            ("prob", np.float64, (outcomes,)),
+            ("next_state", np.int32, (outcomes,)),
+            ("reward", np.float64, (outcomes,)),
+            ("terminated", np.bool_, (outcomes,)),
+            ("start", np.float64, (states,)),
+            ("mask", np.bool_, (states, actions)),
+            ("noise", np.float64, (outcomes,)),
+            ("off_limits", np.bool_, (states,)),
+        ):
+            if clean[name] is not None or name not in ("mask", "noise", "off_limits"):
+                clean[name] = private(name, clean[name], dtype, shape)
+        self._check_ranges()
+        clean["prob"] = self._summing_to_one(self.prob, self.offsets)
+        clean["start"] = self._summing_to_one(self.start, np.array([0, states]))
+        clean["mask"] = self._clean_mask()
+        clean["changes"] = self._clean_changes()
+
+    def _check_ranges(self) -> None:
+        for words, values, low, high, rule in (
+            ("probability", self.prob, math.ulp(0.0), 1 + 1e-6, "above 0 and at most 1"),
+            ("next state", self.next_state, 0, self.n_states - 1, f"from 0 to {self.n_states - 1}"),
+            ("reward", self.reward, -MAX_REWARD, MAX_REWARD, f"finite and at most {MAX_REWARD:g} in size"),
+            ("noise", self.noise, 0, MAX_REWARD, f"from 0 to {MAX_REWARD:g}"),
+        ):
+            if values is not None and (bad := first_outside(values, low, high)) is not None:
+                pair = self._name_pair(np.searchsorted(self.offsets, bad, side="right") - 1)
+                raise ValueError(f"{pair} has {words} {values[bad]}, which must be {rule}")
+        if (bad := first_outside(self.start, 0, 1 + 1e-6)) is not None:
+            raise ValueError(f"start must hold probabilities, but state {bad} has {self.start[bad]}")
+
+    def _summing_to_one(self, prob: NDArray[np.float64], offsets: NDArray[Any]) -> NDArray[np.float64]:
+        sums = np.add.reduceat(prob, offsets[:-1])
+        if (bad := first_outside(sums, 1 - 1e-6, 1 + 1e-6)) is not None:
+            whose = "start" if prob is self.start else self._name_pair(bad)
+            raise ValueError(f"the probabilities of {whose} sum to {sums[bad]:.9g}, not 1")
+        if first_outside(sums, 1 - 1e-12, 1 + 1e-12) is None:
+            return prob
+        return sealed(prob / np.repeat(sums, np.diff(offsets)))  # they were rounded, as in float32
+
+    def _clean_mask(self) -> NDArray[np.bool_] | None:
+        if self.mask is None or not (empty := ~self.mask.any(axis=1)).any():
+            return self.mask
+        if (stuck := empty & ~self.terminal).any():
+            raise ValueError(
+                f"the mask leaves no legal action in state {stuck.argmax()}, which is not terminal"
+            )
+        return sealed(self.mask | empty[:, None])  # so that no reader meets an empty row
+
+    def _clean_changes(self) -> tuple[tuple[int, "Model"], ...]:
+        changes: list[tuple[int, Model]] = []
+        for change in self.changes:
+            if not (isinstance(change, tuple | list) and len(change) == 2 and isinstance(change[1], Model)):
+                raise TypeError(f"changes must hold pairs of (step, Model), not {change!r:.60}")
+            at, later = change
+            at = checks.integer("the step of a change", at, changes[-1][0] + 1 if changes else 1, MAX_STEP)
+            if (later.n_states, later.n_actions) != (self.n_states, self.n_actions):
+                raise ValueError(f"the model at step {at} is {later}, but the first is {self}")
+            if later.changes:
+                raise ValueError(f"the model at step {at} has changes of its own; list all in the first")
+            if (later.mask is None) != (self.mask is None):
+                raise ValueError("either every phase has a mask or none has")
+            changes.append((at, later._sharing_arrays(gamma=self.gamma)))
+        return tuple(changes)
+
+    def _name_pair(self, pair: Any) -> str:
+        return "state {}, action {}".format(*divmod(int(pair), self.n_actions))

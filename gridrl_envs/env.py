@@ -1,0 +1,318 @@
+"""Gymnasium environments that sample a Model."""
+
+import operator
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from gridrl_envs import checks, sampling
+from gridrl_envs.model import MAX_STEP, Model
+from gridrl_envs.observations import OBSERVATIONS, Observer, observer
+from gridrl_envs.tables import Table
+from gridrl_envs.worlds import World, rules
+
+_MAX_LISTED = 250_000  # outcomes kept as Python objects
+_BLOCK = np.arange(512, 0, -1, dtype=np.uint64) * sampling.STRIDE  # the next draws, the soonest last
+
+
+class EnvState(NamedTuple):
+    """All that decides what an env does next."""
+
+    state: int
+    stream: int  # of random numbers; see sampling.py
+    clock: int  # steps since the last seeded reset, which select the phase
+
+
+def env_stream(seed: int) -> int:
+    """The stream that `reset(seed=seed)` starts. Seeds above 64 bits are folded."""
+    while seed > sampling.MAX_SEED:
+        seed = (seed >> 64) ^ sampling.bits(seed & sampling.WORD)
+    return sampling.new_stream(seed, sampling.FOR_ENV)
+
+
+class ModelEnv(gym.Env[Any, Any]):
+    """Any finite MDP as an env. `observation` is "index" or "onehot".
+
+    `reset(options={"start": state})` starts in any of `start_choices`. Masks are advice, as in Taxi: an
+    illegal action does what the model says.
+    """
+
+    metadata: dict[str, Any] = {"render_modes": ["ansi"], "render_fps": 4}  # noqa: RUF012
+    _world: World | None = None
+
+    def __init__(self, model: Model, observation: str = "index", render_mode: str | None = None) -> None:
+        if not isinstance(model, Model):
+            raise TypeError(f"model must be a Model (see Model.from_table), not {model!r:.60}")
+        self._model = model
+        self._observation = checks.choice("observation", observation, OBSERVATIONS)
+        self.render_mode = render_mode
+        self.s: int = int(model.start_states[0])
+        self._action: Any = None
+        self._stream: int | None = None  # as it will be once _uniforms are used up; None until seeded
+        self._uniforms: list[float] = []
+        self._clock = 0
+        self._enter_phase(0)
+        self.observation_space = self._observer.space
+        self.action_space = gym.spaces.Discrete(model.n_actions)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        # Every bytecode counts here, so all that is rare lies behind an exception or one flag.
+        try:
+            outcome = self._rows[self.s][action]
+            if action < 0:
+                raise IndexError
+        except (LookupError, TypeError):
+            outcome = self._look_up(action)
+        if type(outcome) is list:
+            u = self._uniforms.pop() if self._uniforms else self._draw()
+            for cumulative, outcome in outcome:  # noqa: B007, B020
+                if u < cumulative:
+                    break
+        state, reward, terminated, noise = outcome
+        self.s = state
+        self._action = action
+        self._clock += 1
+        if self._plain:
+            return state, reward, terminated, False, {}
+        if noise:
+            reward += noise * sampling.normal(self._draw(), self._draw())
+        if self._clock == self._next_change:
+            self._enter_phase(self._phase + 1)
+        observation, info = self._report()
+        return observation, reward, terminated, False, info
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        start = None if options is None else rules.table("options", options, ["start"]).get("start")
+        if start is not None:
+            start = self.start_state(start, self._phase if seed is None else 0)
+        if seed is not None:
+            seed = checks.integer("seed", seed, 0)
+            super().reset(seed=seed)
+            self.set_state(EnvState(0, env_stream(seed), 0))
+        if start is None:
+            states = self._now.start_states
+            several = len(states) > 1
+            start = sampling.pick_start(states, self._now.start_cumulative, self._draw() if several else 0.0)
+        self.s, self._action = int(start), None
+        return self._report()
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            gym.logger.warn("render() has nothing to give: make the env with a render_mode")
+            return None
+        return self.picture(self.s, self._action, self._phase)
+
+    def picture(self, state: int, action: Any, phase: int) -> Any:
+        """What `render` gives when the agent has come to a state by an action (None after a reset)."""
+        return f"state {state}" + ("" if action is None else f", after action {action}") + "\n"
+
+    def get_state(self) -> EnvState:
+        """Where the env is. `set_state` comes back to it, random numbers and all."""
+        if self._stream is None:
+            self._stream = env_stream(int(self.np_random.integers(2**63)))
+        stream = (self._stream - len(self._uniforms) * sampling.STRIDE) & sampling.WORD
+        return EnvState(int(self.s), stream, self._clock)
+
+    def set_state(self, saved: EnvState) -> None:
+        """Go on from what `get_state` gave."""
+        state, stream, clock = saved
+        self.s, self._stream, self._clock = (
+            checks.integer("state", state, 0, self._model.n_states - 1),
+            checks.integer("stream", stream, 0, sampling.WORD),
+            checks.integer("clock", clock, 0, MAX_STEP),
+        )
+        self._uniforms, self._action = [], None
+        if (phase := self._model.phase_at(self._clock)) != self._phase:
+            self._enter_phase(phase)
+
+    def start_state(self, start: Any, phase: int = 0) -> int:
+        """The state that `options={"start": start}` stands for. Raises if the agent cannot start there."""
+        state = start
+        if self._world is not None and rules.is_list(start):
+            x, y = rules.position("start", start, self._world.width, self._world.height)
+            state = y * self._world.width + x
+        state = checks.integer("start", state, 0, self._model.n_states - 1)
+        if not self._model.phases[phase].occupiable[state]:
+            what = "terminal state"
+            if self._world is not None:
+                what = self._world.tiles[self._world.phase(phase).cells.flat[state]].kind + " cell"
+            raise ValueError(f"start {start} is a {what}, where no episode can start")
+        return state
+
+    def action_masks(self) -> NDArray[np.bool_]:
+        """(actions,): True for each action that is legal now."""
+        mask = self._now.mask
+        return np.ones(self._model.n_actions, np.bool_) if mask is None else mask[self.s].copy()
+
+    def observer(self, phase: int) -> Observer:
+        """How states are observed in a phase."""
+        world = self._world and self._world.phase(phase)
+        return observer(self._observation, self._model.n_states, world)
+
+    @property
+    def model(self) -> Model:
+        """The MDP, with all its phases."""
+        return self._model
+
+    @property
+    def world(self) -> World | None:
+        """The grid, if there is one."""
+        return self._world
+
+    @property
+    def observation(self) -> str:
+        """The form of the observations."""
+        return self._observation
+
+    @property
+    def gamma(self) -> float:
+        """The discount that agents and solvers use unless given one."""
+        return self._model.gamma
+
+    @property
+    def P(self) -> Table:
+        """`P[s][a]` lists (probability, next state, reward, terminated) for the phase in force."""
+        return self._now.P
+
+    @property
+    def initial_state_distrib(self) -> NDArray[np.float64]:
+        """(states,): the probability of starting in each."""
+        return self._now.start
+
+    @property
+    def start_choices(self) -> NDArray[np.int32]:
+        """The states where an exploring start may put the agent."""
+        return self._now.start_choices
+
+    @property
+    def render_mode(self) -> str | None:
+        return self._render_mode
+
+    @render_mode.setter
+    def render_mode(self, mode: str | None) -> None:
+        modes = self.metadata["render_modes"]
+        self._render_mode = None if mode is None else checks.choice("render_mode", mode, modes)
+        model = self._model
+        bare = model.mask is None and model.noise is None and not model.changes
+        self._plain = bare and self._observation == "index" and mode != "human"
+
+    def _enter_phase(self, phase: int) -> None:
+        changes = self._model.changes
+        self._phase, self._now = phase, self._model.phases[phase]
+        self._next_change = changes[phase][0] if phase < len(changes) else -1
+        self._observer = self.observer(phase)
+        self._rows: dict[int, list[Any]] = {}
+        self._listed = 0
+
+    def _report(self) -> tuple[Any, dict[str, Any]]:
+        if self._render_mode == "human":
+            self.render()
+        mask = self._now.mask
+        seen = (
+            self.s if self._observation == "index" else self._observer.observe(np.array([self.s]))[0].copy()
+        )
+        return seen, {} if mask is None else {"action_mask": mask[self.s].astype(np.int8)}
+
+    def _draw(self) -> float:
+        if not self._uniforms:
+            streams = _BLOCK + self.get_state().stream
+            self._stream, self._uniforms = int(streams[0]), sampling.uniform(streams).tolist()
+        return self._uniforms.pop()
+
+    def _look_up(self, action: Any) -> Any:
+        """Check an action, and list the current state's outcomes as Python objects, which are read faster.
+
+        An outcome is (next state, reward, terminated, noise). An action has one, or a list of
+        (cumulative probability, outcome).
+        """
+        model, actions = self._now, self._now.n_actions
+        try:
+            known = 0 <= operator.index(action) < actions
+        except TypeError:
+            known = False
+        if not known:
+            raise ValueError(f"action must be a whole number from 0 to {actions - 1}, not {action!r:.60}")
+        state = checks.integer("the env's state s", self.s, 0, model.n_states - 1)
+        offsets = model.offsets[state * actions : (state + 1) * actions + 1].tolist()
+        first, own = offsets[0], slice(offsets[0], offsets[-1])
+        prob = model.prob[own].tolist()
+        noise = [0.0] * len(prob) if model.noise is None else model.noise[own].tolist()
+        columns = (column[own].tolist() for column in (model.next_state, model.reward, model.terminated))
+        outcomes = list(zip(*columns, noise, strict=True))
+        if self._listed > _MAX_LISTED:
+            self._rows, self._listed = {}, 0
+        self._listed += len(outcomes)
+        self._rows[state] = [
+            outcomes[i] if j == i + 1 else list(zip(accumulate(prob[i:j]), outcomes[i:j], strict=True))
+            for i, j in pairwise(offset - first for offset in offsets)
+        ]
+        return self._rows[state][action]
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self) | {"_uniforms": self._uniforms.copy()}
+        return {name: value for name, value in state.items() if name not in ("_now", "_observer", "_rows")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            setattr(self, name, value)
+        self._model = self._model or self._world.model  # type: ignore[union-attr]
+        self._enter_phase(self._phase)
+
+
+class GridEnv(ModelEnv):
+    """A World as an env. `observation` is "index", "xy", "onehot" or "image".
+
+    `reset(options={"start": [x, y]})` starts in a chosen cell. Set `overlay` to draw values on the grid.
+    """
+
+    metadata: dict[str, Any] = {"render_modes": ["human", "rgb_array", "ansi"], "render_fps": 8}  # noqa: RUF012
+    _world: World
+
+    def __init__(self, world: World, observation: str = "index", render_mode: str | None = None) -> None:
+        if not isinstance(world, World):
+            raise TypeError(f"world must be a World, not {world!r:.60}")
+        self._world = world
+        self._renderer: Any = None
+        self._drawn_phase = 0
+        self.overlay: Any = None
+        super().__init__(world.model, observation, render_mode)
+
+    @property
+    def world(self) -> World:
+        """The grid, with all its phases."""
+        return self._world
+
+    def picture(self, state: int, action: Any, phase: int) -> Any:
+        from gridrl_envs import render
+
+        action = None if action is None else int(action)
+        if self.render_mode == "ansi":
+            return render.text(self._world.phase(phase), state, action)
+        if self._renderer is None:
+            self._renderer = render.Renderer(self._world.phase(phase))
+        elif phase != self._drawn_phase:
+            self._renderer.set_world(self._world.phase(phase))
+        self._drawn_phase = phase
+        if self.render_mode == "rgb_array":
+            return self._renderer.frame(state, action, overlay=self.overlay)
+        self._renderer.show(state, action, self.metadata["render_fps"], overlay=self.overlay)
+        return None
+
+    def close(self) -> None:
+        renderer, self._renderer = self._renderer, None
+        if renderer is not None:
+            renderer.close()
+
+    def get_keys_to_action(self) -> dict[tuple[int, ...], int]:
+        """The keys for `gymnasium.utils.play`: w, a, s and d, with q, e, z and c between, and space."""
+        keys = dict(zip(rules.MOVES, "wdsaeczq ", strict=True))
+        return {(ord(keys[name]),): action for action, name in enumerate(self._world.actions)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The world is far smaller than its model, and brings it back.
+        return super().__getstate__() | {"_renderer": None, "_model": None}

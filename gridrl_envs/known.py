@@ -1,0 +1,166 @@
+"""What can be known about an env from outside: its model, its time limit and its grid."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+
+from gridrl_envs.env import GridEnv, ModelEnv
+from gridrl_envs.model import Model
+from gridrl_envs.worlds import World
+
+_HARMLESS_WRAPPERS = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
+_HARMLESS_OVERRIDES = {"metadata", "render", "picture", "close", "get_keys_to_action"}
+# Known by name, since importing them would cost every other caller time.
+_TOY_TEXT = {
+    "gymnasium.envs.toy_text.frozen_lake.FrozenLakeEnv",
+    "gymnasium.envs.toy_text.cliffwalking.CliffWalkingEnv",
+    "gymnasium.envs.toy_text.taxi.TaxiEnv",
+}
+_VOUCH = "If its P is the whole truth, vouch for it with Model.from_table(P, start)"
+
+# For each toy-text env: what its models were made from, and the models with and without masks.
+_converted: WeakKeyDictionary[Any, tuple[Any, dict[bool, Model]]] = WeakKeyDictionary()
+
+
+class NoModelError(ValueError):
+    """No table is known to be the whole truth about an env."""
+
+
+def model_of(env: Any, masks: bool = True) -> Model:
+    """The Model of an env, a World or a Model, if it is certainly the whole truth.
+
+    That holds for our envs and for Gymnasium's FrozenLake, CliffWalking and Taxi, as `gym.make` gives
+    them. Otherwise this raises NoModelError and says why. With `masks=False` every action is legal.
+    """
+    if isinstance(env, World):
+        return env.model
+    if isinstance(env, Model):
+        return env if masks or env.mask is None else _unmasked(env)
+    *wrappers, inner = _layers(env)
+    for wrapper in wrappers:
+        if type(wrapper) not in _HARMLESS_WRAPPERS:
+            raise NoModelError(f"the wrapper {type(wrapper).__name__} may change what the env does")
+        _check_methods(wrapper, type(wrapper))
+    known = _known_class(inner)
+    if known is None:
+        raise NoModelError(f"{type(inner).__name__} is not an env whose table is known to be exact. {_VOUCH}")
+    _check_methods(inner, known)
+    if isinstance(inner, ModelEnv):
+        return model_of(inner.model, masks)
+    if getattr(inner, "fickle_passenger", False):
+        raise NoModelError("with fickle_passenger, Taxi changes the destination in a way that P leaves out")
+    return _toy_text_model(inner, masks and known.__name__ == "TaxiEnv")
+
+
+def time_limit_of(env: Any) -> int | None:
+    """The tightest time limit among an env's wrappers, if it has one."""
+    limits = (layer._max_episode_steps for layer in _layers(env) if isinstance(layer, TimeLimit))
+    return min(limits, default=None)
+
+
+def world_of(env: Any) -> World | None:
+    """The grid whose cells are this env's states, if there is one.
+
+    That of FrozenLake or CliffWalking is for drawing only: their dynamics come from `model_of`.
+    """
+    if isinstance(env, World):
+        return env
+    *wrappers, inner = _layers(env)
+    for wrapper in wrappers:
+        if isinstance(wrapper, gym.ObservationWrapper) or (
+            (wrapper.observation_space, wrapper.action_space) != (inner.observation_space, inner.action_space)
+        ):
+            return None
+    if isinstance(inner, ModelEnv):
+        return inner.world
+    name = getattr(_known_class(inner), "__name__", None)
+    if name == "FrozenLakeEnv":
+        return _lake(b"\n".join(row.tobytes() for row in inner.desc).decode())
+    if name == "CliffWalkingEnv" and inner.shape == (4, 12):
+        return _cliff()
+    return None
+
+
+def _layers(env: Any) -> Iterator[Any]:
+    while isinstance(env, gym.Wrapper):
+        yield env
+        env = env.env
+    yield env
+
+
+def _known_class(env: Any) -> type | None:
+    for cls in type(env).__mro__:
+        if cls in (GridEnv, ModelEnv) or f"{cls.__module__}.{cls.__name__}" in _TOY_TEXT:
+            return cls
+    return None
+
+
+def _check_methods(env: Any, known: type) -> None:
+    """Raise unless the env behaves as the known class was written to."""
+    if type(env) is not known:
+        for cls in type(env).__mro__[: type(env).__mro__.index(known)]:
+            for name in vars(cls).keys() - _HARMLESS_OVERRIDES:
+                spies = name in ("__getattribute__", "__setattr__", "s")
+                if spies or (hasattr(known, name) and not name.startswith("__")):
+                    raise NoModelError(f"{cls.__name__} overrides {name} of {known.__name__}. {_VOUCH}")
+        if type(env).__mro__[-len(known.__mro__) :] != known.__mro__:
+            raise NoModelError(f"{type(env).__name__} mixes another class into {known.__name__}. {_VOUCH}")
+    for name in ("step", "reset", "action_mask") if known.__name__ == "TaxiEnv" else ("step", "reset"):
+        method = getattr(env, name)
+        home = getattr(method, "__globals__", {}).get("__name__", "")
+        if getattr(method, "__self__", None) is not env or not home.startswith(
+            ("gymnasium.", "gridrl_envs.")
+        ):
+            raise NoModelError(f"{name} of this {type(env).__name__} has been replaced. {_VOUCH}")
+
+
+@lru_cache(maxsize=1)
+def _unmasked(model: Model) -> Model:
+    changes = tuple((at, replace(later, mask=None)) for at, later in model.changes)
+    return replace(model, mask=None, changes=changes)
+
+
+def _toy_text_model(env: Any, masks: bool) -> Model:
+    """Convert the table, unless it still equals the one converted last time."""
+    start = np.asarray(env.initial_state_distrib)
+    rest = start.tobytes(), np.asarray(getattr(env, "desc", 0)).tobytes(), repr(getattr(env, "locs", 0))
+    source, models = _converted.get(env, (None, {}))
+    try:
+        if source != (env.P, rest) or masks not in models:
+            mask = [env.action_mask(s) for s in range(len(env.P))] if masks else None
+            model = Model.from_table(env.P, start, mask=mask)
+            if (model.n_states, model.n_actions) != (env.observation_space.n, env.action_space.n):
+                raise ValueError("it does not have the size of the env's spaces")
+            models = (models if source == (env.P, rest) else {}) | {masks: model}
+            table = {s: {a: list(map(tuple, own)) for a, own in row.items()} for s, row in env.P.items()}
+            _converted[env] = (table, rest), models
+    except (ValueError, TypeError, AttributeError) as error:
+        raise NoModelError(f"the P of this {type(env).__name__} is not a valid table: {error}") from None
+    return models[masks]
+
+
+@lru_cache(maxsize=8)
+def _lake(rows: str) -> World | None:
+    try:
+        return World(
+            rows.replace("F", "."),
+            actions=["left", "down", "right", "up"],
+            rewards={"step": 0, "goal": 1},
+            tiles={"H": {"ends": True, "colour": "#27496d"}},
+            gamma=0.99,
+            name="FrozenLake",
+        )
+    except ValueError:  # a lake may have what a World may not, such as a goal out of reach
+        return None
+
+
+@lru_cache(maxsize=1)
+def _cliff() -> World:
+    layout = ["." * 12] * 3 + ["S" + "C" * 10 + "G"]
+    return World(layout, rewards={"goal": -1}, fall="restart", gamma=0.99, name="CliffWalking")

@@ -1,0 +1,9 @@
+"""Worlds: a map and its rules, the files that hold them, and the Model that they become."""
+
+from gridrl_envs.worlds.generators import maze, obstacles
+from gridrl_envs.worlds.maps import MAX_CELLS
+from gridrl_envs.worlds.rules import MOVES
+from gridrl_envs.worlds.tiles import Tile
+from gridrl_envs.worlds.world import World
+
+__all__ = ["MAX_CELLS", "MOVES", "Tile", "World", "maze", "obstacles"]

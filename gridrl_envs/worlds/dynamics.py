@@ -1,0 +1,180 @@
+"""World -> Model: the one place where the rules of a grid are applied.
+
+A step is a move, which may slip to either side, and then the wind. Cells are numbered `y * width + x`,
+and each part of a step is an array that gives, for every cell, the cell that it leads to.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridrl_envs.arrays import HandedOver, check_outcome_count
+from gridrl_envs.model import Model
+from gridrl_envs.worlds.tiles import Tile
+
+if TYPE_CHECKING:
+    from gridrl_envs.worlds.world import World
+
+Cells = NDArray[np.int32]
+Flags = NDArray[np.bool_]
+
+
+def each_cell(world: "World", read: Callable[[Tile], Any]) -> NDArray[Any]:
+    """(cells,): something about the tile of each cell."""
+    return np.array([read(tile) for tile in world.tiles])[world.cells.ravel()]
+
+
+def start_cells(world: "World") -> Flags:
+    """(cells,): True where an episode can start."""
+    if world.start == "anywhere":
+        return each_cell(world, lambda tile: not tile.ends and tile.kind not in ("wall", "cliff"))
+    return each_cell(world, lambda tile: tile.kind == "start")
+
+
+def changing_model(first: Model, later: "tuple[tuple[int, World], ...]") -> Model:
+    """The model of a world whose map is replaced at each of these steps."""
+    visited, changes = first.occupiable, []
+    for at, world in later:
+        changes.append((at, build_model(world, visited)))
+        visited = visited | world.model.occupiable
+    return replace(first, changes=tuple(changes))
+
+
+def build_model(world: "World", visited: Flags | None = None) -> Model:
+    """The model of one map. Earlier maps may have left the agent in any `visited` cell."""
+    wall = each_cell(world, lambda tile: tile.kind == "wall")
+    ends = each_cell(world, lambda tile: tile.ends)
+    falls = each_cell(world, lambda tile: tile.kind == "cliff" and not tile.ends)
+    buried = wall & (False if visited is None else visited)
+    here = np.arange(wall.size, dtype=np.int32)
+
+    slips, chances = _slip_chances(world)
+    gusts = (0, -1, 1) if world.random_wind else (0,)
+    shape = wall.size, len(world.moves), chances.shape[1], len(gusts)
+    check_outcome_count(int(np.prod(shape)), ". Use a smaller map, fewer actions, or no slip or random wind")
+    winds = [_blow(world, wall, gust) for gust in gusts] if any(world.wind) else None
+    pays = each_cell(world, lambda tile: world.rewards["step"] if tile.jump else tile.reward)
+    bump = world.rewards.get("bump", world.rewards["step"])
+    jumps = _jumps(world)
+
+    # The outcome of going each way in each gust. Actions share these, as one's slip is another's move.
+    ways = [[(dx, dy), (dy, -dx), (-dy, dx)][: chances.shape[1]] for dx, dy in world.moves]
+    distinct = sorted({way for sides in ways for way in sides})
+    lands = np.empty((wall.size, len(distinct), len(gusts)), np.int32)
+    earns = np.empty(lands.shape)
+    for i, way in enumerate(distinct):
+        moved = _move(world, wall, buried, *way)
+        stopped = (moved == here) & ~falls & (way != (0, 0))
+        for j in range(len(gusts)):
+            landed = moved if winds is None else winds[j](moved)
+            lands[:, i, j] = landed
+            earns[:, i, j] = np.where(stopped & (landed == here), bump, pays[landed])
+    for cells, target, reward in jumps:
+        lands[cells], earns[cells] = target, reward
+    absorbing = ends | (wall & ~buried)
+    lands[absorbing], earns[absorbing] = here[absorbing, None, None], 0.0
+    over = ends[lands]
+    over[absorbing] = True
+
+    taken = [distinct.index(way) for sides in ways for way in sides]
+    next_state, reward, terminated = (part.take(taken, axis=1) for part in (lands, earns, over))
+    del lands, earns, over
+    if not slips.all():  # a cell that never slips repeats its move, so that all have equally many outcomes
+        firm = ~slips[world.cells.ravel()]
+        for part in (next_state, reward, terminated):
+            by_side = part.reshape(shape)
+            by_side[firm, :, 1:] = by_side[firm, :, :1]
+    by_tile = np.broadcast_to(chances[:, None, :, None] / len(gusts), (len(chances), *shape[1:]))
+    prob = by_tile.take(world.cells.ravel(), axis=0)
+
+    starts = start_cells(world)
+    columns = {"prob": prob, "next_state": next_state, "reward": reward, "terminated": terminated}
+    outcomes = _outcomes({name: part.ravel() for name, part in columns.items()}, shape, falls, starts)
+    return Model(
+        n_states=wall.size,
+        n_actions=len(world.moves),
+        start=starts / starts.sum(),
+        gamma=world.gamma,
+        off_limits=wall | falls,
+        **{name: array.view(HandedOver) for name, array in outcomes.items()},
+    )
+
+
+def _slip_chances(world: "World") -> tuple[Flags, NDArray[np.float64]]:
+    """For each tile: whether its moves need no repeating, and the chances of (ahead, left, right)."""
+    slip = np.array([world.slip if tile.slip is None else tile.slip for tile in world.tiles])
+    if not slip[world.cells].any():
+        return np.ones(len(slip), np.bool_), np.ones((len(slip), 1))
+    side = np.where(slip > 0, slip, 0.5) / 2
+    return slip > 0, np.column_stack([1 - 2 * side, side, side])
+
+
+def _move(world: "World", wall: Flags, buried: Flags, dx: int, dy: int) -> Cells:
+    """An edge or a wall stops a move. An agent that a new wall has buried can walk out through it."""
+    here = np.arange(wall.size, dtype=np.int32)
+    x, y = np.arange(world.width) + dx, np.arange(world.height) + dy
+    inside = np.outer((y >= 0) & (y < world.height), (x >= 0) & (x < world.width)).ravel()
+    there = np.where(inside, here + (dy * world.width + dx), here)
+    return np.where(wall[there] & ~(buried & buried[there]), here, there)
+
+
+def _blow(world: "World", wall: Flags, gust: int) -> Callable[[Cells], Cells]:
+    """Wind pushes up by the strength of the column being left, as far as the next wall or edge."""
+    strength = np.tile([push + gust if push else 0 for push in world.wind], world.height)
+    walls, rows = wall.reshape(world.cells.shape), np.arange(world.height)[:, None]
+    top = np.maximum.accumulate(np.where(walls, rows + 1, 0))
+    bottom = np.minimum.accumulate(np.where(walls, rows - 1, world.height - 1)[::-1])[::-1]
+    top, bottom = np.minimum(top, rows).ravel(), np.maximum(bottom, rows).ravel()
+
+    def blown(moved: Cells) -> Cells:
+        y, x = np.divmod(moved, world.width)
+        return np.clip(y - strength, top[moved], bottom[moved]) * world.width + x
+
+    return blown
+
+
+def _jumps(world: "World") -> list[tuple[Flags, int, float]]:
+    """For each jump tile on the map: its cells, the cell that they lead to, and the reward."""
+    cells, symbols = world.cells.ravel(), [tile.symbol for tile in world.tiles]
+    jumps = []
+    for number, tile in enumerate(world.tiles):
+        if tile.jump is not None and (sources := cells == number).any():
+            targets = np.flatnonzero(cells == symbols.index(tile.jump))
+            if tile.jump == "#":
+                raise ValueError(f"tile {tile.symbol!r} jumps into a wall")
+            if len(targets) != 1:
+                raise ValueError(
+                    f"tile {tile.symbol!r} jumps to {tile.jump!r}, which must be on the map once, "
+                    f"not {len(targets)} times"
+                )
+            jumps.append((sources, int(targets[0]), tile.reward))
+    return jumps
+
+
+def _outcomes(
+    columns: dict[str, NDArray[Any]], shape: tuple[int, ...], falls: Flags, starts: Flags
+) -> dict[str, NDArray[Any]]:
+    """Send each fall back to the start, as one outcome per start cell, and drop what cannot happen."""
+    width, total = shape[2] * shape[3], len(columns["prob"])
+    first_cells = np.flatnonzero(starts)
+    fell = falls[columns["next_state"]] if falls.any() else np.zeros(total, np.bool_)
+    shared = len(first_cells) > 1 and fell.any()
+    if shared:
+        columns["prob"][fell] /= len(first_cells)
+    if shared or not columns["prob"].all():
+        fell &= columns["prob"] > 0
+        check_outcome_count(
+            total + int(fell.sum()) * (len(first_cells) - 1),
+            ". Each fall has an outcome for every start cell: use fewer starts, or fall='end'",
+        )
+        copies = np.where(fell, len(first_cells), columns["prob"] > 0)
+        offsets = np.concatenate([[0], np.cumsum(copies.reshape(-1, width).sum(axis=1))])
+        columns = {name: np.repeat(column, copies) for name, column in columns.items()}
+        fell = np.repeat(fell, copies)
+    else:
+        offsets = np.arange(0, total + 1, width, dtype=np.int32)
+    columns["next_state"][fell] = np.tile(first_cells, np.count_nonzero(fell) // len(first_cells))
+    return columns | {"offsets": offsets}

@@ -1,0 +1,98 @@
+"""World files: a bare map as text, or a map with its rules as TOML."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from gridrl_envs import checks
+from gridrl_envs.worlds import rules
+
+VERSION = 1
+MAX_BYTES = 32 * 2**20
+SUFFIXES = (".toml", ".txt", ".csv", ".tsv")
+RULES = (
+    *("rewards", "actions", "slip", "wind", "random_wind", "fall", "continuing", "gamma", "start"),
+    *("tiles", "changes", "name"),
+)
+
+
+@contextmanager
+def blamed(source: object) -> Iterator[None]:
+    """Put the name of a file, or of a part of one, before any complaint about what it holds."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{source}: {error}") from None
+
+
+def read(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The arguments of the World that a file holds."""
+    path = Path(path).expanduser()
+    checks.choice("kind of world file", path.suffix.lower(), SUFFIXES)
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise ValueError(f"the file is too large: the limit is {MAX_BYTES // 2**20} MB")
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"the file is not UTF-8 text (see byte {error.start}); save it as UTF-8") from None
+    if "\0" in text:
+        raise ValueError("the file is not UTF-8 text (it holds zero bytes, as UTF-16 does); save it as UTF-8")
+    return {"name": path.stem} | (_from_toml(text) if path.suffix.lower() == ".toml" else {"layout": text})
+
+
+def write(path: str | os.PathLike[str], settings: dict[str, Any]) -> None:
+    """Write the arguments of a World as TOML."""
+    import tomli_w
+
+    from gridrl_envs.atomic import atomic_write
+
+    path = Path(path).expanduser()
+    if path.suffix.lower() != ".toml":
+        raise ValueError(f"a world is saved with its rules, so the name must end in .toml, not {path.name!r}")
+    stated = {key: value for key, value in settings.items() if value not in (None, {}, [])}
+    for part in (stated, *stated.get("changes", ())):
+        part["layout"] = "".join(f"{row}\n" for row in part["layout"])
+    with atomic_write(path) as file:
+        tomli_w.dump({"version": VERSION} | stated, file, multiline_strings=True)
+
+
+def _from_toml(text: str) -> dict[str, Any]:
+    import tomllib
+
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if re.search(r"(?m)^[ \t\[]*+(?:[\w\"'-]++ *+\. *+){50}[^=\n]*[=\]]", text):  # quadratic in tomllib
+        raise ValueError("a key is nested too deeply")
+    try:
+        document = tomllib.loads(text)
+    except RecursionError:
+        raise ValueError("a value is nested too deeply") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"this is not valid TOML: {error}") from None
+    version = checks.integer("version", document.pop("version", VERSION), 1)
+    if version > VERSION:
+        raise ValueError(
+            f"the file is of version {version}, and this gridrl reads up to {VERSION}; upgrade it"
+        )
+    for key in document:
+        if key not in ("layout", *RULES):
+            line = _line_of(rf"^[ \t\[\"']*+{re.escape(key[:100])}", text)
+            with blamed(f"line {line + 1}"):
+                rules.table("the file", {key: None}, ("version", "layout", *RULES))
+    if "layout" not in document:
+        raise ValueError('the file has no map: write layout = """ and the rows, above any [table]')
+    # Blank lines before a map make its line numbers those of the file.
+    above = _line_of(r"""^[ \t]*+layout[ \t]*=[ \t]*(?:\"\"\"|''')\n""", text)
+    if isinstance(document["layout"], str):
+        document["layout"] = "\n" * above + document["layout"]
+    return document
+
+
+def _line_of(pattern: str, text: str) -> int:
+    """How many lines end before the first match of the pattern does, or 0."""
+    found = re.search(pattern, text, re.MULTILINE)
+    return text.count("\n", 0, found.end()) if found else 0

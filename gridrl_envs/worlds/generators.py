@@ -1,0 +1,76 @@
+"""Random maps. Each can be solved, and one seed gives the same map on every machine."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridrl_envs import checks, sampling
+from gridrl_envs.worlds.maps import check_size
+from gridrl_envs.worlds.world import World
+
+_FOR_MAPS = 0x8EBC6AF09C88C6E3
+
+
+def maze(width: int = 11, height: int | None = None, *, seed: int = 0, **rules: Any) -> World:
+    """A maze with one route between any two rooms, from the top left to the bottom right.
+
+    Rooms lie at even x and y. The doors between them are a random spanning tree (Kruskal's method).
+    """
+    from scipy.sparse import coo_array, csgraph
+
+    width, height = _size(width, height)
+    rooms = np.arange(width * height, dtype=np.int32).reshape(height, width)[::2, ::2]
+    left, upper = rooms[:, :-1].ravel(), rooms[:-1].ravel()
+    ends = np.concatenate([left, upper]), np.concatenate([left + 2, upper + 2 * width])
+    doors = coo_array((1 + _uniforms(seed, len(ends[0])), ends), shape=(width * height,) * 2)
+    tree = csgraph.minimum_spanning_tree(doors).tocoo()
+    wall = np.ones((height, width), np.bool_)
+    wall.flat[rooms] = wall.flat[(tree.row + tree.col) // 2] = False
+    # An even side leaves a last column or row, which gets an alcove beside each room.
+    wall[::2, -1] = wall[-1, ::2] = wall[-1, -1] = False
+    if width % 2 == height % 2 == 0:
+        wall[-1, -2] = False
+        wall[-2, -1] = True
+    return _world(wall, {"name": "Maze"} | rules)
+
+
+def obstacles(
+    width: int = 11, height: int | None = None, *, density: float = 0.25, seed: int = 0, **rules: Any
+) -> World:
+    """Walls scattered over a share of the cells, sparing a random route from top left to bottom right."""
+    width, height = _size(width, height)
+    cells, steps = width * height, width + height - 2
+    count = round(checks.number("density", density, 0, 1) * cells)
+    if count > (room := cells - steps - 1):
+        raise ValueError(
+            f"density {density} leaves no route to the goal: "
+            f"a {width} x {height} map can take at most {room * 1000 // cells / 1000}"
+        )
+    draws = _uniforms(seed, steps + cells)
+    rightwards = np.argsort(draws[:steps], kind="stable") < width - 1
+    ranks = draws[steps:]
+    ranks[0] = ranks[np.cumsum(np.where(rightwards, 1, width))] = np.inf
+    wall = np.zeros((height, width), np.bool_)
+    wall.flat[np.argpartition(ranks, count)[:count]] = True
+    return _world(wall, {"name": "Obstacles"} | rules)
+
+
+def _size(width: Any, height: Any) -> tuple[int, int]:
+    width = checks.integer("width", width, 1)
+    height = width if height is None else checks.integer("height", height, 1)
+    check_size(width, height)
+    if width * height < 2:
+        raise ValueError("a 1 x 1 map has no room for both a start and a goal")
+    return width, height
+
+
+def _uniforms(seed: Any, count: int) -> NDArray[np.float64]:
+    stream = sampling.new_stream(checks.integer("seed", seed, 0, sampling.MAX_SEED), _FOR_MAPS)
+    return sampling.uniform(np.arange(1, count + 1, dtype=np.uint64) * sampling.STRIDE + stream)
+
+
+def _world(wall: NDArray[np.bool_], rules: dict[str, Any]) -> World:
+    symbols = np.where(wall, "#", ".")
+    symbols[0, 0], symbols[-1, -1] = "S", "G"
+    return World(symbols.view(f"U{wall.shape[1]}").ravel().tolist(), **rules)

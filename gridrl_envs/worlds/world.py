@@ -1,0 +1,223 @@
+"""The World: a map and its rules."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridrl_envs import checks
+from gridrl_envs.model import MAX_STEP, Model
+from gridrl_envs.worlds import dynamics, files, rules
+from gridrl_envs.worlds.goals import check_goals
+from gridrl_envs.worlds.maps import MAX_CELLS, read_map, write_map
+from gridrl_envs.worlds.tiles import Tile, custom_tiles, legend
+
+MAX_CHANGES = 1000
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class World:
+    """A map and its rules, checked and unchangeable. Cell (x, y) is state `y * width + x`.
+
+    layout: the rows, of `S` start, `G` goal, `.` free, `#` wall, `C` cliff and `X` forbidden.
+    rewards: any of step (-1), goal (0), forbidden (-10), cliff (-100) and bump (as step).
+    actions: 4, 5 (with stay), 8 (with diagonals), 9, or a list of names from `MOVES`.
+    slip: the chance that a move goes to one side or the other.
+    wind: how many cells each column pushes up. With `random_wind`, also one more or one fewer.
+    fall: the cliff either "end"s the episode or "restart"s it from the start.
+    continuing: the goal ends nothing, and none is needed.
+    start: on a cell "marked" `S`, or "anywhere".
+    tiles: for each custom symbol, any of reward, colour, ends, jump and slip.
+    changes: maps that take over, each as {"step": n, "layout": rows}.
+    """
+
+    cells: NDArray[np.uint8]  # (height, width), indexes into tiles
+    tiles: tuple[Tile, ...]
+    rewards: Mapping[str, float]
+    actions: tuple[str, ...]
+    slip: float
+    wind: tuple[int, ...]
+    random_wind: bool
+    fall: str
+    continuing: bool
+    gamma: float
+    start: str
+    name: str
+    changes: tuple[tuple[int, "World"], ...]  # (n, world): in force once n steps have been taken
+    model: Model
+    _custom: dict[str, dict[str, Any]]
+    _first: "World | None"  # the first phase of a world that changes
+
+    def __init__(
+        self,
+        layout: str | Sequence[Sequence[str]],
+        *,
+        rewards: Mapping[str, float] | None = None,
+        actions: int | Sequence[str] = 4,
+        slip: float = 0.0,
+        wind: Sequence[int] | None = None,
+        random_wind: bool = False,
+        fall: str = "end",
+        continuing: bool = False,
+        gamma: float = 1.0,
+        start: str = "marked",
+        tiles: Mapping[str, Mapping[str, Any]] | None = None,
+        changes: Sequence[Mapping[str, Any]] = (),
+        name: str = "GridWorld",
+    ) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f"name must be text, not {name!r:.60}")
+        keep = vars(self).update
+        keep(
+            rewards=MappingProxyType(rules.rewards(rewards)),
+            actions=rules.actions(actions),
+            slip=checks.number("slip", slip, 0, 1),
+            random_wind=checks.flag("random_wind", random_wind),
+            fall=checks.choice("fall", fall, ("end", "restart")),
+            continuing=checks.flag("continuing", continuing),
+            gamma=checks.number("gamma", gamma, 0, 1),
+            start=checks.choice("start", start, ("marked", "anywhere")),
+            name=name,
+            changes=(),
+            _custom=custom_tiles(tiles),
+            _first=None,
+        )
+        keep(tiles=legend(self._custom, self.rewards, self.fall, self.continuing))
+        typed = read_map(layout, self.tiles)
+        keep(cells=typed.cells, wind=rules.wind(wind, typed.cells.shape[1]))
+        if self.random_wind and not any(self.wind):
+            raise ValueError("random_wind varies the wind, but there is none: give wind=[...] as well")
+        if not dynamics.start_cells(self).any():
+            raise ValueError(
+                "the map has no start: mark a cell S, or set start='anywhere' and leave one free"
+            )
+        keep(model=dynamics.build_model(self))
+        check_goals(self, typed)
+        if later := self._later_phases(changes):
+            first = object.__new__(World)
+            vars(first).update(vars(self))
+            keep(model=dynamics.changing_model(first.model, later), changes=later, _first=first)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], **changed: Any) -> "World":
+        """From a bare map (.txt, .csv, .tsv) or a .toml file. Keywords take the place of its rules."""
+        with files.blamed(path):
+            return cls(**merged(files.read(path), changed))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the map and the rules as a .toml file."""
+        files.write(path, self.settings())
+
+    def settings(self) -> dict[str, Any]:
+        """The arguments that make this world, in types that JSON can hold."""
+        return {
+            "name": self.name,
+            "layout": self.layout,
+            "actions": list(self.actions),
+            "slip": self.slip,
+            "wind": list(self.wind) if any(self.wind) else None,
+            "random_wind": self.random_wind,
+            "fall": self.fall,
+            "continuing": self.continuing,
+            "gamma": self.gamma,
+            "start": self.start,
+            "rewards": dict(self.rewards),
+            "tiles": {symbol: dict(settings) for symbol, settings in self._custom.items()},
+            "changes": [{"step": at, "layout": world.layout} for at, world in self.changes],
+        }
+
+    def replace(self, **changed: Any) -> "World":
+        """This world with other arguments. `rewards` and `tiles` are added to its own."""
+        return World(**merged(self.settings(), changed)) if changed else self
+
+    def with_cell(self, x: int, y: int, symbol: str) -> "World":
+        """This world with another tile at (x, y), in every phase."""
+        x, y = rules.position("the cell", (x, y), self.width, self.height)
+        checks.choice("symbol", symbol, (tile.symbol for tile in self.tiles))
+        settings = self.settings()
+        for rows in (settings["layout"], *(change["layout"] for change in settings["changes"])):
+            rows[y] = rows[y][:x] + symbol + rows[y][x + 1 :]
+        return World(**settings)
+
+    def phase(self, index: int) -> "World":
+        """The map in force in one of the model's phases, as a world that never changes."""
+        index = checks.integer("phase", index, 0, len(self.changes))
+        return self.changes[index - 1][1] if index else self._first or self
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return self.cells.shape[1]
+
+    @property
+    def height(self) -> int:
+        """The number of rows."""
+        return self.cells.shape[0]
+
+    @property
+    def layout(self) -> list[str]:
+        """The rows of the map, from the top."""
+        return write_map(self.cells, self.tiles)
+
+    @property
+    def moves(self) -> tuple[tuple[int, int], ...]:
+        """The (dx, dy) of each action."""
+        return tuple(rules.MOVES[action] for action in self.actions)
+
+    def _later_phases(self, changes: Any) -> tuple[tuple[int, "World"], ...]:
+        if not rules.is_list(changes):
+            raise TypeError(f"changes must be a list of {{'step': n, 'layout': rows}}, not {changes!r:.60}")
+        if len(changes) > MAX_CHANGES or len(changes) * self.cells.size > MAX_CELLS:
+            raise ValueError(f"a world has at most {MAX_CHANGES:,} changes, of {MAX_CELLS:,} cells in all")
+        later: list[tuple[int, World]] = []
+        for change in changes:
+            if len(rules.table("a change", change, ("step", "layout"))) < 2:
+                raise ValueError("a change needs both a step and a layout")
+            at = checks.integer(
+                "the step of a change", change["step"], later[-1][0] + 1 if later else 1, MAX_STEP
+            )
+            with files.blamed(f"the map at step {at}"):
+                height, width = read_map(change["layout"], self.tiles).cells.shape
+                if (width, height) != (self.width, self.height):
+                    raise ValueError(
+                        f"it is {width} x {height}, but the first is {self.width} x {self.height}"
+                    )
+                later.append((at, self.replace(layout=change["layout"])))
+        return tuple(later)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, World) and self.settings() == other.settings())
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.cells.shape, self.actions))
+
+    def __repr__(self) -> str:
+        return f"<World {self.name!r}, {self.width} x {self.height}, {len(self.actions)} actions>"
+
+    def __str__(self) -> str:
+        return "\n".join(self.layout)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), **self.settings()), ()
+
+    def __deepcopy__(self, memo: Any) -> "World":
+        return self
+
+    def _repr_png_(self) -> bytes:
+        from gridrl_envs import render
+
+        return render.world_png(self)
+
+
+def merged(settings: dict[str, Any], changed: Mapping[str, Any]) -> dict[str, Any]:
+    """A world's arguments with some changed. The dicts among them are merged."""
+    result = settings | dict(changed)
+    for key in ("rewards", "tiles"):
+        if isinstance(settings.get(key), Mapping) and isinstance(changed.get(key), Mapping):
+            result[key] = {**settings[key], **changed[key]}
+    return result
