@@ -1,0 +1,119 @@
+"""n-step bootstrapping (Sutton & Barto, chapter 7). Each update is made as soon as its n steps are known."""
+
+from functools import cached_property
+
+from gridrl_agents.algorithms.agent import Agent, OffPolicyAgent
+from gridrl_agents.algorithms.base import Algorithm
+from gridrl_agents.algorithms.declare import setting, table, variable
+from gridrl_agents.algorithms.predictor import Predictor
+
+
+class LastSteps(Algorithm):
+    """Keeps the last n steps. Step t is at `slot(t)`: its state S, its action A, and the reward R it brought."""
+
+    n: int = setting(4, "steps to look ahead", low=1, high=1_000_000)
+
+    S = table("n_slots", dtype=int)
+    A = table("n_slots", dtype=int)
+    R = table("n_slots")
+
+    def remember(self, s: int, a: int, reward: float) -> None:
+        slot = self.slot(self.t)
+        self.S[slot], self.A[slot], self.R[slot] = s, a, reward
+
+    def slot(self, t: int) -> int:
+        return t & (self.n_slots - 1)  # t mod n_slots
+
+    def n_step_return(self, tau: int, end: int, future: float) -> float:
+        """The discounted rewards from time `tau` to time `end`, followed by the value `future`."""
+        G = future
+        for t in range(end - 1, tau - 1, -1):
+            G = self.R[self.slot(t)] + self.gamma * G
+        return G
+
+    def first_pending(self) -> int:
+        """The earliest time step that has had no update when the episode ends."""
+        return max(self.t - self.n + 1, 0)
+
+    @cached_property
+    def n_slots(self) -> int:
+        return 1 << (self.n - 1).bit_length()  # a power of two, so that `slot` needs no division
+
+
+class NStepTD(LastSteps, Predictor):
+    """n-step TD prediction (section 7.1).
+
+    G = R_{tau+1} + ... + gamma^(n-1) R_{tau+n} + gamma^n V(S_{tau+n});  V(S_tau) <- V(S_tau) + alpha [G - V(S_tau)]
+    """
+
+    def learn(self, s: int, a: int, reward: float, next_s: int, terminated: bool) -> None:
+        self.remember(s, a, reward)
+        tau = self.t - self.n + 1
+        if tau >= 0:
+            self.back_up(tau, self.t + 1, next_s, terminated)
+
+    def end_episode(self, last_s: int, terminated: bool) -> None:
+        for tau in range(self.first_pending(), self.t):
+            self.back_up(tau, self.t, last_s, terminated)
+
+    def back_up(self, tau: int, end: int, end_s: int, terminated: bool) -> None:
+        future = 0.0 if terminated else self.v[end_s]
+        self.update(self.S[self.slot(tau)], self.n_step_return(tau, end, future))
+
+
+class NStepSarsa(LastSteps, Agent):
+    """n-step Sarsa (section 7.2).
+
+    G = R_{tau+1} + ... + gamma^(n-1) R_{tau+n} + gamma^n Q(S_{tau+n}, A_{tau+n})
+    Q(S_tau, A_tau) <- Q(S_tau, A_tau) + alpha [G - Q(S_tau, A_tau)]
+    """
+
+    next_a = variable(0)
+
+    def learn(self, s: int, a: int, reward: float, next_s: int, terminated: bool) -> None:
+        self.remember(s, a, reward)
+        if not terminated:
+            self.next_a = self.choose_next(next_s)
+        tau = self.t - self.n + 1
+        if tau >= 0:
+            self.back_up(tau, self.t + 1, next_s, terminated)
+
+    def end_episode(self, last_s: int, terminated: bool) -> None:
+        for tau in range(self.first_pending(), self.t):
+            self.back_up(tau, self.t, last_s, terminated)
+
+    def back_up(self, tau: int, end: int, end_s: int, terminated: bool) -> None:
+        future = 0.0 if terminated else self.q[end_s, self.next_a]
+        self.update(self.S[self.slot(tau)], self.A[self.slot(tau)], self.n_step_return(tau, end, future))
+
+
+class TreeBackup(LastSteps, OffPolicyAgent):
+    """n-step Tree Backup: off-policy, with no importance sampling (section 7.5).
+
+    G <- R_k + gamma [sum_{a != A_k} pi(a | S_k) Q(S_k, a) + pi(A_k | S_k) G], from the last step back to tau + 1
+
+    The target policy pi is greedy, or epsilon-greedy with `target_epsilon`.
+    """
+
+    target_epsilon: float = setting(0.0, "epsilon of the policy that is learned about", low=0, high=1)
+
+    def learn(self, s: int, a: int, reward: float, next_s: int, terminated: bool) -> None:
+        self.remember(s, a, reward)
+        tau = self.t - self.n + 1
+        if tau >= 0:
+            self.back_up(tau, self.t + 1, next_s, terminated)
+
+    def end_episode(self, last_s: int, terminated: bool) -> None:
+        for tau in range(self.first_pending(), self.t):
+            self.back_up(tau, self.t, last_s, terminated)
+
+    def back_up(self, tau: int, end: int, end_s: int, terminated: bool) -> None:
+        future = 0.0 if terminated else self.epsilon_greedy_q(end_s, self.target_epsilon)
+        G = self.R[self.slot(end - 1)] + self.gamma * future
+        for k in range(end - 1, tau, -1):
+            s, taken = self.S[self.slot(k)], self.A[self.slot(k)]
+            pi, future = self.epsilon_greedy(self.q[s], s, self.target_epsilon), 0.0
+            for a in range(self.n_actions):
+                future += pi[a] * (G if a == taken else self.q[s, a])
+            G = self.R[self.slot(k - 1)] + self.gamma * future
+        self.update(self.S[self.slot(tau)], self.A[self.slot(tau)], G)

@@ -1,0 +1,131 @@
+"""Teaches numba the plain Python of a rule: methods of `self`, undecorated helpers, and constant flags."""
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import ir
+from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.ir_utils import build_definitions
+from numba.core.untyped_passes import InlineClosureLikes
+
+from gridrl_agents.compiler.native import Pointer
+from gridrl_agents.compiler.sources import is_library, plain_function
+
+
+@cache
+def options_for(digest: str) -> dict[str, Any]:
+    """numba's options for code that runs the user's code with this digest, or ours alone if it is empty."""
+
+    @cache
+    def inlined(function: FunctionType) -> Any:
+        return numba.njit(
+            function,
+            forceinline=True,
+            error_model="numpy",
+            no_cpython_wrapper=True,
+            no_cfunc_wrapper=True,
+            **options,
+        )
+
+    class Pipeline(CompilerBase):
+        def define_pipelines(self) -> list[Any]:
+            self.state.inlined = inlined
+            passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
+            passes.add_pass_after(BindNames, InlineClosureLikes)
+            passes.finalize()
+            return [passes]
+
+    options = {"pipeline_class": Pipeline, "boundscheck": bool(digest)}
+    return options
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class BindNames(FunctionPass):
+    """Rewrites `self.method(x)` as `method(self, x)`, and `self.flag` as its value.
+
+    numba then prunes the branches that the flags rule out, so an option that is off costs nothing.
+    """
+
+    _name = "gridrl_bind_names"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        body = state.func_ir
+        binder = _Binder(state.inlined, dict(zip(body.arg_names, state.args, strict=True)))
+        for block in body.blocks.values():
+            block.body = [new for statement in block.body for new in binder.rewrite(statement, block.scope)]
+        binder.pass_receivers([statement for block in body.blocks.values() for statement in block.body])
+        body._definitions = build_definitions(body.blocks)
+        return True
+
+
+class _Binder:
+    def __init__(self, inlined: Callable[[FunctionType], Any], arguments: dict[str, Any]) -> None:
+        self.inlined = inlined
+        self.pointers = {name: kind for name, kind in arguments.items() if isinstance(kind, Pointer)}
+        self.namespaces: dict[str, Any] = {}  # variables that hold a module or a class, ours or the user's
+        self.receivers: dict[str, Any] = {}  # variables that hold a method, with its `self`
+
+    def rewrite(self, statement: Any, scope: Any) -> list[Any]:
+        if not isinstance(statement, ir.Assign):
+            return [statement]
+        value = statement.value
+        if isinstance(value, ir.Global | ir.FreeVar):
+            self.bind_global(statement, value.name, value.value)
+        elif isinstance(value, ir.Expr) and value.op == "getattr":
+            if value.value.name in self.pointers:
+                return self.bind_member(statement, value.value, value.attr, scope)
+            if value.value.name in self.namespaces:
+                self.bind_global(
+                    statement, value.attr, getattr(self.namespaces[value.value.name], value.attr)
+                )
+        return [statement]
+
+    def bind_global(self, statement: Any, name: str, value: Any) -> None:
+        if function := plain_function(value):
+            value = self.inlined(function)
+        elif value is int:
+            value = np.int64  # numba's own int() leaves an unsigned number unsigned
+        elif isinstance(value, ModuleType | type) and not is_library(value):
+            self.namespaces[statement.target.name], value = value, None
+        statement.value = ir.Global(name, value, statement.loc)
+
+    def bind_member(self, statement: Any, owner: Any, name: str, scope: Any) -> list[Any]:
+        pointer, where = self.pointers[owner.name], statement.loc
+        if name in pointer.constants:
+            statement.value = ir.Const(pointer.constants[name], where)
+            return [statement]
+        member = inspect.getattr_static(pointer.layout.cls, name, None)
+        function = plain_function(member)
+        if pointer.type_of(name) is not None:
+            return [statement]
+        if function is None or name in getattr(pointer.layout.cls, "__dataclass_fields__", ()):
+            raise numba.TypingError(f"self.{name} is not a number, a table or a method", loc=where)
+        statement.value = ir.Global(name, self.inlined(function), where)
+        if isinstance(member, property):
+            getter = scope.redefine("$getter", where)
+            call = ir.Expr.call(getter, [owner], (), where)
+            return [ir.Assign(statement.value, getter, where), ir.Assign(call, statement.target, where)]
+        if not isinstance(member, staticmethod):
+            self.receivers[statement.target.name] = owner
+        return [statement]
+
+    def pass_receivers(self, statements: list[Any]) -> None:
+        assignments = [statement for statement in statements if isinstance(statement, ir.Assign)]
+        known = -1
+        while known != len(self.receivers):  # a method moves between variables when its arguments branch
+            known = len(self.receivers)
+            for copy in assignments:
+                if isinstance(copy.value, ir.Var) and copy.value.name in self.receivers:
+                    self.receivers[copy.target.name] = self.receivers[copy.value.name]
+        for call in (statement.value for statement in assignments):
+            if isinstance(call, ir.Expr) and call.op == "call" and call.func.name in self.receivers:
+                call.args = [self.receivers[call.func.name], *call.args]

@@ -1,0 +1,140 @@
+"""`self` for a method that numba compiles: a pointer to one run's record in a Store.
+
+Its tables become ordinary arrays that borrow their memory, so nothing is reference-counted, and a call from
+Python passes one integer however many tables there are.
+"""
+
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
+from numba.core.typing.templates import AttributeTemplate, infer_getattr, signature
+from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+from numba.np.arrayobj import populate_array
+
+from gridrl_agents.algorithms.declare import ACTIONS
+from gridrl_agents.compiler.store import Layout
+
+# By type name. A type holds only its name, since numba pickles types into its cache.
+DESCRIPTIONS: dict[str, tuple[Layout, dict[str, Any]]] = {}
+
+
+class Pointer(types.Type):
+    @property
+    def layout(self) -> Layout:
+        return DESCRIPTIONS[self.name][0]
+
+    @property
+    def constants(self) -> dict[str, Any]:
+        return DESCRIPTIONS[self.name][1]
+
+    def type_of(self, name: str) -> Any:
+        if name in self.layout.numbers:
+            return numba.from_dtype(self.layout.dtype[name])
+        if kind := self.layout.tables.get(name):
+            return types.Array(numba.from_dtype(kind.dtype), len(kind.is_actions), "C", readonly=kind.shared)
+        return None
+
+
+@register_model(Pointer)
+class PointerModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, pointer: Pointer) -> None:
+        super().__init__(manager, pointer, cgutils.voidptr_t)
+
+
+@unbox(Pointer)
+def _from_address(pointer: Pointer, address: Any, c: Any) -> Any:
+    return NativeValue(c.pyapi.long_as_voidptr(address))
+
+
+@infer_getattr
+class Attributes(AttributeTemplate):
+    key = Pointer
+
+    def generic_resolve(self, pointer: Pointer, name: str) -> Any:
+        return pointer.type_of(name)
+
+
+def _field(context: Any, builder: Any, pointer: Pointer, record: Any, name: str) -> tuple[Any, Any]:
+    """The type and the address of a field."""
+    dtype, offset = pointer.layout.dtype.fields[name][:2]  # type: ignore[index]
+    kind = numba.from_dtype(dtype)
+    address = builder.gep(record, [cgutils.intp_t(offset)], inbounds=True)
+    return kind, builder.bitcast(address, context.get_data_type(kind).as_pointer())
+
+
+@lower_getattr_generic(Pointer)
+def _read(context: Any, builder: Any, pointer: Pointer, record: Any, name: str) -> Any:
+    def load(field: str) -> Any:
+        return context.unpack_value(builder, *_field(context, builder, pointer, record, field))
+
+    if name in pointer.layout.numbers:
+        return load(name)
+    kind = pointer.layout.tables[name]
+    # An action count that is known now lets the compiler unroll loops over a row.
+    fixed = pointer.constants.get(ACTIONS)
+    shape = [
+        cgutils.intp_t(fixed)
+        if fixed and is_actions and (axis or not kind.shared)
+        else load(f"{name}#{axis}")
+        for axis, is_actions in enumerate(kind.is_actions)
+    ]
+    strides = [cgutils.intp_t(kind.dtype.itemsize)]
+    for size in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], size))
+    array = context.make_array(pointer.type_of(name))(context, builder)
+    data = builder.inttoptr(load(f"{name}@"), array.data.type)
+    populate_array(array, data=data, shape=shape, strides=strides, itemsize=kind.dtype.itemsize, meminfo=None)
+    return array._getvalue()
+
+
+@lower_setattr_generic(Pointer)
+def _write(context: Any, builder: Any, call: Any, arguments: Any, name: str) -> None:
+    (pointer, given), (record, value) = call.args, arguments
+    if name in pointer.layout.tables:  # as in `self.z *= decay`
+
+        def fill(table: Any, values: Any) -> None:
+            table[...] = values
+
+        table = _read(context, builder, pointer, record, name)
+        context.compile_internal(
+            builder, fill, signature(types.none, pointer.type_of(name), given), [table, value]
+        )
+        return
+    kind, address = _field(context, builder, pointer, record, name)
+    if not pointer.layout.is_writable(name) or (given in types.real_domain and kind in types.integer_domain):
+        raise numba.TypingError(f"self.{name} cannot be given this value")
+    context.pack_value(builder, kind, context.cast(builder, value, given, kind), address)
+
+
+def _copy_record(builder: Any, pointer: Pointer, records: Any, run: Any, copy: Any, *, back: bool) -> None:
+    size = pointer.layout.dtype.itemsize
+    record = builder.gep(records, [builder.mul(run, cgutils.intp_t(size))])
+    cgutils.raw_memcpy(builder, *((record, copy) if back else (copy, record)), cgutils.intp_t(size), 1)
+
+
+@intrinsic
+def check_out(typing: Any, pointer: Any, run: Any) -> Any:
+    """A copy of one run's record on the stack, whose fields the compiler can keep in registers."""
+
+    def lower(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        words = ir.ArrayType(cgutils.intp_t, pointer.layout.dtype.itemsize // 8)
+        copy = builder.bitcast(cgutils.alloca_once(builder, words), cgutils.voidptr_t)
+        _copy_record(builder, pointer, *arguments, copy, back=False)
+        return copy
+
+    return pointer(pointer, types.intp), lower
+
+
+@intrinsic
+def check_in(typing: Any, pointer: Any, run: Any, copy: Any) -> Any:
+    """Write back what `check_out` gave."""
+
+    def lower(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        _copy_record(builder, pointer, *arguments, back=True)
+        return context.get_dummy_value()
+
+    return types.none(pointer, types.intp, pointer), lower

@@ -1,0 +1,177 @@
+"""Finds everything that a user's rule depends on, so that compiled code is never used after an edit."""
+
+import dis
+import hashlib
+import inspect
+import random
+import sys
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from gridrl_agents.compiler.store import members_of
+
+OUR_PACKAGES = ("gridrl_agents", "gridrl_envs")
+LIBRARIES = {"numpy", "numba", "scipy", *sys.stdlib_module_names} - {"__main__"}
+UNSEEDED = ("random", "secrets", "numpy.random", "_random")
+
+
+def home_of(thing: Any) -> str:
+    """The name of the module that something comes from."""
+    if isinstance(thing, ModuleType):
+        return thing.__name__
+    owner = getattr(thing, "__self__", None)
+    if isinstance(owner, random.Random | np.random.RandomState | np.random.Generator):
+        return home_of(owner)
+    return getattr(thing, "__module__", None) or type(thing).__module__
+
+
+def is_ours(thing: Any) -> bool:
+    return home_of(thing).partition(".")[0] in OUR_PACKAGES
+
+
+def is_library(thing: Any) -> bool:
+    return home_of(thing).partition(".")[0] in LIBRARIES
+
+
+def plain_function(thing: Any) -> FunctionType | None:
+    """The Python function behind a helper, a method, a property or a user's own `@njit`."""
+    if isinstance(thing, staticmethod | property):
+        thing = thing.fget if isinstance(thing, property) else thing.__func__
+    elif type(thing).__name__ == "CPUDispatcher":
+        thing = thing.py_func
+    return thing if isinstance(thing, FunctionType) and not is_library(thing) else None
+
+
+@cache
+def our_digest() -> str:
+    """Covers all of our own code that gets compiled into a training loop."""
+    agents = Path(__file__).parents[1]
+    files = [
+        agents / "schedules.py",
+        agents.parent / "gridrl_envs" / "sampling.py",
+        agents / "training" / "loop.py",
+    ]
+    files += sorted([*agents.glob("algorithms/*.py"), *agents.glob("compiler/*.py")])
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+class Sources:
+    """The user's code that a class can run.
+
+    `digest` changes with any of its functions or the constants that they read, and is empty if there is none.
+    It is made from bytecode and values, so a notebook cell needs no source file. `obstacle` names something
+    that compiled code could not follow.
+    """
+
+    def __init__(self, cls: type) -> None:
+        self.cls, self.obstacle = cls, ""
+        self._seen: set[Any] = set()
+        self._facts: list[Any] = []
+        self._code = set(members_of(cls).code)
+        # Only methods that our code calls are a way in; a user's `plot` method is not part of the rule.
+        for name in _our_methods(cls):
+            self._add_member(name)
+        self.digest = hashlib.sha256(repr(self._facts).encode()).hexdigest() if self._facts else ""
+
+    def _add_member(self, name: str) -> None:
+        for base in self.cls.__mro__:
+            function = plain_function(vars(base).get(name))
+            if function and not is_ours(function):
+                self._facts.append((base.__qualname__, name, type(vars(base)[name]).__name__))
+                self._add_function(function)
+
+    def _add_function(self, function: FunctionType) -> None:
+        if function in self._seen or is_ours(function):
+            return
+        self._seen.add(function)
+        code = function.__code__
+        self._facts.append((function.__module__, _fingerprint(code)))
+        self._add_value(
+            "a default argument", (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+        )
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        for path in _dotted_names(code):
+            if path[0] == "import":
+                self._refuse_unseeded(path[1], path[1])
+            elif path[0] in cells or path[0] in function.__globals__:
+                value = cells[path[0]].cell_contents if path[0] in cells else function.__globals__[path[0]]
+                for name in path[1:]:
+                    if isinstance(value, ModuleType | type):
+                        self._refuse_unseeded(home_of(value), ".".join(path))
+                        value = getattr(value, name, None)
+                self._add_value(".".join(path), value)
+            elif path[0] == "super":
+                self.obstacle = "it calls super(); name the parent instead, as in QLearning.learn(self, ...)"
+            for name in path[1:]:
+                if name in self._code and name not in self._seen:
+                    self._seen.add(name)
+                    self._add_member(name)
+
+    def _add_value(self, name: str, value: Any) -> None:
+        self._refuse_unseeded(home_of(value), name)
+        if isinstance(value, tuple):
+            self._facts.append((name, getattr(value, "_fields", len(value))))
+            for item in value:
+                self._add_value(name, item)
+        elif isinstance(value, np.ndarray):
+            self._facts.append((name, value.shape, value.dtype, hashlib.sha256(value.tobytes()).digest()))
+        elif isinstance(value, int | float | complex | str | bytes | np.generic | np.dtype | None):
+            self._facts.append((name, value))
+        elif function := plain_function(value):
+            self._facts.append((name, function.__module__, function.__qualname__))
+            self._add_function(function)
+        elif is_library(value) and hasattr(value, "__name__") and not inspect.ismethod(value):
+            self._facts.append((name, home_of(value), value.__name__))
+        elif name != "__class__":
+            self.obstacle = self.obstacle or f"it uses {name}, a {type(value).__name__}"
+
+    def _refuse_unseeded(self, module: str, name: str) -> None:
+        if any(f"{module}.".startswith(f"{unseeded}.") for unseeded in UNSEEDED):
+            raise ValueError(
+                f"{self.cls.__name__} draws from {name}, which the run's seed does not control. "
+                "Use self.random(), self.randint(n) or self.sample(probabilities)"
+            )
+
+
+@cache
+def _our_methods(cls: type) -> list[str]:
+    ours = {name for base in cls.__mro__ if is_ours(base) for name in vars(base)}
+    return [name for name in members_of(cls).code if name in ours]
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _fingerprint(code: CodeType) -> list[Any]:
+    return [
+        (c.co_code, c.co_names, c.co_varnames, c.co_freevars, c.co_argcount, c.co_exceptiontable)
+        + tuple(k for k in c.co_consts if not isinstance(k, CodeType))
+        for c in _nested(code)
+    ]
+
+
+@lru_cache(maxsize=1024)
+def _dotted_names(code: CodeType) -> list[list[str]]:
+    """The names that code reads, such as ["np", "max"]. A path that starts at a local value begins with ""."""
+    paths: list[list[str]] = []
+    for nested in _nested(code):
+        chained = False
+        for op in dis.get_instructions(nested):
+            if op.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+                paths.append([op.argval])
+            elif op.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
+                paths.append([*(paths.pop() if chained else [""]), op.argval])
+            elif op.opname == "IMPORT_NAME":
+                paths.append(["import", op.argval])
+            if op.opname != "EXTENDED_ARG":
+                chained = op.opname in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR")
+    return paths

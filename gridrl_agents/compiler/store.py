@@ -1,0 +1,209 @@
+"""The state of many runs of one class, in arrays that compiled code reaches through a single address."""
+
+import math
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridrl_agents.algorithms.declare import ACTIONS, ROWS, Table, Variable
+from gridrl_agents.schedules import Schedule
+
+MAX_BYTES = 4 << 30  # of one run's tables
+MOST_ACTIONS_UNROLLED = 12
+
+
+class TableKind(NamedTuple):
+    dtype: np.dtype[Any]
+    is_actions: tuple[bool, ...]  # for each axis, whether its size is the action count
+    shared: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """What a record holds: the numbers, then each table's address (`q@`) and sizes (`q#0`, `q#1`)."""
+
+    cls: type
+    numbers: dict[str, str]  # name -> dtype
+    tables: dict[str, TableKind]
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        fields = list(self.numbers.items())
+        for name, kind in self.tables.items():
+            fields += [
+                (f"{name}@", "i8"),
+                *((f"{name}#{axis}", "i8") for axis in range(len(kind.is_actions))),
+            ]
+        return np.dtype(fields, align=True)
+
+    def is_writable(self, name: str) -> bool:
+        """A rule may change its variables, and its float settings as a schedule does."""
+        return name in members_of(self.cls).variables or self.numbers.get(name) == "f8"
+
+
+class Members(NamedTuple):
+    values: tuple[str, ...]  # settings, cached properties and plain class attributes
+    variables: dict[str, Any]
+    tables: dict[str, Table]
+    code: tuple[str, ...]  # methods and properties
+
+
+@cache
+def members_of(cls: type) -> Members:
+    found = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
+    found |= dict.fromkeys(getattr(cls, "__dataclass_fields__", ()))
+    found = {name: member for name, member in found.items() if not name.startswith("__")}
+    variables = {name: member.initial for name, member in found.items() if isinstance(member, Variable)}
+    tables = {name: member for name, member in found.items() if isinstance(member, Table)}
+    code = [name for name, m in found.items() if hasattr(m, "__get__") and not isinstance(m, cached_property)]
+    values = tuple(name for name in found if name not in {*variables, *tables, *code})
+    return Members(values, variables, tables, tuple(code))
+
+
+@cache
+def _layout(cls: type, numbers: tuple[Any, ...], tables: tuple[Any, ...]) -> Layout:
+    return Layout(cls, dict(numbers), dict(tables))
+
+
+def _dtype_of(number: Any) -> str:
+    if isinstance(number, float | np.floating):
+        return "f8"
+    return "?" if isinstance(number, bool) else "u8" if isinstance(number, np.uint64) else "i8"
+
+
+class Store:
+    """`runs` copies of the variables and tables that the class of `source` declares.
+
+    `facts` override the attributes of `source`. Flags, text, None and a small action count are `constants`,
+    for which code is compiled afresh; numbers are not. `store[name]` has the runs along its first axis.
+    """
+
+    def __init__(self, source: Any, runs: int, **facts: Any) -> None:
+        self.source, self.runs = source, runs
+        self.members = members_of(type(source))
+        self.constants: dict[str, Any] = {}
+        self.tables: dict[str, NDArray[Any]] = {}
+        numbers, arrays = dict(self.members.variables), {}
+        for name in self.members.values:
+            value = facts[name] if name in facts else getattr(source, name)
+            if isinstance(value, bool | str | None) or (name == ACTIONS and value <= MOST_ACTIONS_UNROLLED):
+                self.constants[name] = value
+            elif isinstance(value, float | int | np.floating | np.integer):
+                numbers[name] = value
+            elif isinstance(value, Schedule):
+                numbers[name] = value(0)
+            elif isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.ndim:
+                arrays[name] = np.ascontiguousarray(value)
+            elif isinstance(value, tuple) and all(isinstance(item, int | float) for item in value):
+                self.constants[name] = value
+        kinds = {name: TableKind(array.dtype, (False,) * array.ndim, True) for name, array in arrays.items()}
+        for name, table in self.members.tables.items():
+            kinds[name] = TableKind(table.dtype, tuple(size == ACTIONS for size in table.shape), table.given)
+        dtypes = tuple((name, _dtype_of(value)) for name, value in numbers.items())
+        self.layout = _layout(type(source), dtypes, tuple(kinds.items()))
+
+        blanks = (0,) * (len(self.layout.dtype) - len(numbers))
+        self.records = np.array([(*numbers.values(), *blanks)], self.layout.dtype).repeat(runs)
+        self.address = self.records.ctypes.data
+        for name, array in arrays.items():
+            self.attach(name, array)
+        self._allocate(numbers | self.constants)
+
+    def _allocate(self, known: dict[str, Any]) -> None:
+        def look_up(size: Any) -> Any:
+            if isinstance(size, str) and size not in known:
+                raise ValueError(
+                    f"a table of {type(self.source).__name__} refers to {size!r}: no such setting"
+                )
+            return known[size] if isinstance(size, str) else size
+
+        shapes = {
+            name: tuple(look_up(size) for size in table.shape)
+            for name, table in self.members.tables.items()
+            if not table.given and (table.when is None or look_up(table.when))
+        }
+        self._check_size(shapes)
+        self.fills = {name: look_up(self.members.tables[name].fill) for name in shapes}
+        for name, shape in shapes.items():
+            self.attach(name, self._blank(name, shape))
+
+    def _blank(self, name: str, shape: tuple[int, ...]) -> NDArray[Any]:
+        array = np.zeros((self.runs, *shape), self.members.tables[name].dtype)
+        if self.fills[name]:
+            array.fill(self.fills[name])
+        return array
+
+    def _check_size(self, shapes: dict[str, tuple[int, ...]]) -> None:
+        sizes = {
+            name: math.prod(shape) * self.members.tables[name].dtype.itemsize
+            for name, shape in shapes.items()
+        }
+        if sum(sizes.values()) > MAX_BYTES:
+            name = max(sizes, key=lambda name: sizes[name])
+            raise ValueError(
+                f"the table {name!r} would be {' x '.join(f'{size:,}' for size in shapes[name])}, and the run "
+                f"would need {sum(sizes.values()) / 2**30:,.1f} GiB of memory; the limit is {MAX_BYTES >> 30} GiB"
+            )
+
+    def attach(self, name: str, array: NDArray[Any]) -> None:
+        """Use `array` as the table `name`. Unless the table is shared, its first axis is the runs."""
+        kind = self.layout.tables[name]
+        shape = array.shape if kind.shared else array.shape[1:]
+        assert array.flags.c_contiguous and array.dtype == kind.dtype and len(shape) == len(kind.is_actions)
+        self.tables[name] = array
+        apart = 0 if kind.shared or self.runs == 1 else np.arange(self.runs) * array.strides[0]
+        self.records[f"{name}@"] = array.ctypes.data + apart
+        for axis, size in enumerate(shape):
+            self.records[f"{name}#{axis}"] = size
+
+    @cached_property
+    def growing(self) -> list[str]:
+        """The tables sized by ROWS."""
+        return [name for name in self.fills if ROWS in self.members.tables[name].shape]
+
+    def grow(self, rows: int) -> None:
+        """Give the tables sized by ROWS this many rows."""
+        shapes = {name: self.tables[name].shape[1:] for name in self.fills}
+        for name in self.growing:
+            declared = self.members.tables[name].shape
+            shapes[name] = tuple(
+                rows if d == ROWS else n for d, n in zip(declared, shapes[name], strict=True)
+            )
+        self._check_size(shapes)
+        for name in self.growing:
+            old, new = self.tables[name], self._blank(name, shapes[name])
+            new[tuple(slice(size) for size in old.shape)] = old
+            self.attach(name, new)
+        self.records[ROWS] = rows
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.tables[name] if name in self.layout.tables else self.records[name]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self[name][...] = value
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a run in progress cannot be copied or pickled; take its snapshot() instead")
+
+    def dump(self, run: int) -> dict[str, Any]:
+        """What one run has changed, by name. The tables are not copied."""
+        record = dict(zip(self.layout.numbers, self.records[run].item(), strict=False))
+        numbers = {name: value for name, value in record.items() if self.layout.is_writable(name)}
+        return numbers | {name: self.tables[name][run] for name in self.fills}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Set every run to what `dump` gave. Anything that `state` lacks keeps its initial value."""
+        for name in set(self.growing) & set(state):
+            rows = np.shape(state[name])[self.members.tables[name].shape.index(ROWS)]
+            if rows > self[ROWS][0]:
+                self.grow(rows)
+        for name, value in state.items():
+            if name in self.growing:
+                self.tables[name][(slice(None), *map(slice, np.shape(value)))] = value
+            elif name in self.fills and np.shape(value) != self.tables[name].shape[1:]:
+                raise ValueError(f"the saved table {name!r} does not have the shape that the agent declares")
+            elif name in self.fills or (name in self.layout.numbers and self.layout.is_writable(name)):
+                self[name] = value

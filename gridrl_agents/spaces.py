@@ -1,0 +1,139 @@
+"""Numbering the elements of a finite Gymnasium space, so that they can index a table."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from numpy.typing import NDArray
+
+
+class Numbering:
+    """Numbers a Discrete, MultiDiscrete or MultiBinary space, or a Tuple or Dict of those, from 0.
+
+    The last component varies fastest, so a table reshapes to `sizes`. With `order="F"` the first does, as
+    in a grid's (x, y).
+    """
+
+    def __init__(self, space: Space[Any], role: str = "observation", order: Any = "C") -> None:
+        self.space, self.role, self.order = space, role, order
+        self.sizes = tuple(self._sizes(space))
+        self.n = math.prod(self.sizes)
+        self.is_identity = isinstance(space, spaces.Discrete) and not space.start
+
+    def _sizes(self, space: Space[Any]) -> Iterator[int]:
+        if isinstance(space, spaces.Discrete):
+            yield int(space.n)
+        elif isinstance(space, spaces.MultiDiscrete):
+            yield from space.nvec.ravel().tolist()
+        elif isinstance(space, spaces.MultiBinary):
+            yield from [2] * math.prod(space.shape)
+        elif isinstance(space, spaces.Tuple | spaces.Dict):
+            for _, part in _parts(space):
+                yield from self._sizes(part)
+        else:
+            raise TypeError(
+                f"a table needs a finite {self.role} space (Discrete, MultiDiscrete, MultiBinary, or a Tuple or "
+                f"Dict of those), not {space!r:.80}. For a Box, wrap the env in "
+                f"gymnasium.wrappers.Discretize{self.role.title()}"
+            )
+
+    def numbers(self, elements: Any) -> NDArray[np.intp]:
+        """The number of one element, or of each in a batch."""
+        try:
+            return np.asarray(
+                np.ravel_multi_index(tuple(_digits(self.space, elements)), self.sizes, order=self.order)
+            )
+        except (ValueError, TypeError, KeyError, IndexError):
+            raise ValueError(f"the {self.role} {elements!r:.80} is not in the space {self.space}") from None
+
+    def elements(self, numbers: Any) -> Any:
+        """The element with this number, or a batch of them."""
+        return _assemble(self.space, iter(np.unravel_index(numbers, self.sizes, order=self.order)))
+
+    @cached_property
+    def number(self) -> Callable[[Any], int]:
+        """`numbers` for a single element, quick enough to call at every step."""
+        seen: dict[Any, int] = {}
+
+        def number(element: Any) -> int:
+            try:
+                return seen[element]
+            except KeyError:
+                seen[element] = found = self._one_number(element)
+                return found
+            except TypeError:  # arrays and dicts cannot be keys
+                return self._one_number(element)
+
+        return number
+
+    def _one_number(self, element: Any) -> int:
+        number = self.numbers(element)
+        if number.ndim:
+            raise ValueError(f"expected one {self.role} from {self.space}, not {element!r:.80}")
+        return int(number)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Numbering) and (self.space, self.order) == (other.space, other.order)
+
+    def __reduce__(self) -> Any:
+        return Numbering, (self.space, self.role, self.order)
+
+    def to_json(self) -> Any:
+        return {"space": _describe(self.space), "order": self.order}
+
+    @classmethod
+    def from_json(cls, data: Any, role: str) -> "Numbering":
+        return cls(_build(data["space"]), role, "F" if data["order"] == "F" else "C")
+
+
+def _parts(space: spaces.Tuple | spaces.Dict) -> list[tuple[Any, Space[Any]]]:
+    return list(space.items() if isinstance(space, spaces.Dict) else enumerate(space))
+
+
+def _digits(space: Any, elements: Any) -> Iterator[Any]:
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        if len(elements) != len(space):
+            raise ValueError
+        for key, part in _parts(space):
+            yield from _digits(part, elements[key])
+        return
+    values = np.asarray(elements).astype(np.intp, casting="same_kind") - getattr(space, "start", 0)
+    batch = values.shape[: values.ndim - len(space.shape)]
+    if values.shape[len(batch) :] != space.shape or np.shape(elements) != values.shape:
+        raise ValueError
+    yield from np.moveaxis(values.reshape(*batch, math.prod(space.shape)), -1, 0)
+
+
+def _assemble(space: Any, digits: Iterator[Any]) -> Any:
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        parts = {key: _assemble(part, digits) for key, part in _parts(space)}
+        return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
+    values = np.stack([next(digits) for _ in range(math.prod(space.shape))], axis=-1)
+    values = (values.reshape(values.shape[:-1] + space.shape) + getattr(space, "start", 0)).astype(
+        space.dtype
+    )
+    return values if values.ndim else int(values)
+
+
+def _describe(space: Any) -> Any:
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        kind = "Dict" if isinstance(space, spaces.Dict) else "Tuple"
+        return {"kind": kind, "parts": [[key, _describe(part)] for key, part in _parts(space)]}
+    if isinstance(space, spaces.MultiBinary):
+        return {"kind": "MultiBinary", "n": space.n}
+    kind, n = ("Discrete", space.n) if isinstance(space, spaces.Discrete) else ("MultiDiscrete", space.nvec)
+    return {"kind": kind, "n": n.tolist(), "start": space.start.tolist(), "dtype": str(space.dtype)}
+
+
+def _build(data: Any) -> Space[Any]:
+    if data["kind"] == "Tuple":
+        return spaces.Tuple([_build(part) for _, part in data["parts"]])
+    if data["kind"] == "Dict":
+        return spaces.Dict([(key, _build(part)) for key, part in data["parts"]])
+    if data["kind"] == "MultiBinary":
+        return spaces.MultiBinary(data["n"])
+    kind = spaces.Discrete if data["kind"] == "Discrete" else spaces.MultiDiscrete
+    return kind(data["n"], start=data["start"], dtype=np.dtype(data["dtype"]).type)

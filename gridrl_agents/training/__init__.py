@@ -1,0 +1,1 @@
+"""Running algorithms on envs. loop.py is the training loop, and train.py the way in."""
