@@ -27,12 +27,10 @@ def with_fonts(figure: Figure) -> Figure:
     """Let the figure's Chinese, Japanese and Korean text fall back on whichever such font is installed."""
     from matplotlib.text import Text
 
-    from gridrl_envs.render.lettering import is_wide
-    from gridrl_envs.render.paint_matplotlib import font_families
+    from gridrl_envs.render.paint_matplotlib import widen
 
     for text in figure.findobj(Text):
-        if any(map(is_wide, text.get_text())):
-            text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *font_families()])))
+        widen(text)
     return figure
 
 

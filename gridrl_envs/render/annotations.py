@@ -45,20 +45,22 @@ def state_numbers(v: NDArray[Any], states: States, grid: Grid, scale: Scale, low
 
 
 def action_numbers(q: NDArray[Any], states: States, moves: Moves, grid: Grid, scale: Scale) -> list[Shape]:
-    """Each action's value in its wedge, the best in full ink. Nothing if they would not fit."""
-    largest = 0.19 * grid.cell
+    """Each action's value in its wedge, the best in bold. Nothing if they would not fit."""
+    largest = min(0.19 * grid.cell, 6 + 0.1 * grid.cell)
     if largest < SMALLEST:
         return []
     three_abreast = any((dx == 0) == (dy == 0) for dx, dy in moves)
-    across, room = (0.32, 0.3) if three_abreast else (0.255, 0.45)
+    across, room = (0.31, 0.28) if three_abreast else (0.255, 0.43)
     rows = q[states]
     texts, size = _fitted(rows.ravel(), scale.decimals, largest, room * grid.cell)
+    top, bottom = (pick.reduce(rows, axis=1) for pick in (np.fmax, np.fmin))
+    best = ((top == rows.T) & (top > bottom)).tolist()
     labels: list[Shape] = []
     for action, (dx, dy) in enumerate(moves):
         places = grid.places(states, 0.5 + across * dx, 0.5 + 0.34 * dy)
-        for (x, y), text in zip(places, texts[action :: len(moves)], strict=False):
+        for (x, y), text, bold in zip(places, texts[action :: len(moves)], best[action], strict=False):
             if text != "?":
-                labels.append(Label(x, y, text, size, palette.INK))
+                labels.append(Label(x, y, text, size, palette.INK, bold=bold))
     return labels
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from gridrl_envs.render import annotations as notes
 from gridrl_envs.render import legend, palette, terrain
 from gridrl_envs.render.grid import Grid
 from gridrl_envs.render.overlay import Overlay, Scale, occupied, scale_of
-from gridrl_envs.render.shapes import Raster, Shape, Stamps, disc
+from gridrl_envs.render.shapes import Point, Raster, Shape, Stamps, disc
 from gridrl_envs.render.terrain import DETAILED
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class Picture(NamedTuple):
     grid: Grid
     hub: float  # how far down a cell the arrows, the path and the agent are centred
     radius: float  # of the agent
+    needed: int = 0  # the height that would do, with nothing to spare
 
     def agent(self, state: int, move: tuple[int, int] | None = None) -> list[Shape]:
         """The shapes of an agent in this state, to paint on top."""
@@ -43,7 +45,7 @@ def natural_size(world: World, overlay: Overlay | None = None, cell: int = 64) -
     overlay = overlay or Overlay()
     overlay.check(world)
     cell = max(1, min(cell, max(1200, 18 * cell) // world.width, 12 * cell // world.height))
-    width = max(cell * world.width + 2 * MARGIN, 400)
+    width = max(cell * world.width + 2 * MARGIN, 480)
     rows = legend.legend_rows(world, overlay, _scale(world, overlay), TEXT, width - 2 * MARGIN)
     height = cell * world.height + 2 * MARGIN + _footer(world, len(rows), TEXT)
     return width + width % 2, height + height % 2  # video codecs want even sides
@@ -70,7 +72,7 @@ def lay_out(
         picture.shapes.extend(terrain.wind_strip(world, grid, text))
     top = grid.y + grid.height + _footer(world, 0, text)
     picture.shapes.extend(legend.legend_shapes(rows, size[0] / 2, top, text))
-    return picture
+    return picture._replace(needed=grid.height + footer + 2 * MARGIN + (cell < 6))
 
 
 def _footer(world: World, rows: int, text: int) -> int:
@@ -113,18 +115,12 @@ def _map(world: World, overlay: Overlay, scale: Scale | None, grid: Grid, size: 
 
     if scale and detailed:
         shapes += terrain.borders(world, grid, busy)
-    shapes += terrain.rules(grid)
+    shapes += terrain.rules(grid, palette.MUTED if wedged else palette.RULE)
     if detailed:
         shapes += terrain.jumps(world, grid)
-        shapes += terrain.gusts(world, grid, ~busy) if any(world.wind) else ()
+        shapes += () if scale or arrows else terrain.gusts(world, grid)
     if len(overlay.path):
-        points = grid.places(overlay.path, down=hub)
-        if (
-            detailed and len(points) > 1 and not occupied(world)[overlay.path[-1]]
-        ):  # stop short of its caption
-            (x0, y0), (x1, y1) = points[-2], grid.places(overlay.path[-1:])[0]
-            back = 0.46 * grid.cell / max(abs(x1 - x0), abs(y1 - y0), grid.cell / 2)
-            points[-1] = x1 - back * (x1 - x0), points[-1][1] - (y1 - y0) * back * (points[-1][1] != y0)
+        points = _route(overlay.path, grid, hub, ends=detailed and not occupied(world)[overlay.path[-1]])
         shapes += terrain.trail(points, grid.cell * (0.6 if numbers and wedged else 1))
     if arrows:
         shapes += notes.policy_arrows(np.asarray(overlay.policy), states, moves, grid, hub, reach)
@@ -137,6 +133,17 @@ def _map(world: World, overlay: Overlay, scale: Scale | None, grid: Grid, size: 
     if len(overlay.marks):
         shapes.append(notes.marks(overlay.marks, grid))
     return Picture(size, shapes, grid, hub, radius * grid.cell)
+
+
+def _route(path: Sequence[int], grid: Grid, hub: float, ends: bool) -> list[Point]:
+    """The corners of a path. If it `ends` the episode it stops at the edge of that cell, clear of its caption."""
+    points = grid.places(path, down=hub)
+    if ends and len(points) > 1:
+        (x0, y0), (x1, y1) = points[-2:]
+        ((_, middle),) = grid.places(path[-1:])
+        edge = 0.5 * grid.cell
+        points[-1] = x1 + edge * np.sign(x0 - x1), y1 if y0 == y1 else middle + edge * np.sign(y0 - y1)
+    return points
 
 
 def _ground(

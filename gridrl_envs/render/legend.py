@@ -12,7 +12,7 @@ from gridrl_envs.render import palette
 from gridrl_envs.render.lettering import shortened, signed, width_of
 from gridrl_envs.render.overlay import Overlay, Scale
 from gridrl_envs.render.shapes import Box, Label, Raster, Shape
-from gridrl_envs.render.terrain import has_own_reward, step_reward, trail
+from gridrl_envs.render.terrain import has_own_reward, trail
 
 if TYPE_CHECKING:
     from gridrl_envs.worlds import Tile, World
@@ -41,7 +41,7 @@ def legend_rows(
             entries.append(_keyed(partial(_swatch, colours[index], size), text, size))
     if len(overlay.path):
         entries.append(_keyed(lambda x, y: list(trail([(x + 3, y), (x + size - 2, y)], 28)), "path", size))
-    notes = [f"step {signed(step_reward(world))}"]
+    notes = [f"step {signed(world.rewards['step'])}"]
     notes += [f"slip {world.slip:.2g}"] * bool(world.slip) + ["↑ wind"] * any(world.wind)
     entries += [_note(note, size) for note in notes]
 

@@ -20,7 +20,7 @@ WIDE_FAMILIES = (
     "WenQuanYi Zen Hei",
     "Arial Unicode MS",
 )
-MINUS = "\N{MINUS SIGN}"
+MINUS = "\N{EN DASH}"  # as clear as a minus sign, and narrower
 
 
 @cache

@@ -46,7 +46,7 @@ class Overlay:
 
 def occupied(world: World) -> NDArray[np.bool_]:
     """For each state, whether an agent can ever have to choose an action there."""
-    return world.model.reachable & ~world.model.terminal
+    return world.model.reachable
 
 
 class Scale(NamedTuple):
@@ -90,7 +90,11 @@ def scale_of(overlay: Overlay, live: NDArray[np.bool_]) -> Scale | None:
         low, high = 0.0, high if high > 0 else 1.0
     elif high - low <= 1e-9 * abs(high):  # all alike, as before learning: pale
         high = low + max(1.0, abs(low))
-    decimals = 0 if shown.dtype.kind in "iu" else decimals_for(max(abs(low), abs(high)))
+    decimals = (
+        0
+        if np.array_equal(shown, np.round(shown), equal_nan=True)
+        else decimals_for(max(abs(low), abs(high)))
+    )
     return Scale(low, high, overlay.ramp, decimals, clipped=least < low or bool(np.isneginf(shown).any()))
 
 

@@ -16,11 +16,17 @@ from gridrl_envs.render.layout import Picture
 from gridrl_envs.render.shapes import Box, Facets, Label, Line, Raster, Stamps
 
 
+def widen(text: Text) -> None:
+    """If the text has East Asian characters, let it fall back on an installed font that has them."""
+    if any(map(lettering.is_wide, text.get_text())):
+        text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *_wide_families()])))
+        text.set_fontweight("normal")  # many such fonts have no bold
+
+
 @cache
-def font_families() -> list[str]:
-    """Our typeface, then those installed that have the East Asian scripts."""
+def _wide_families() -> list[str]:
     installed = set(font_manager.get_font_names())
-    return [lettering.FAMILY, *(family for family in lettering.WIDE_FAMILIES if family in installed)]
+    return [family for family in lettering.WIDE_FAMILIES if family in installed]
 
 
 def _points_per_pixel(artist: Any) -> float:
@@ -50,7 +56,8 @@ def paint(ax: Axes, picture: Picture) -> None:
         match shape:
             case Label(x, y, text, size, colour, align, bold):
                 artist = _ScaledText(x, y + 0.35 * size, text, color=colour, ha=align, parse_math=False)
-                artist.set(fontfamily=font_families(), fontweight="bold" if bold else "normal", usetex=False)
+                artist.set(fontfamily=lettering.FAMILY, fontweight="bold" if bold else "normal", usetex=False)
+                widen(artist)
                 artist.pixels = size
                 ax.add_artist(artist)
             case Box(x, y, width, height, colour):

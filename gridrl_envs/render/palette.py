@@ -22,7 +22,7 @@ INK = "#141b26"
 
 AGENT = "#7a1fa2"
 PATH = "#ffe14d"
-PATH_EDGE = "#a67c00"
+PATH_EDGE = "#ecc424"
 MARK = "#d4145a"
 WIND = "#8fa3b8"
 UNREACHED = "#e3e5e8"
@@ -35,7 +35,8 @@ TILES = {
     "cliff": "#b8430a",
     "forbidden": "#f7ab3b",
 }
-SLIPPERY = "#bfeaf2"
+SLIPPERY = "#7fdbe8"
+ENDINGS = {"good": "#a5e3b8", "neutral": "#aab4c0", "bad": "#e58f6a"}
 CUSTOM = ("#dba3c4", "#f0e442", "#b9b0e8", "#c9b18c", "#9fb8a0")  # for tiles that name no colour
 
 SERIES = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#141b26", "#8c6d31"]
@@ -79,7 +80,8 @@ def tile_colours(world: World) -> list[str]:
         if tile.kind in TILES:
             return TILES[tile.kind]
         if tile.ends:
-            return TILES["goal" if tile.reward >= 0 else "cliff"]
+            better = tile.reward - world.rewards["step"]
+            return ENDINGS["good" if better > 0 else "bad" if better < 0 else "neutral"]
         return SLIPPERY if tile.slip else CUSTOM[custom.index(tile.symbol) % len(CUSTOM)]
 
     return [colour_of(tile) for tile in world.tiles]

@@ -26,12 +26,12 @@ def is_plain(tile: Tile) -> bool:
     return tile.kind in ("free", "start")
 
 
-def rules(grid: Grid) -> Iterator[Shape]:
+def rules(grid: Grid, colour: str) -> Iterator[Shape]:
     if grid.cell >= DETAILED:
         for column in range(1, grid.columns):
-            yield Box(grid.x + column * grid.cell, grid.y, 1, grid.height, palette.RULE)
+            yield Box(grid.x + column * grid.cell, grid.y, 1, grid.height, colour)
         for row in range(1, grid.rows):
-            yield Box(grid.x, grid.y + row * grid.cell, grid.width, 1, palette.RULE)
+            yield Box(grid.x, grid.y + row * grid.cell, grid.width, 1, colour)
     for x in (grid.x - 2, grid.x + grid.width):
         yield Box(x, grid.y - 2, 2, grid.height + 4, palette.TILES["wall"])
     for y in (grid.y - 2, grid.y + grid.height):
@@ -40,7 +40,7 @@ def rules(grid: Grid) -> Iterator[Shape]:
 
 def borders(world: World, grid: Grid, covered: NDArray[np.bool_]) -> Iterator[Shape]:
     """A special tile under a heat map keeps its own colour as a border."""
-    outline = frame(grid.cell, max(2, round(0.08 * grid.cell)))
+    outline = frame(grid.cell, max(2, round(0.065 * grid.cell)))
     for index, colour in enumerate(palette.tile_colours(world)):
         if not is_plain(world.tiles[index]):
             yield Stamps(
@@ -73,18 +73,14 @@ def captions(world: World, grid: Grid, busy: NDArray[np.bool_], corners: bool) -
 
 def has_own_reward(world: World, tile: Tile) -> bool:
     """Whether the tile pays anything that an ordinary step does not."""
-    if tile.kind in ("goal", "cliff", "forbidden"):
+    if tile.ends or tile.kind in ("goal", "cliff", "forbidden"):
         return True
-    return tile.kind == "custom" and tile.reward != step_reward(world)
+    return tile.kind == "custom" and tile.reward != world.rewards["step"]
 
 
-def step_reward(world: World) -> float:
-    return next(tile.reward for tile in world.tiles if tile.kind == "free")
-
-
-def gusts(world: World, grid: Grid, idle: NDArray[np.bool_]) -> Iterator[Shape]:
+def gusts(world: World, grid: Grid) -> Iterator[Shape]:
     """A faint arrow in each empty cell of a windy column."""
-    empty = np.array([tile.kind == "free" for tile in world.tiles])[world.cells].ravel() & idle
+    empty = np.array([tile.kind == "free" for tile in world.tiles])[world.cells].ravel()
     wind = np.tile(world.wind, world.height)
     for strength in set(world.wind) - {0}:
         length = grid.cell * min(0.2 + 0.17 * abs(strength), 0.8)
@@ -137,8 +133,8 @@ def _arc(source: complex, target: complex, grid: Grid) -> Iterator[Shape]:
 
 def trail(points: list[tuple[float, float]], cell: float) -> Iterator[Shape]:
     """A path as a bright band with a darker edge, and a dot where it begins."""
-    width = max(2.0, 0.15 * cell)
-    for extra, colour in ((2.0, palette.PATH_EDGE), (0.0, palette.PATH)):
+    width = max(2.0, 0.13 * cell)
+    for extra, colour in ((2.0, palette.PATH_EDGE if cell >= DETAILED else palette.INK), (0.0, palette.PATH)):
         if len(points) > 1:
             yield Line(points, width + extra, colour)
         yield Stamps(disc(0.9 * width + extra / 2), points[:1], colour)

@@ -1,0 +1,119 @@
+"""The grid as a matplotlib figure."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gridrl_agents.views.output import figure_png, literal, with_fonts
+from gridrl_agents.views.paths import follow
+from gridrl_agents.views.tables import Tables, tables_of
+from gridrl_envs import checks
+from gridrl_envs.render import Overlay, lay_out, natural_size, palette
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+SHOWS = ("values", "actions", "policy", "map")
+ARROWS = ("greedy", "behaviour", "none")
+PIXELS_PER_INCH = 110  # of the layout, so that the legend is about 10 points
+
+
+def plot_grid(
+    source: Any,
+    env: Any = None,
+    *,
+    show: str | None = None,
+    arrows: str = "greedy",
+    path: bool = True,
+    state: int | None = None,
+    action: int | None = None,
+    title: str | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """Draw a run, a solution, a sweep, a world, a table or anything with `predict`.
+
+    env: the grid world, for a source that has none of its own.
+    show: "values" (a heat map of max Q, with numbers), "actions" (a wedge for each action's value), "policy"
+        (arrows alone) or "map". By default, the values if there are any. For an array it says what that holds.
+    arrows: "greedy" (one for every best action), "behaviour" (the policy that the agent acts by) or "none".
+        Where there are probabilities, as in a behaviour or a policy table, they are the arrows' lengths.
+    path: draw the greedy path from the start.
+    state, action: draw the agent there, pointing that way.
+    ax: draw into these axes, and not into a new figure.
+    """
+    from matplotlib.figure import Figure
+
+    from gridrl_envs.render.paint_matplotlib import paint
+
+    tables = tables_of(source, env, show and checks.choice("show", show, SHOWS))
+    show = show or ("values" if tables.v is not None else "map" if tables.policy is None else "policy")
+    if {"values": tables.v, "actions": tables.q, "policy": tables.policy, "map": tables}[show] is None:
+        needed = {"values": "values", "actions": "action values", "policy": "a policy"}[show]
+        raise ValueError(f"show={show!r} needs {needed}, and this {type(source).__name__} has none")
+    probabilities = None if checks.choice("arrows", arrows, ARROWS) == "none" else tables.arrows
+    if arrows == "behaviour":
+        probabilities = getattr(source, "probabilities", probabilities)
+    overlay, world = overlay_of(tables, show, probabilities, checks.flag("path", path)), tables.world
+    if state is not None:
+        state = checks.integer("state", state, 0, world.cells.size - 1)
+    elif action is not None:
+        raise ValueError("an action is drawn in a state, so give state= too")
+    move = None if action is None else world.moves[checks.integer("action", action, 0, len(world.moves) - 1)]
+
+    if ax is None:
+        size = natural_size(
+            world, overlay, cell=(128 if len(world.moves) > 4 else 104) if show == "actions" else 80
+        )
+        above = 0 if title is None else 22 + 22 * len(str(title).splitlines())
+        figure = Figure(np.divide((size[0], size[1] + above), PIXELS_PER_INCH), facecolor=palette.PAPER)
+        ax = figure.add_axes((0, 0, 1, size[1] / (size[1] + above)))
+        picture = lay_out(world, overlay, size)
+    else:
+        box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+        width, height = (max(40, round(1.4 * PIXELS_PER_INCH * side / ax.figure.dpi)) for side in box.size)
+        picture = lay_out(world, overlay, (width, lay_out(world, overlay, (width, height)).needed))
+    if state is not None:
+        picture.shapes.extend(picture.agent(state, move))
+    paint(ax, picture)
+    if title is not None:
+        ax.set_title(literal(title), color=palette.INK, fontweight="bold", pad=4)
+    return with_fonts(ax.figure.figure)
+
+
+def overlay_of(tables: Tables, show: str, arrows: Any, path: bool) -> Overlay:
+    """The overlay for one of SHOWS."""
+    if show == "map":
+        return Overlay()
+    return Overlay(
+        values=tables.v if show == "values" else None,
+        action_values=tables.q if show == "actions" else None,
+        label="action value" if show == "actions" else "value",
+        policy=arrows,
+        path=follow(tables.world, tables.policy)
+        if path and has_path(tables) and tables.policy is not None
+        else (),
+    )
+
+
+def has_path(tables: Tables) -> bool:
+    """Whether one path stands for the policy: there is one start, and the policy prefers some action there."""
+    starts = tables.world.model.start_states
+    return tables.arrows is not None and len(starts) == 1 and np.ptp(1.0 * tables.arrows[starts[0]]) > 0
+
+
+def run_png(run: Any) -> bytes | None:
+    """A run's values, policy and path, for a notebook. None if it has no grid."""
+    if run.world is None:
+        return None
+    return figure_png(plot_grid(run, title=f"{run.agent_name} after {run.steps:,} steps"))
+
+
+def solution_png(solution: Any) -> bytes | None:
+    """A solution's values, optimal actions and path, for a notebook. None if it has no grid."""
+    if solution.world is None:
+        return None
+    title = "Optimal values" if solution.converged else f"Values after {solution.sweeps:,} sweeps"
+    return figure_png(plot_grid(solution, title=title))

@@ -1,0 +1,45 @@
+"""Where a policy leads."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridrl_agents.views.tables import tables_of
+from gridrl_envs import World, checks
+
+
+def greedy_path(source: Any, env: Any = None, *, start: Any = None) -> list[int]:
+    """The states that the greedy policy passes through if it never slips, from the first start or from (x, y).
+
+    `source` is a run, a solution, a policy table or anything with `predict`. The path stops where the episode
+    ends or, if the policy loops, at the first state that it comes back to.
+    """
+    tables = tables_of(source, env, "policy")
+    world = tables.world
+    if tables.policy is None:
+        raise TypeError("a path needs a policy: pass a run, a solution or a policy table")
+    if start is None:
+        return follow(world, tables.policy)
+    if np.shape(start) != (2,):
+        raise ValueError(f"start must be a position (x, y), not {start!r:.60}")
+    x = checks.integer("the start's x", start[0], 0, world.width - 1)
+    y = checks.integer("the start's y", start[1], 0, world.height - 1)
+    return follow(world, tables.policy, y * world.width + x)
+
+
+def follow(world: World, policy: NDArray[Any], state: int | None = None) -> list[int]:
+    """`greedy_path` of a checked table of actions."""
+    model = world.model
+    state = int(model.start_states[0]) if state is None else state
+    path, seen = [state], set()
+    while state not in seen:
+        seen.add(state)
+        intended = model.offsets.item(
+            state * model.n_actions + policy.item(state)
+        )  # a slip is listed after it
+        state = model.next_state.item(intended)
+        path.append(state)
+        if model.terminated[intended]:
+            break
+    return path

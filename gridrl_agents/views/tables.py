@@ -1,0 +1,100 @@
+"""What there is to draw of a run, a solution, a table or a model, in one form."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridrl_agents.policies import as_probabilities, best_actions, greedy_actions, legal_actions
+from gridrl_envs import GridEnv, World, world_of
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """Whichever of values and a policy are known."""
+
+    world: World
+    v: NDArray[np.float64] | None = None
+    q: NDArray[np.float64] | None = None  # NaN where illegal
+    policy: NDArray[np.intp] | None = None  # one action in each state
+    arrows: NDArray[Any] | None = None  # (states, actions): probabilities, or True for every best action
+
+
+def grid_of(env: Any) -> World:
+    """The World of an env, or a World itself."""
+    world = world_of(env)
+    if world is None:
+        hint = f"; use gym.make({env!r})" if isinstance(env, str) else ""
+        raise ValueError(f"only a grid world can be drawn, and {env!s:.80} is not one{hint}")
+    return world
+
+
+def tables_of(source: Any, env: Any = None, holds: str | None = None) -> Tables:
+    """The tables of `source`, on `env`'s map or else its own. A bare array `holds` one of `plot_grid`'s shows."""
+    if isinstance(source, World) or hasattr(source, "unwrapped"):
+        return Tables(grid_of(source))
+    own = getattr(getattr(source, "problem", source), "world", None)
+    if env is None and own is None:
+        raise ValueError(f"{type(source).__name__} has no grid of its own; pass the grid world as env")
+    world = own if env is None or (own and grid_of(env).changes) else grid_of(env)  # it knows its phase
+    if hasattr(source, "v") and hasattr(source, "policy"):
+        return _learned(source, world)
+    if hasattr(source, "predict"):
+        return _following(_predicted(source, env), world)
+    return _bare(source, world, holds)
+
+
+def _learned(source: Any, world: World) -> Tables:
+    """Of a Run, a Training, a Solution or a Sweep."""
+    v, q, mask = source.v, source.q, getattr(getattr(source, "problem", source), "mask", None)
+    _refuse_misfit(v if q is None else q, world)
+    if q is None or getattr(source, "followed", None) is not None:
+        arrows = source.probabilities
+    elif hasattr(source, "problem"):  # a solver knows which values differ only by rounding
+        arrows = source.optimal if hasattr(source, "optimal") else source.greedy
+    else:
+        arrows = best_actions(q, mask) | np.isnan(q)
+    if q is not None and mask is not None:
+        q = np.where(legal_actions(mask, q.shape), q, np.nan)
+    return Tables(world, v, q, source.policy, arrows)
+
+
+def _bare(source: Any, world: World, holds: str | None) -> Tables:
+    if isinstance(source, str):
+        return _following(source, world)
+    table = np.asarray(source)
+    if table.dtype.kind not in "iuf" or not table.ndim:
+        raise TypeError(f"cannot draw {source!r:.60}; pass a run, a solution, a world or a table of numbers")
+    if holds is None and table.ndim == 2:
+        raise ValueError(
+            'say what the table holds: show="policy" for probabilities, "actions" for action values'
+        )
+    if holds == "policy" or (holds is None and table.dtype.kind != "f"):
+        return _following(table, world)
+    if holds == "values" and table.shape == world.cells.shape:
+        table = table.ravel()
+    _refuse_misfit(table, world, dimensions=2 if holds == "actions" else 1)
+    if table.ndim == 1:
+        return Tables(world, v=table)
+    known = np.where(np.isnan(table), -np.inf, table)
+    return Tables(world, known.max(axis=1), table, greedy_actions(known), best_actions(known))
+
+
+def _following(policy: Any, world: World) -> Tables:
+    probabilities = as_probabilities(policy, world.cells.size, len(world.moves))
+    return Tables(world, policy=probabilities.argmax(axis=1), arrows=probabilities)
+
+
+def _predicted(model: Any, env: Any) -> NDArray[Any]:
+    """The action that a model with Stable-Baselines3's `predict` takes in each state."""
+    states, inner = np.arange(grid_of(env).cells.size), getattr(env, "unwrapped", None)
+    observe = inner.observer(0).observe if isinstance(inner, GridEnv) else np.asarray
+    batches = np.array_split(states, 1 + len(states) // 256)  # images of every state would be large
+    return np.concatenate([model.predict(observe(batch), deterministic=True)[0] for batch in batches])
+
+
+def _refuse_misfit(table: NDArray[Any], world: World, dimensions: int | None = None) -> None:
+    shape = (world.cells.size, len(world.moves))[: dimensions or table.ndim]
+    if table.shape != shape:
+        raise ValueError(f"this world needs a table of shape {shape}, not {table.shape}")
