@@ -133,15 +133,15 @@ def _toy_text_model(env: Any, masks: bool) -> Model:
     source, models = _converted.get(env, (None, {}))
     try:
         if source != (env.P, rest) or masks not in models:
-            mask = [env.action_mask(s) for s in range(len(env.P))] if masks else None
-            model = Model.from_table(env.P, start, mask=mask)
-            if (model.n_states, model.n_actions) != (env.observation_space.n, env.action_space.n):
-                raise ValueError("it does not have the size of the env's spaces")
-            models = (models if source == (env.P, rest) else {}) | {masks: model}
-            table = {s: {a: list(map(tuple, own)) for a, own in row.items()} for s, row in env.P.items()}
+            states, actions = range(env.observation_space.n), range(env.action_space.n)
+            table = {s: {a: list(map(tuple, env.P[s][a])) for a in actions} for s in states}
+            if not all(all(row.values()) for row in table.values()):
+                raise ValueError("an action has no outcomes")
+            model = Model.from_table(table, start, mask=list(map(env.action_mask, states)) if masks else None)
+            models = (models if source == (table, rest) else {}) | {masks: model}
             _converted[env] = (table, rest), models
-    except (ValueError, TypeError, AttributeError) as error:
-        raise NoModelError(f"the P of this {type(env).__name__} is not a valid table: {error}") from None
+    except (ValueError, TypeError, LookupError) as error:
+        raise NoModelError(f"the P of this {type(env).__name__} is not a valid table: {error!r}") from None
     return models[masks]
 
 

@@ -209,7 +209,7 @@ class Model:
         return sealed(prob / np.repeat(sums, np.diff(offsets)))  # they were rounded, as in float32
 
     def _clean_mask(self) -> NDArray[np.bool_] | None:
-        if self.mask is None or not (empty := ~self.mask.any(axis=1)).any():
+        if self.mask is None or not (empty := self.mask.sum(axis=1) == 0).any():
             return self.mask
         if (stuck := empty & ~self.terminal).any():
             raise ValueError(

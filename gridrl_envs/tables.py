@@ -113,6 +113,7 @@ def read_arrays(
         raise ValueError(f"rewards must have shape {shape} or {size}, not {paid.shape}")
 
     ends = _chosen_states(terminal, shape[0])
+    prob = np.where(ends[pair // shape[1]], 0, prob)  # what a terminal state would do is left out
     columns = dict(zip(_COLUMNS, (prob, next_state, reward, ends[next_state]), strict=True))
     return _fields(shape, pair, columns, ends, start, mask, noise)
 
@@ -128,7 +129,7 @@ def _fields(
 ) -> dict[str, Any]:
     """Sort outcomes by pair. Terminal states, and illegal actions that have no outcome, stay put."""
     states, actions = shape
-    kept = (columns["prob"] != 0) & ~terminal[pair // actions]
+    kept = columns["prob"] != 0
     missing = np.flatnonzero(np.bincount(pair[kept], minlength=states * actions) == 0)
     stays = missing // actions
     needed = ~terminal[stays]

@@ -58,7 +58,6 @@ def build_model(world: "World", visited: Flags | None = None) -> Model:
     winds = [_blow(world, wall, gust) for gust in gusts] if any(world.wind) else None
     pays = each_cell(world, lambda tile: world.rewards["step"] if tile.jump else tile.reward)
     bump = world.rewards.get("bump", world.rewards["step"])
-    jumps = _jumps(world)
 
     # The outcome of going each way in each gust. Actions share these, as one's slip is another's move.
     ways = [[(dx, dy), (dy, -dx), (-dy, dx)][: chances.shape[1]] for dx, dy in world.moves]
@@ -72,8 +71,8 @@ def build_model(world: "World", visited: Flags | None = None) -> Model:
             landed = moved if winds is None else winds[j](moved)
             lands[:, i, j] = landed
             earns[:, i, j] = np.where(stopped & (landed == here), bump, pays[landed])
-    for cells, target, reward in jumps:
-        lands[cells], earns[cells] = target, reward
+    for cells, target, prize in _jumps(world):
+        lands[cells], earns[cells] = target, prize
     absorbing = ends | (wall & ~buried)
     lands[absorbing], earns[absorbing] = here[absorbing, None, None], 0.0
     over = ends[lands]
@@ -99,7 +98,7 @@ def build_model(world: "World", visited: Flags | None = None) -> Model:
         start=starts / starts.sum(),
         gamma=world.gamma,
         off_limits=wall | falls,
-        **{name: array.view(HandedOver) for name, array in outcomes.items()},
+        **outcomes,
     )
 
 
@@ -156,7 +155,7 @@ def _jumps(world: "World") -> list[tuple[Flags, int, float]]:
 
 def _outcomes(
     columns: dict[str, NDArray[Any]], shape: tuple[int, ...], falls: Flags, starts: Flags
-) -> dict[str, NDArray[Any]]:
+) -> dict[str, Any]:
     """Send each fall back to the start, as one outcome per start cell, and drop what cannot happen."""
     width, total = shape[2] * shape[3], len(columns["prob"])
     first_cells = np.flatnonzero(starts)
@@ -177,4 +176,4 @@ def _outcomes(
     else:
         offsets = np.arange(0, total + 1, width, dtype=np.int32)
     columns["next_state"][fell] = np.tile(first_cells, np.count_nonzero(fell) // len(first_cells))
-    return columns | {"offsets": offsets}
+    return {name: array.view(HandedOver) for name, array in (columns | {"offsets": offsets}).items()}

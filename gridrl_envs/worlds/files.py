@@ -83,6 +83,8 @@ def _from_toml(text: str) -> dict[str, Any]:
             line = _line_of(rf"^[ \t\[\"']*+{re.escape(key[:100])}", text)
             with blamed(f"line {line + 1}"):
                 rules.table("the file", {key: None}, ("version", "layout", *RULES))
+    if isinstance(document.get("rewards"), dict) and (strays := document["rewards"].keys() & set(RULES)):
+        raise ValueError(f"{min(strays)} stands under [rewards]; move it above the first [table]")
     if "layout" not in document:
         raise ValueError('the file has no map: write layout = """ and the rows, above any [table]')
     # Blank lines before a map make its line numbers those of the file.

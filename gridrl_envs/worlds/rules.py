@@ -1,6 +1,6 @@
 """The rules that a world may state, and their checks."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -68,12 +68,13 @@ def position(name: str, given: Any, width: int, height: int) -> tuple[int, int]:
     return x, y
 
 
-def table(name: str, given: Any, keys: Iterable[str]) -> Mapping[str, Any]:
+def table(name: str, given: Any, keys: Collection[str]) -> Mapping[str, Any]:
     """A dict with none but these keys."""
     if not isinstance(given, Mapping):
         raise TypeError(f"{name} must be a dict (in a file, a table), not {given!r:.60}")
     for key in given:
-        checks.choice(f"key in {name}:", key, keys)
+        if key not in keys:
+            raise ValueError(f"unknown key {key!r:.60} in {name}. {checks.suggest(key, keys)}")
     return given
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_envs import checks
+from gridrl_envs.arrays import check_outcome_count
 from gridrl_envs.model import MAX_STEP, Model
 from gridrl_envs.worlds import dynamics, files, rules
 from gridrl_envs.worlds.goals import check_goals
@@ -175,6 +176,7 @@ class World:
         if len(changes) > MAX_CHANGES or len(changes) * self.cells.size > MAX_CELLS:
             raise ValueError(f"a world has at most {MAX_CHANGES:,} changes, of {MAX_CELLS:,} cells in all")
         later: list[tuple[int, World]] = []
+        outcomes = len(self.model.prob)
         for change in changes:
             if len(rules.table("a change", change, ("step", "layout"))) < 2:
                 raise ValueError("a change needs both a step and a layout")
@@ -188,6 +190,8 @@ class World:
                         f"it is {width} x {height}, but the first is {self.width} x {self.height}"
                     )
                 later.append((at, self.replace(layout=change["layout"])))
+            outcomes += len(later[-1][1].model.prob)
+            check_outcome_count(outcomes, " for all its maps together")
         return tuple(later)
 
     def __eq__(self, other: object) -> bool:
@@ -214,10 +218,10 @@ class World:
         return render.world_png(self)
 
 
-def merged(settings: dict[str, Any], changed: Mapping[str, Any]) -> dict[str, Any]:
-    """A world's arguments with some changed. The dicts among them are merged."""
-    result = settings | dict(changed)
-    for key in ("rewards", "tiles"):
-        if isinstance(settings.get(key), Mapping) and isinstance(changed.get(key), Mapping):
-            result[key] = {**settings[key], **changed[key]}
+def merged(settings: Mapping[str, Any], changed: Mapping[str, Any]) -> dict[str, Any]:
+    """A world's arguments with some changed. The dicts among them are merged, at any depth."""
+    result = dict(settings)
+    for key, value in changed.items():
+        both = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = merged(result[key], value) if both else value
     return result

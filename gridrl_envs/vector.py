@@ -1,0 +1,206 @@
+"""Many copies of one env, stepped together."""
+
+import math
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space
+from numpy.typing import NDArray
+
+from gridrl_envs import checks
+from gridrl_envs.env import ModelEnv, env_stream
+from gridrl_envs.known import model_of
+from gridrl_envs.model import MAX_STEP
+from gridrl_envs.vector_kernel import BAD_ACTION, DUE, ENV, PLAYING, pack, step_all
+from gridrl_envs.worlds import rules
+
+MAX_ENVS = 2**22
+MAX_BATCH = 2**28  # numbers in one batch of observations
+
+_INT64, _BOOL = np.dtype(np.int64), np.dtype(np.bool_)
+
+
+class ModelVectorEnv(gym.vector.VectorEnv):
+    """What `gym.make_vec` gives: for the same seed, the same results as SyncVectorEnv over `env`.
+
+    `autoreset_mode` is "NextStep", "SameStep" or "Disabled". The time limit is its own; None or -1 is
+    no limit. In human mode, the window shows the first copy.
+    """
+
+    def __init__(
+        self,
+        env: ModelEnv,
+        num_envs: int = 1,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = "NextStep",
+    ) -> None:
+        if not isinstance(env, ModelEnv):
+            raise TypeError(f"env must be an unwrapped GridEnv or ModelEnv, not {env!r:.60}")
+        self.model, self.world, self.gamma = model_of(env), env.world, env.gamma
+        self.num_envs = checks.integer("num_envs", num_envs, 1, MAX_ENVS)
+        if self.num_envs * math.prod(env.observation_space.shape or ()) > MAX_BATCH:
+            raise ValueError(
+                f"{self.num_envs:,} {env.observation} observations of shape {env.observation_space.shape} "
+                f"are more than {MAX_BATCH:,} numbers: use fewer envs, or observation 'index' or 'xy'"
+            )
+        time_limit = -1
+        if max_episode_steps not in (None, -1):
+            time_limit = checks.integer("max_episode_steps", max_episode_steps, 1, MAX_STEP)
+        mode = autoreset_mode.value if isinstance(autoreset_mode, AutoresetMode) else autoreset_mode
+        modes = [known.value for known in AutoresetMode]
+        self.autoreset_mode = AutoresetMode(checks.choice("autoreset_mode", mode, modes))
+        self.metadata = env.metadata | {"autoreset_mode": self.autoreset_mode}
+        self.render_mode = env.render_mode
+        self.single_observation_space, self.single_action_space = env.observation_space, env.action_space
+        self.observation_space = batch_space(env.observation_space, self.num_envs)
+        self.action_space = batch_space(env.action_space, self.num_envs)
+
+        phases = self.model.phases
+        self._env = env
+        self._observers = [env.observer(phase) for phase in range(len(phases))]
+        self._masks = None if self.model.mask is None else np.array([p.mask for p in phases], np.int8)
+        self._envs = np.zeros(self.num_envs, ENV)
+        self._envs["stream"] = self.np_random.integers(2**64, size=self.num_envs, dtype=np.uint64)
+        self._envs["status"] = DUE
+        self._fixed = (*pack(self.model), self._envs, self.model.n_actions, time_limit)
+        self._shape = (self.num_envs,)
+        self._blocked = True  # some copy must be reset before the next step
+        self._plain = env.observation == "index" and self._masks is None and self.render_mode != "human"
+        self._resets_next_step = self.autoreset_mode is AutoresetMode.NEXT_STEP
+
+    def step(self, actions: Any) -> tuple[Any, NDArray[Any], NDArray[Any], NDArray[Any], dict[str, Any]]:
+        if self._blocked:
+            raise gym.error.ResetNeeded(
+                f"envs {np.flatnonzero(self._envs['status'])} must be reset before a step: call reset(), "
+                "or reset(options={'reset_mask': mask})"
+            )
+        shape = self._shape
+        ready = type(actions) is np.ndarray and actions.dtype is _INT64 and actions.shape == shape
+        if not (ready and actions.flags.carray):
+            actions = self._as_actions(actions)
+        states, rewards = np.empty(shape, _INT64), np.zeros(shape)
+        terminated, truncated = np.zeros(shape, _BOOL), np.zeros(shape, _BOOL)
+        ended = step_all(*self._fixed, True, actions, states, rewards, terminated, truncated)
+        if ended == BAD_ACTION:
+            bad = np.argmax((actions < 0) | (actions >= self.model.n_actions))
+            raise ValueError(
+                f"action must be from 0 to {self.model.n_actions - 1}, but env {bad} was given {actions[bad]}"
+            )
+
+        final = {}
+        if ended and not self._resets_next_step:
+            if self.autoreset_mode is AutoresetMode.DISABLED:
+                self._blocked = True
+            else:
+                final = self._final(states, terminated | truncated)
+                states = self._restart(final["_final_obs"])
+        if self._plain:
+            return states, rewards, terminated, truncated, final
+        observations, info = self._report(states, np.ones(shape, _BOOL))
+        return observations, rewards, terminated, truncated, final | info
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """`seed` is a list, or a number `n` that stands for `n, n + 1, ...`. Options: start, reset_mask."""
+        given = rules.table("options", {} if options is None else options, ["start", "reset_mask"])
+        chosen = np.ones(self._shape, _BOOL)
+        if "reset_mask" in given:
+            chosen = np.array(given["reset_mask"])
+            if chosen.dtype != _BOOL or chosen.shape != self._shape:
+                raise ValueError(f"reset_mask must be {self.num_envs} bools, not {given['reset_mask']!r:.60}")
+        seeds = {i: own for i, own in enumerate(self._seeds(seed)) if own is not None and chosen[i]}
+        envs, seeded = self._envs, list(seeds)
+        start = None
+        if given.get("start") is not None:
+            phases = envs["phase"].copy()
+            phases[seeded] = 0
+            for phase in np.unique(phases[chosen]).tolist():
+                start = self._env.start_state(given["start"], phase)
+
+        if seeds:
+            super().reset(seed=seeds[seeded[0]])
+            envs["stream"][seeded] = np.array([env_stream(own) for own in seeds.values()], np.uint64)
+            envs["clock"][seeded] = envs["phase"][seeded] = 0
+        if start is None:
+            states = self._restart(chosen)
+        else:
+            for name, value in {"state": start, "elapsed": 0, "action": -1, "status": PLAYING}.items():
+                envs[name][chosen] = value
+            states = envs["state"].astype(np.int64)
+        self._blocked = self.autoreset_mode is AutoresetMode.DISABLED and bool(envs["status"].any())
+        return self._report(states, chosen)
+
+    def render(self) -> tuple[Any, ...] | None:
+        if self.render_mode is None:
+            return self._env.render()
+        drawn = self._envs[: 1 if self.render_mode == "human" else None][
+            ["state", "action", "phase"]
+        ].tolist()
+        frames = [self._env.picture(state, None if a < 0 else a, phase) for state, a, phase in drawn]
+        return (*frames, *[None] * (self.num_envs - len(frames)))
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._env.close()
+
+    def action_masks(self) -> NDArray[np.bool_]:
+        """(envs, actions): True for each action that is legal now."""
+        if self._masks is None:
+            return np.ones((self.num_envs, self.model.n_actions), np.bool_)
+        return self._masks[self._envs["phase"], self._envs["state"]].astype(np.bool_)
+
+    def _as_actions(self, given: Any) -> NDArray[np.int64]:
+        actions = np.asarray(given)
+        if actions.dtype.kind not in "iu" or actions.shape != self._shape:
+            raise ValueError(f"actions must be {self.num_envs} whole numbers in one row, not {given!r:.60}")
+        return actions.astype(np.int64)
+
+    def _seeds(self, seed: Any) -> list[int | None]:
+        if seed is None:
+            return []
+        if not rules.is_list(seed):
+            first = checks.integer("seed", seed, 0)
+            return list(range(first, first + self.num_envs))
+        if len(seed) != self.num_envs:
+            raise ValueError(
+                f"seed must be one number, or one for each of {self.num_envs} envs, not {len(seed)}"
+            )
+        return [None if own is None else checks.integer("seed", own, 0) for own in seed]
+
+    def _restart(self, chosen: NDArray[np.bool_]) -> NDArray[np.int64]:
+        self._envs["status"][chosen] = DUE
+        states, unused = np.zeros(self._shape, _INT64), np.empty(self._shape, _BOOL)
+        step_all(*self._fixed, False, states.copy(), states, np.empty(self._shape), unused, unused)
+        return states
+
+    def _final(self, states: NDArray[np.int64], ended: NDArray[np.bool_]) -> dict[str, Any]:
+        """The info about episodes that this step both ends and resets."""
+        last, seen = np.empty(self._shape, object), self._observe(states[ended], ended)
+        last[ended] = seen if seen.ndim == 1 else np.fromiter(seen, object)
+        return {
+            "final_obs": last,
+            "_final_obs": ended,
+            "final_info": self._info(ended),
+            "_final_info": ended.copy(),
+        }
+
+    def _report(self, states: NDArray[np.int64], told: NDArray[np.bool_]) -> tuple[Any, dict[str, Any]]:
+        if self.render_mode == "human":
+            self.render()
+        return self._observe(states, slice(None)), self._info(told)
+
+    def _observe(self, states: NDArray[np.int64], whose: Any) -> NDArray[Any]:
+        observations = self._observers[0].observe(states)
+        if self._env.observation == "image":  # the one form that shows the map
+            phases = self._envs["phase"][whose]
+            for phase in np.unique(phases[phases > 0]):
+                observations[phases == phase] = self._observers[phase].observe(states[phases == phase])
+        return observations
+
+    def _info(self, told: NDArray[np.bool_]) -> dict[str, Any]:
+        if self._masks is None:
+            return {}
+        return {
+            "action_mask": (self.action_masks() & told[:, None]).view(np.int8),
+            "_action_mask": told.copy(),
+        }
