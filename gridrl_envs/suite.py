@@ -48,7 +48,7 @@ def _file(name: str) -> Callable[..., World]:
 def grid_world(
     layout: Any = None, file: str | os.PathLike[str] | None = None, world: World | None = None, **rules: Any
 ) -> World:
-    """A world of your own. With none given, a small example."""
+    """It takes one of `layout`, `file` and `world`. With none, it is a small example."""
     if sum(source is not None for source in (layout, file, world)) > 1:
         raise ValueError("give only one of layout, file and world")
     if file is not None:
@@ -66,7 +66,7 @@ def forbidden_grid(
     forbidden: Sequence[Sequence[int]] = ((2, 2), (2, 1), (1, 1), (3, 3), (1, 3), (1, 4)),
     **rules: Any,
 ) -> World:
-    """Zhao's grid, which starts at the top left. `size` is a side, or [width, height]."""
+    """The start is at the top left. `size` is a side, or [width, height]."""
     width, height = _sides(size)
     if not is_list(forbidden):
         raise TypeError(f"forbidden must be a list of [x, y], not {forbidden!r:.60}")
@@ -82,7 +82,7 @@ def forbidden_grid(
 
 
 def random_walk(length: int = 5, left_reward: float = 0.0, **rules: Any) -> World:
-    """`length` states between two exits. The right one is the goal."""
+    """The goal is on the right. Example 7.1 is `length=19, left_reward=-1`."""
     length = checks.integer("length", length, 1, MAX_CELLS - 2)
     row = "L" + "." * (length // 2) + "S" + "." * ((length - 1) // 2) + "G"
     left_exit = {"reward": reward("left_reward", left_reward), "ends": True}
@@ -90,7 +90,7 @@ def random_walk(length: int = 5, left_reward: float = 0.0, **rules: Any) -> Worl
 
 
 def windy_grid(king_moves: bool = False, **rules: Any) -> World:
-    """The windy gridworld. `king_moves` is `actions=8`."""
+    """`king_moves=True` is `actions=8`; `actions=9` adds staying, and `random_wind=True` gusts."""
     if checks.flag("king_moves", king_moves) and len(action_names(rules.setdefault("actions", 8))) < 8:
         raise ValueError("king_moves needs the diagonals: leave actions out, or give 8 or 9")
     return _builtin("WindyGrid", rules)
@@ -99,7 +99,7 @@ def windy_grid(king_moves: bool = False, **rules: Any) -> World:
 def random_maze(
     size: int | Sequence[int] = 11, seed: int = 0, density: float | None = None, **rules: Any
 ) -> World:
-    """A maze or, given a `density`, scattered obstacles. `seed` picks the map, which no reset changes."""
+    """With a `density`, that share of the cells are walls. `seed` picks the map; no reset changes it."""
     rules = {"name": "RandomMaze"} | rules
     if density is None:
         return generators.maze(*_sides(size), seed=seed, **rules)
@@ -107,7 +107,7 @@ def random_maze(
 
 
 def maximization_bias(actions: int = 10, mean: float = -0.1, noise: float = 1.0, gamma: float = 1.0) -> Model:
-    """States A (0), B (1) and the end (2). In A, left (0) leads to B and right (1) ends with nothing.
+    """The states are A (0), B (1) and the end (2). In A, left (0) leads to B and right (1) ends with nothing.
 
     Each of the `actions` in B ends with a reward drawn from a normal distribution.
     """
@@ -131,7 +131,7 @@ def finite_mdp(
     mask: Any = None,
     noise: Any = None,
 ) -> Model:
-    """A Model, or the arguments of `Model.from_table`. With neither, a small example."""
+    """It takes a Model, or the arguments of `Model.from_table`. With neither, it is a small example."""
     if model is not None:
         if any(other is not None for other in (P, start, gamma, mask, noise)):
             raise ValueError("a model has its own P, start, gamma, mask and noise, so give it alone")

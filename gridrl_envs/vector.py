@@ -36,6 +36,7 @@ class ModelVectorEnv(gym.vector.VectorEnv):
         max_episode_steps: int | None = None,
         autoreset_mode: AutoresetMode | str = "NextStep",
     ) -> None:
+        self.closed = True  # until it is whole, since Gymnasium may close it when it is collected
         if not isinstance(env, ModelEnv):
             raise TypeError(f"env must be an unwrapped GridEnv or ModelEnv, not {env!r:.60}")
         self.model, self.world, self.gamma = model_of(env), env.world, env.gamma
@@ -69,6 +70,7 @@ class ModelVectorEnv(gym.vector.VectorEnv):
         self._blocked = True  # some copy must be reset before the next step
         self._plain = env.observation == "index" and self._masks is None and self.render_mode != "human"
         self._resets_next_step = self.autoreset_mode is AutoresetMode.NEXT_STEP
+        self.closed = False
 
     def step(self, actions: Any) -> tuple[Any, NDArray[Any], NDArray[Any], NDArray[Any], dict[str, Any]]:
         if self._blocked:

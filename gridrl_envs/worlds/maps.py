@@ -32,8 +32,7 @@ class Map(NamedTuple):
     def place(self, cell: Any) -> str:
         """Where cell number `y * width + x` was typed."""
         y, x = divmod(int(cell), self.cells.shape[1])
-        column = np.flatnonzero(~np.isin(_codes(self.lines[y]), list(_NO_PADDING)))[x] + 1
-        return f"line {self.first_line + y}, column {column} (x={x}, y={y})"
+        return _place(self.lines, self.first_line, x, y)
 
 
 def check_size(width: int, height: int) -> None:
@@ -55,39 +54,44 @@ def read_map(layout: Any, tiles: Sequence[Tile]) -> Map:
     rows = [line.translate(_NO_PADDING) for line in lines]
     if sum(map(len, rows)) > MAX_CELLS:
         check_size(max(map(len, rows)), len(rows))
+    margin = _margin(lines[0])
     for number, (line, row) in enumerate(zip(lines, rows, strict=True), first_line):
         if not row:
-            raise ValueError(f"line {number} is blank, in the middle of the map")
+            raise ValueError(f"line {number} is blank, in the middle of the map; delete it or fill it with .")
         if len(line) > len(row):
             _check_separators(line, number)
-        if _margin(line) != _margin(lines[0]):
+        if _margin(line) != margin:
             raise ValueError(
                 f"line {first_line} and line {number} begin with different numbers of empty cells; "
                 "type . for a free cell"
             )
+
+    codes = _codes("".join(rows))
+    numbers = _tile_numbers(tiles, int(codes.max()))[codes]
+    if numbers.max() == _UNKNOWN:
+        symbol = chr(codes[numbers.argmax()])
+        y = next(y for y, row in enumerate(rows) if symbol in row)
+        place = _place(lines, first_line, rows[y].index(symbol), y)
+        known = ", ".join(f"{tile.symbol} {tile.kind}" for tile in tiles)
+        raise ValueError(f"unknown symbol {symbol!r} at {place}. The tiles are: {known}")
     for number, row in enumerate(rows, first_line):
         if len(row) != len(rows[0]):
             raise ValueError(
                 f"the rows are ragged: line {number} has {len(row)} cells but line {first_line} has "
                 f"{len(rows[0])}, so they part at column {min(len(row), len(rows[0])) + 1}"
             )
-
-    codes = _codes("".join(rows))
-    numbers = _tile_numbers(tiles, int(codes.max()))[codes]
-    result = Map(sealed(numbers).reshape(len(rows), -1), lines, first_line)
-    if numbers.max() == _UNKNOWN:
-        cell = numbers.argmax()
-        known = ", ".join(f"{tile.symbol} {tile.kind}" for tile in tiles)
-        raise ValueError(
-            f"unknown symbol {chr(codes[cell])!r} at {result.place(cell)}. The tiles are: {known}"
-        )
-    return result
+    return Map(sealed(numbers).reshape(len(rows), -1), lines, first_line)
 
 
 def write_map(cells: NDArray[np.uint8], tiles: Sequence[Tile]) -> list[str]:
     """The rows of a map as text."""
     symbols = np.array([tile.symbol for tile in tiles])
     return symbols[cells].view(f"U{cells.shape[1]}").ravel().tolist()
+
+
+def _place(lines: list[str], first_line: int, x: int, y: int) -> str:
+    column = np.flatnonzero(~np.isin(_codes(lines[y]), list(_NO_PADDING)))[x] + 1
+    return f"line {first_line + y}, column {column} (x={x}, y={y})"
 
 
 def _lines(layout: Any) -> list[str]:
@@ -120,7 +124,8 @@ def _check_separators(line: str, number: int) -> None:
 def _margin(line: str) -> int:
     """How many empty cells of a spreadsheet come before the row."""
     margin = line[: len(line) - len(line.lstrip(_PADDING))]
-    return margin.count(",") + margin.count(";")
+    tabs = margin.count("\t") if "\t" in line.strip(_PADDING) else 0  # otherwise they only indent
+    return margin.count(",") + margin.count(";") + tabs
 
 
 def _codes(text: str) -> NDArray[np.uint32]:

@@ -60,6 +60,8 @@ def test_maps_as_people_save_them(load, text):
         ("S.\n\n.G", "line 2 is blank"),
         ("S,,.\n.,,G", "line 1 has an empty cell"),
         (",S,.\n.,G,", "empty cells"),
+        ("\tS\t.\n.\tG\t", "empty cells"),
+        ("```\nS.\n.G\n```", "unknown symbol '`' at line 1, column 1"),
         ("#S G#", "not a space"),
         ("S.\n.G".encode("utf-16"), "UTF-8"),
         ("S.\n.G".encode("utf-16-le"), "UTF-8"),

@@ -1,8 +1,10 @@
 """The registered worlds against published values, by solvers small enough to check by eye."""
 
+import runpy
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -196,3 +198,10 @@ def test_importing_and_stepping_load_nothing_heavy():
         "env.reset(); env.step(0); print({'numba', 'scipy', 'pygame', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_the_gallery_is_up_to_date():
+    root = Path(__file__).parents[2]
+    gallery = runpy.run_path(str(root / "scripts" / "make_gallery.py"))
+    assert (root / "docs" / "gallery.md").read_text("utf-8") == gallery["page"]()
+    assert all((root / "docs" / path).exists() for name in SUITE for path in gallery["pictures"](name))

@@ -92,6 +92,7 @@ def test_human_mode_draws_by_itself():
     assert envs._env._renderer is not None
     assert envs.render() == (None, None)
     envs.close()
+    assert envs._env._renderer is None
 
 
 @pytest.mark.parametrize(
