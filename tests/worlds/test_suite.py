@@ -204,4 +204,5 @@ def test_the_gallery_is_up_to_date():
     root = Path(__file__).parents[2]
     gallery = runpy.run_path(str(root / "scripts" / "make_gallery.py"))
     assert (root / "docs" / "gallery.md").read_text("utf-8") == gallery["page"]()
-    assert all((root / "docs" / path).exists() for name in SUITE for path in gallery["pictures"](name))
+    pictures = {root / "docs" / path for name in gallery["ENTRIES"] for path in gallery["pictures"](name)}
+    assert pictures == set((root / "docs" / "images" / "worlds").glob("*.png"))
