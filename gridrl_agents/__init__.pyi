@@ -26,6 +26,10 @@ from .algorithms import TreeBackup as TreeBackup
 from .algorithms import setting as setting
 from .algorithms import table as table
 from .algorithms import variable as variable
+from .charts import plot_curves as plot_curves
+from .experience import Experience as Experience
+from .experience import collect as collect
+from .experience import fit as fit
 from .planning import Solution as Solution
 from .planning import Truth as Truth
 from .planning import policy_value as policy_value
@@ -37,6 +41,9 @@ from .schedules import Exponential as Exponential
 from .schedules import Linear as Linear
 from .schedules import Schedule as Schedule
 from .schedules import Visits as Visits
+from .studies import Study as Study
+from .studies import load_study as load_study
+from .studies import study as study
 from .training.by_hand import Learner as Learner
 from .training.evaluation import Evaluation as Evaluation
 from .training.evaluation import evaluate as evaluate
@@ -53,3 +60,4 @@ from .training.session import EndlessEpisodeError as EndlessEpisodeError
 from .training.session import Training as Training
 from .training.train import Interrupted as Interrupted
 from .training.train import train as train
+from .views import plot_grid as plot_grid

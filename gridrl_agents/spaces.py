@@ -35,8 +35,8 @@ class Numbering:
                 yield from self._sizes(part)
         else:
             raise TypeError(
-                f"a table needs a finite {self.role} space (Discrete, MultiDiscrete, MultiBinary, or a Tuple or "
-                f"Dict of those), not {space!r:.80}. For a Box, wrap the env in "
+                f"a table needs a finite {self.role} space (Discrete, MultiDiscrete, MultiBinary, or a "
+                f"Tuple or Dict of those), not {space!r:.80}. For a Box, wrap the env in "
                 f"gymnasium.wrappers.Discretize{self.role.title()}"
             )
 

@@ -13,12 +13,23 @@ from __future__ import annotations
 import dataclasses
 import inspect
 from functools import cached_property
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, dataclass_transform
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gridrl_agents.algorithms.declare import ACTIONS, STATES, checked, setting, table, variable
+from gridrl_agents.algorithms.declare import (
+    ACTIONS,
+    STATES,
+    Table,
+    Variable,
+    checked,
+    fields_of,
+    setting,
+    table,
+    variable,
+)
 from gridrl_agents.schedules import Schedule, plan_of, planned_value, unit_of
 from gridrl_envs import checks, sampling
 
@@ -27,10 +38,10 @@ if TYPE_CHECKING:
 
 PolicyTable: TypeAlias = ArrayLike  # "uniform", an action for each state, or (states, actions) probabilities
 UPDATES_SHOWN = 512  # of one step, to a viewer
+SET_BY_THE_LOOP = {"n_states", "n_actions", "n_rows", "masked", "watched", "counting", "guided"}
 
 
 @dataclass_transform(kw_only_default=True)
-@dataclasses.dataclass(frozen=True, eq=False)
 class Settings:
     """Makes each subclass a frozen dataclass of checked settings."""
 
@@ -38,11 +49,14 @@ class Settings:
         if live:
             return
         annotations = inspect.get_annotations(cls)
-        for name, inherited in cls.__dataclass_fields__.items():
+        for name, inherited in fields_of(*reversed(cls.__bases__)).items():
             # A new default keeps the setting's type and limits, with or without an annotation.
             if name in vars(cls) and not isinstance(vars(cls)[name], dataclasses.Field):
                 annotations[name] = inherited.type
                 setattr(cls, name, dataclasses.field(default=vars(cls)[name], metadata=inherited.metadata))
+        for name in vars(cls).keys() | annotations.keys():
+            if not hasattr(vars(cls).get(name), "__get__") and cls._is_taken(name):
+                raise TypeError(f"{cls.__name__} cannot declare {name}, which gridrl uses; pick another name")
         if "__init__" in vars(cls):
             raise TypeError(
                 f"{cls.__name__} must not define __init__. Declare a setting as `kappa: float = 0.1`, and "
@@ -51,13 +65,21 @@ class Settings:
         cls.__annotations__ = annotations
         dataclasses.dataclass(cls, frozen=True, kw_only=True, eq=False)
 
+    @classmethod
+    def _is_taken(cls, name: str) -> bool:
+        """Whether a base class keeps state or has a method under this name."""
+        inherited = next((vars(base)[name] for base in cls.__mro__[1:] if name in vars(base)), None)
+        return isinstance(inherited, Table | Variable | FunctionType | cached_property) or (
+            inherited is not None and name in SET_BY_THE_LOOP
+        )
+
     def __new__(cls, *_: Any, **given: Any) -> Self:
         for name in given:
-            checks.choice(f"{cls.__name__} setting", name, cls.__dataclass_fields__)
+            checks.choice(f"{cls.__name__} setting", name, fields_of(cls))
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
-        for name, field in self.__dataclass_fields__.items():
+        for name, field in fields_of(type(self)).items():
             if name in vars(self):
                 object.__setattr__(self, name, checked(field, vars(self)[name]))
 
@@ -72,7 +94,7 @@ class Settings:
     @property
     def settings(self) -> dict[str, Any]:
         """The settings by name."""
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {name: getattr(self, name) for name in fields_of(type(self))}
 
     def replace(self, **changes: Any) -> Self:
         """The same algorithm with some settings changed."""
@@ -159,7 +181,7 @@ class Algorithm(Settings):
         return True
 
     def shift(self, s: int, a: int, old: float, error: float, step: float) -> float:
-        """The value `old`, moved by `step` times `error`. All learning passes here, where a viewer reads it."""
+        """The value `old`, moved by `step` times `error`. A viewer reads all learning here."""
         new = old + step * error
         if self.watched and self.n_updates < UPDATES_SHOWN:
             row = self.updates[self.n_updates]

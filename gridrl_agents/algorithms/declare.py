@@ -62,6 +62,13 @@ def setting(default: Any, about: str, *, low: float = -1e12, high: float = 1e12,
     return dataclasses.field(default=default, metadata=limits)
 
 
+def fields_of(*classes: type) -> dict[str, dataclasses.Field[Any]]:
+    """The settings that these classes declare or inherit."""
+    return {
+        name: field for cls in classes for name, field in getattr(cls, "__dataclass_fields__", {}).items()
+    }
+
+
 def kinds_of(field: dataclasses.Field[Any]) -> set[str]:
     """The names of the types in a setting's annotation, such as {"float", "None"}."""
     annotation = getattr(field.type, "__name__", str(field.type))

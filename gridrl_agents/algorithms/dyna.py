@@ -1,4 +1,4 @@
-"""Dyna: learning from real steps, and planning on a learned model between them (Sutton & Barto, chapter 8)."""
+"""Dyna: learning from real steps, and planning on a learned model (Sutton & Barto, chapter 8)."""
 
 import math
 

@@ -9,7 +9,7 @@ from gridrl_agents.algorithms.predictor import Predictor
 
 
 class LastSteps(Algorithm):
-    """Keeps the last n steps. Step t is at `slot(t)`: its state S, its action A, and the reward R it brought."""
+    """Keeps the last n steps. Step t is at `slot(t)`: its state S, action A, and the reward R it brought."""
 
     n: int = setting(4, "steps to look ahead", low=1, high=1_000_000)
 
@@ -43,7 +43,8 @@ class LastSteps(Algorithm):
 class NStepTD(LastSteps, Predictor):
     """n-step TD prediction (section 7.1).
 
-    G = R_{tau+1} + ... + gamma^(n-1) R_{tau+n} + gamma^n V(S_{tau+n});  V(S_tau) <- V(S_tau) + alpha [G - V(S_tau)]
+    G = R_{tau+1} + ... + gamma^(n-1) R_{tau+n} + gamma^n V(S_{tau+n})
+    V(S_tau) <- V(S_tau) + alpha [G - V(S_tau)]
     """
 
     def learn(self, s: int, a: int, reward: float, next_s: int, terminated: bool) -> None:
@@ -90,7 +91,7 @@ class NStepSarsa(LastSteps, Agent):
 class TreeBackup(LastSteps, OffPolicyAgent):
     """n-step Tree Backup: off-policy, with no importance sampling (section 7.5).
 
-    G <- R_k + gamma [sum_{a != A_k} pi(a | S_k) Q(S_k, a) + pi(A_k | S_k) G], from the last step back to tau + 1
+    G <- R_k + gamma [sum_{a != A_k} pi(a | S_k) Q(S_k, a) + pi(A_k | S_k) G], for k down to tau + 1
 
     The target policy pi is greedy, or epsilon-greedy with `target_epsilon`.
     """

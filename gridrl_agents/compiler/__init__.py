@@ -6,9 +6,9 @@
 - program.py puts them together.
 """
 
-from gridrl_agents.compiler.view import view_of
 from gridrl_agents.compiler.program import NotCompilableError, compiled, interpreted
 from gridrl_agents.compiler.sources import is_ours
 from gridrl_agents.compiler.store import Store
+from gridrl_agents.compiler.view import view_of
 
 __all__ = ["NotCompilableError", "Store", "compiled", "interpreted", "is_ours", "view_of"]

@@ -14,6 +14,7 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.ir_utils import build_definitions
 from numba.core.untyped_passes import InlineClosureLikes
 
+from gridrl_agents.algorithms.declare import fields_of
 from gridrl_agents.compiler.native import Pointer
 from gridrl_agents.compiler.sources import is_library, plain_function
 
@@ -107,7 +108,7 @@ class _Binder:
         function = plain_function(member)
         if pointer.type_of(name) is not None:
             return [statement]
-        if function is None or name in getattr(pointer.layout.cls, "__dataclass_fields__", ()):
+        if function is None or name in fields_of(pointer.layout.cls):
             raise numba.TypingError(f"self.{name} is not a number, a table or a method", loc=where)
         statement.value = ir.Global(name, self.inlined(function), where)
         if isinstance(member, property):

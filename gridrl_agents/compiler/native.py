@@ -110,7 +110,7 @@ def _write(context: Any, builder: Any, call: Any, arguments: Any, name: str) -> 
     context.pack_value(builder, kind, context.cast(builder, value, given, kind), address)
 
 
-def _copy_record(builder: Any, pointer: Pointer, records: Any, run: Any, copy: Any, *, back: bool) -> None:
+def _copy_record(builder: Any, pointer: Pointer, records: Any, run: Any, copy: Any, back: bool) -> None:
     size = pointer.layout.dtype.itemsize
     record = builder.gep(records, [builder.mul(run, cgutils.intp_t(size))])
     cgutils.raw_memcpy(builder, *((record, copy) if back else (copy, record)), cgutils.intp_t(size), 1)
@@ -123,7 +123,7 @@ def check_out(typing: Any, pointer: Any, run: Any) -> Any:
     def lower(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         words = ir.ArrayType(cgutils.intp_t, pointer.layout.dtype.itemsize // 8)
         copy = builder.bitcast(cgutils.alloca_once(builder, words), cgutils.voidptr_t)
-        _copy_record(builder, pointer, *arguments, copy, back=False)
+        _copy_record(builder, pointer, arguments[0], arguments[1], copy, back=False)
         return copy
 
     return pointer(pointer, types.intp), lower
@@ -134,7 +134,7 @@ def check_in(typing: Any, pointer: Any, run: Any, copy: Any) -> Any:
     """Write back what `check_out` gave."""
 
     def lower(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
-        _copy_record(builder, pointer, *arguments, back=True)
+        _copy_record(builder, pointer, arguments[0], arguments[1], arguments[2], back=True)
         return context.get_dummy_value()
 
     return types.none(pointer, types.intp, pointer), lower

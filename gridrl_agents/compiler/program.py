@@ -10,9 +10,9 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-from gridrl_agents.compiler.view import view_of
 from gridrl_agents.compiler.sources import Sources, our_digest
 from gridrl_agents.compiler.store import Store
+from gridrl_agents.compiler.view import view_of
 
 _ENTRIES: dict[Any, Any] = {}  # compiled functions, or the reasons why they could not be
 _COMPILING = threading.Lock()

@@ -153,15 +153,15 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 def _fingerprint(code: CodeType) -> list[Any]:
     return [
-        (c.co_code, c.co_names, c.co_varnames, c.co_freevars, c.co_argcount, c.co_exceptiontable)
-        + tuple(k for k in c.co_consts if not isinstance(k, CodeType))
+        (c.co_code, c.co_names, c.co_varnames, c.co_freevars, c.co_argcount, c.co_exceptiontable, constants)
         for c in _nested(code)
+        for constants in [[k for k in c.co_consts if not isinstance(k, CodeType)]]
     ]
 
 
 @lru_cache(maxsize=1024)
 def _dotted_names(code: CodeType) -> list[list[str]]:
-    """The names that code reads, such as ["np", "max"]. A path that starts at a local value begins with ""."""
+    """The names that code reads, such as ["np", "max"]. One that starts at a local begins with ""."""
     paths: list[list[str]] = []
     for nested in _nested(code):
         chained = False

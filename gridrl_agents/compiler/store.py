@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.algorithms.declare import ACTIONS, ROWS, Table, Variable
+from gridrl_agents.algorithms.declare import ACTIONS, ROWS, Table, Variable, fields_of
 from gridrl_agents.schedules import Schedule
 
 MAX_BYTES = 4 << 30  # of one run's tables
@@ -54,7 +54,7 @@ class Members(NamedTuple):
 @cache
 def members_of(cls: type) -> Members:
     found = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
-    found |= dict.fromkeys(getattr(cls, "__dataclass_fields__", ()))
+    found |= dict.fromkeys(fields_of(cls))
     found = {name: member for name, member in found.items() if not name.startswith("__")}
     variables = {name: member.initial for name, member in found.items() if isinstance(member, Variable)}
     tables = {name: member for name, member in found.items() if isinstance(member, Table)}
@@ -83,7 +83,8 @@ class Store:
 
     def __init__(self, source: Any, runs: int, **facts: Any) -> None:
         self.source, self.runs = source, runs
-        self.members = members_of(type(source))
+        cls: type = type(source)
+        self.members = members_of(cls)
         self.constants: dict[str, Any] = {}
         self.tables: dict[str, NDArray[Any]] = {}
         numbers, arrays = dict(self.members.variables), {}
@@ -103,16 +104,21 @@ class Store:
         for name, table in self.members.tables.items():
             kinds[name] = TableKind(table.dtype, tuple(size == ACTIONS for size in table.shape), table.given)
         dtypes = tuple((name, _dtype_of(value)) for name, value in numbers.items())
-        self.layout = _layout(type(source), dtypes, tuple(kinds.items()))
+        self.layout = _layout(cls, dtypes, tuple(kinds.items()))
 
-        blanks = (0,) * (len(self.layout.dtype) - len(numbers))
+        shapes, self.fills = self._plan_tables(numbers | self.constants)
+        self._check_size(shapes)
+        blanks = (0,) * (len(self.layout.dtype.names or ()) - len(numbers))
         self.records = np.array([(*numbers.values(), *blanks)], self.layout.dtype).repeat(runs)
         self.address = self.records.ctypes.data
         for name, array in arrays.items():
             self.attach(name, array)
-        self._allocate(numbers | self.constants)
+        for name, shape in shapes.items():
+            self.attach(name, self._blank(name, shape))
 
-    def _allocate(self, known: dict[str, Any]) -> None:
+    def _plan_tables(self, known: dict[str, Any]) -> tuple[dict[str, tuple[int, ...]], dict[str, float]]:
+        """The shapes and initial values of the tables that each run has for itself."""
+
         def look_up(size: Any) -> Any:
             if isinstance(size, str) and size not in known:
                 raise ValueError(
@@ -125,10 +131,7 @@ class Store:
             for name, table in self.members.tables.items()
             if not table.given and (table.when is None or look_up(table.when))
         }
-        self._check_size(shapes)
-        self.fills = {name: look_up(self.members.tables[name].fill) for name in shapes}
-        for name, shape in shapes.items():
-            self.attach(name, self._blank(name, shape))
+        return shapes, {name: look_up(self.members.tables[name].fill) for name in shapes}
 
     def _blank(self, name: str, shape: tuple[int, ...]) -> NDArray[Any]:
         array = np.zeros((self.runs, *shape), self.members.tables[name].dtype)
@@ -144,8 +147,9 @@ class Store:
         if sum(sizes.values()) > MAX_BYTES:
             name = max(sizes, key=lambda name: sizes[name])
             raise ValueError(
-                f"the table {name!r} would be {' x '.join(f'{size:,}' for size in shapes[name])}, and the run "
-                f"would need {sum(sizes.values()) / 2**30:,.1f} GiB of memory; the limit is {MAX_BYTES >> 30} GiB"
+                f"the table {name!r} would be {' x '.join(f'{size:,}' for size in shapes[name])}, and the "
+                f"run would need {sum(sizes.values()) >> 30:,} GiB of memory or more; "
+                f"the limit is {MAX_BYTES >> 30} GiB"
             )
 
     def attach(self, name: str, array: NDArray[Any]) -> None:

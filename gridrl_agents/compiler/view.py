@@ -25,9 +25,15 @@ def _view_class(layout: Layout, constants: tuple[str, ...]) -> type:
             raise AttributeError(f"a rule cannot change self.{name}")
         else:
             raise AttributeError(
-                f"self.{name} is not declared. In the class body, write `{name} = variable(0.0)` for a number "
-                f"or `{name} = table(STATES, ACTIONS)` for an array"
+                f"self.{name} is not declared. In the class body, write `{name} = variable(0.0)` for a "
+                f"number or `{name} = table(STATES, ACTIONS)` for an array"
             )
+
+    def constant(name: str) -> property:
+        return property(lambda self: self._store.constants[name])
+
+    def number(name: str) -> property:
+        return property(lambda self: self._store.records[name].item(self._run))
 
     def table(name: str) -> property:
         def read(self: Any) -> Any:
@@ -38,10 +44,8 @@ def _view_class(layout: Layout, constants: tuple[str, ...]) -> type:
         return property(read)
 
     members: dict[str, Any] = {"__setattr__": assign}
-    members |= {name: property(lambda self, n=name: self._store.constants[n]) for name in constants}
-    members |= {
-        name: property(lambda self, n=name: self._store.records[n].item(self._run)) for name in layout.numbers
-    }
+    members |= {name: constant(name) for name in constants}
+    members |= {name: number(name) for name in layout.numbers}
     members |= {name: table(name) for name in layout.tables}
     options = {"live": True} if issubclass(layout.cls, Settings) else {}
     return type(layout.cls.__name__, (layout.cls,), members, **options)

@@ -21,7 +21,7 @@ class Learner(Learning):
 
     def __init__(
         self, agent: Algorithm, env: Any, seed: int | None = 0, *, debug: bool = False, masks: bool = True
-    ):
+    ) -> None:
         task = Task.of(env, masks)
         self.runs = Runs(agent, task, [checked_seed(seed)], debug=debug)
         self.origin = Origin.of(env, task)

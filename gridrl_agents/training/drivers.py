@@ -32,7 +32,7 @@ class Driver:
     def chunks(self, steps: int | None, episodes: int | None, *, patient: bool = False) -> Iterator[None]:
         """Train until either total is reached, yielding after each chunk.
 
-        Unless `patient`, a run stops as `endless` if an episode with no time limit outlasts the task's patience.
+        Unless `patient`, a run stops as `endless` if an episode outlasts the task's patience.
         """
         progress, task = self.runs.progress, self.runs.task
         patience = NEVER if patient or task.time_limit else task.patience

@@ -31,7 +31,8 @@ class Evaluation:
         return float(self.returns.mean())
 
     def __repr__(self) -> str:
-        return f"<Evaluation: mean return {self.mean:.6g} over {len(self.returns):,} episodes, {self.cut_off.sum():,} cut off>"
+        episodes = f"{len(self.returns):,} episodes, {self.cut_off.sum():,} cut off"
+        return f"<Evaluation: mean return {self.mean:.6g} over {episodes}>"
 
 
 def evaluate(

@@ -11,7 +11,7 @@ import numpy as np
 
 from gridrl_agents.spaces import Numbering
 from gridrl_agents.training.task import Task
-from gridrl_envs import GridEnv, Model, World, world_of
+from gridrl_envs import GridEnv, Model, World, checks, world_of
 
 HARMLESS_WRAPPERS = {"TimeLimit", "OrderEnforcing", "PassiveEnvChecker"}
 WATCHING_WRAPPERS = {
@@ -21,6 +21,8 @@ WATCHING_WRAPPERS = {
     "HumanRendering",
     "Monitor",
 }
+_SAVED_AS: dict[str, Any] = {"masks": bool, "kind": str, "wrappers": list, "id": str | None}
+_SAVED_AS |= {"kwargs": dict | None, "grid": dict | None, "dynamics": str | None}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -141,7 +143,12 @@ class Origin:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Origin":
-        spaces = {
+        for name, kinds in _SAVED_AS.items():
+            if not isinstance(data[name], kinds):
+                raise TypeError(f"the env's {name} is a {type(data[name]).__name__}")
+        if data["time_limit"] is not None:
+            checks.integer("the time limit", data["time_limit"], 1)
+        spaces: dict[str, Any] = {
             f"{role}s": Numbering.from_json(data[f"{role}s"], role) for role in ("observation", "action")
         }
         return cls(**data | spaces)

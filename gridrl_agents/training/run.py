@@ -149,11 +149,11 @@ class Run:
     # ---- Going on ----
 
     def resume(self, env: Any = None, **budget_and_options: Any) -> "Run":
-        """A new Run that goes on from this one. It takes `train`'s arguments; `env` defaults to `make_env()`."""
+        """A new Run that goes on from this one. It takes `train`'s arguments, and can remake the env."""
         from gridrl_agents.training.train import train
 
         env = self.make_env() if env is None else env
-        options = {"masks": self.origin.masks} | budget_and_options
+        options: dict[str, Any] = {"masks": self.origin.masks} | budget_and_options
         return train(self.need_agent(), env, seed=self.seed, resume=self, **options)
 
     def make_env(self, **options: Any) -> Any:
@@ -181,7 +181,8 @@ class Run:
         return self.agent
 
     def __repr__(self) -> str:
-        return f"<Run of {self.agent_name} on {self.origin.name}: {self.episodes:,} episodes, {self.steps:,} steps>"
+        length = f"{self.episodes:,} episodes, {self.steps:,} steps"
+        return f"<Run of {self.agent_name} on {self.origin.name}: {length}>"
 
     def _repr_png_(self) -> bytes | None:
         from gridrl_agents.views import run_png

@@ -57,9 +57,11 @@ def state_values(
 
 
 class Runs:
-    """One run for each seed. `agents` and `progress` are Stores, and arrays have the runs on their first axis."""
+    """One run for each seed. `agents` and `progress` are Stores; an array's first axis is the runs."""
 
-    def __init__(self, agent: Algorithm, task: Task, seeds: Any, *, debug: bool = False, watch: bool = False):
+    def __init__(
+        self, agent: Algorithm, task: Task, seeds: Any, *, debug: bool = False, watch: bool = False
+    ) -> None:
         self.task, self.debug, self.watch = task, debug, watch
         self.seeds = np.asarray(seeds, np.uint64)
         self.mask = task.mask
@@ -207,7 +209,7 @@ class Runs:
         return ~((flat.max(axis=1) < DIVERGED) & (flat.min(axis=1) > -DIVERGED))
 
     def refuse_divergence(self, *, now: bool = True) -> None:
-        """Raise if the run has diverged. Unless `now`, look only as often as costs little beside the steps."""
+        """Raise if the run has diverged. Unless `now`, look only so often that it costs little."""
         steps = self.agents["steps"].item(0)
         if now or steps - self._checked_at >= max(self.table.size, 1000):
             self._checked_at = steps
@@ -215,7 +217,7 @@ class Runs:
                 s = np.argwhere(~(np.abs(self.table[0]) < DIVERGED))[0, 0]
                 raise DivergenceError(
                     f"{type(self.agent).__name__} diverged within {steps:,} steps: state {s} has the values "
-                    f"{self.table[0, s]}. Try a smaller alpha or gamma; in a rule of your own, check the target"
+                    f"{self.table[0, s]}. Try a smaller alpha; in a rule of your own, check the target"
                 )
 
     # ---- One run's state, by name ----
@@ -234,3 +236,4 @@ class Runs:
             store.restore(
                 {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
             )
+        self.make_room()  # an episode may be under way, and its return needs a row

@@ -31,7 +31,9 @@ class RunFileError(ValueError):
 
 def save(run: Run, path: str | os.PathLike[str]) -> None:
     agent = run.need_agent()
-    arrays = {name: value for name, value in run.state.items() if isinstance(value, np.ndarray)}
+    arrays: dict[str, Any] = {
+        name: value for name, value in run.state.items() if isinstance(value, np.ndarray)
+    }
     numbers = {name: value for name, value in run.state.items() if name not in arrays}
     arrays |= {f"scores.{name}": curve for name, curve in run.scores.items()}
     arrays |= {
@@ -54,6 +56,7 @@ def save(run: Run, path: str | os.PathLike[str]) -> None:
         "env": run.origin.to_json(),
         "env_state": run.env_state and [int(part) for part in run.env_state],
         "numbers": numbers,
+        "arrays": list(arrays),  # a damaged zip can lose entries without complaint
     }
     arrays["about"] = np.frombuffer(json.dumps(about).encode(), np.uint8)
     small = sum(np.asarray(array).nbytes for array in arrays.values()) < QUICK_TO_PACK
@@ -110,13 +113,15 @@ def _run_from(arrays: dict[str, Any], cls: type[Algorithm] | None) -> Run:
         raise RunFileError(
             f"has format {about['format']}, and this gridrl reads up to {FORMAT}; upgrade gridrl"
         )
+    if missing := set(about["arrays"]) - set(arrays):
+        raise ValueError(f"it lacks {', '.join(sorted(missing))}")
     module, name = about["class"]
     if cls is not None and cls.__name__ != name:
         raise RunFileError(f"holds a run of {name}, not of {cls.__name__}")
-    cls = cls or (ALGORITHMS[about["algorithm"]] if about["algorithm"] else _imported_class(module, name))
+    cls = cls or (ALGORITHMS[about["algorithm"]] if about["algorithm"] else None)
     settings = {key: _setting_from_json(value) for key, value in about["settings"].items()} | part("setting.")
     try:
-        agent = cls(**settings) if cls else None
+        agent = cls(**settings) if cls else _agent_if_imported(module, name, settings)
     except (TypeError, ValueError) as error:
         raise RunFileError(f"holds settings that {name} does not take: {error}") from None
     run = Run(
@@ -146,9 +151,19 @@ def _check(run: Run) -> None:
     checks.integer("steps", run.state["agent.steps"], episodes)
     checks.integer("state", run.state["progress.state"], -1, states - 1)
     checks.integer("action", run.state["agent.chosen"], 0, actions - 1)
-    checks.number("return", run.state["progress.total"])
+    for name, value in run.state.items():
+        if isinstance(value, int):
+            checks.integer(
+                name, int(value), *((0, 2**64 - 1) if name == "agent.stream" else (-(2**62), 2**62))
+            )
+        elif not isinstance(value, float | np.ndarray):
+            raise TypeError(f"{name} is not a number")
     table, shape = (run.state["agent.v"], (states,)) if run.q is None else (run.q, (states, actions))
-    expected = [(table, shape, float), (run.returns, (episodes,), float), (run.lengths, (episodes,), int)]
+    expected: list[Any] = [
+        (table, shape, float),
+        (run.returns, (episodes,), float),
+        (run.lengths, (episodes,), int),
+    ]
     expected += [
         (run.cut_off, (episodes,), bool),
         (run.terminal, (states,) if run.terminal.ndim else (), bool),
@@ -162,15 +177,18 @@ def _check(run: Run) -> None:
         as_probabilities(run.given, states, actions)
 
 
-def _imported_class(module: str, name: str) -> type[Algorithm] | None:
-    """The latest class of this name that exists already, preferably from the same module."""
+def _agent_if_imported(module: str, name: str, settings: dict[str, Any]) -> Algorithm | None:
+    """From the latest class of this name that exists already, preferably in the same module."""
     found, pending = [], [Algorithm]
     while pending:
         cls = pending.pop(0)
         pending += cls.__subclasses__()
         if cls.__name__ == name and "__dataclass_fields__" in vars(cls):
             found.append(cls)
-    return max(reversed(found), key=lambda cls: cls.__module__ == module, default=None)
+    try:
+        return max(reversed(found), key=lambda cls: cls.__module__ == module)(**settings)
+    except (TypeError, ValueError):  # there is none, or it has changed; the results are still worth having
+        return None
 
 
 def _setting_to_json(name: str, value: Any) -> Any:

@@ -96,13 +96,11 @@ def diagnose(run: Run, exact: Score | None = None) -> list[str]:
     if run.steps and not run.returns.any() and not run.total_reward:
         notes.append("No reward was ever seen. Train for longer, or explore more: a higher epsilon or q0.")
     if run.cut_off.sum() > run.episodes / 2 and not continuing:
-        notes.append(
-            f"Most episodes ({run.cut_off.sum():,} of {run.episodes:,}) hit the time limit before they could end."
-        )
+        notes.append(f"Most episodes ({run.cut_off.sum():,} of {run.episodes:,}) hit the time limit.")
     if exact and exact.loops:
         notes.append(
-            "The greedy policy loops: from the start it may never end the episode. While it learns, exploration "
-            "gets the agent out of such loops. Train for longer, or let alpha and epsilon fall."
+            "The greedy policy loops: from the start it may never end the episode. While it learns, "
+            "exploration gets it out of such loops. Train for longer, or let alpha and epsilon fall."
         )
     elif exact and run.q is not None and not exact.is_optimal:
         notes.append("The greedy policy is not optimal from the start.")

@@ -184,7 +184,7 @@ class Training(Learning):
     def chunks(
         self, *, episodes: int | None = None, steps: int | None = None, patient: bool = False
     ) -> Iterator[None]:
-        """`advance`, yielding every few hundredths of a second. Unless `patient`, an endless episode raises."""
+        """`advance`, yielding every few hundredths of a second. Only `patient` allows endless episodes."""
         episodes, steps = checked_budget(episodes, steps)
         totals = (
             None if steps is None else self.steps + steps,
@@ -197,8 +197,9 @@ class Training(Learning):
         if self.runs.progress["endless"].item(0):
             self.runs.progress["endless"] = False
             raise EndlessEpisodeError(
-                f"episode {self.episodes:,} had not ended after {self.lengths[-1]:,} steps, and the env has no "
-                "time limit. Give it one, as in gym.make(..., max_episode_steps=1000), or train for steps=..."
+                f"episode {self.episodes:,} had not ended after {self.lengths[-1]:,} steps, and the env has "
+                "no time limit. Give it one, as in gym.make(..., max_episode_steps=1000), or give a budget "
+                "in steps"
             )
 
     def move_to(self, env: Any) -> None:

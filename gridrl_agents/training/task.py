@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from gridrl_agents.compiler.store import MAX_BYTES
 from gridrl_agents.spaces import Numbering
 from gridrl_envs import Model, ModelEnv, NoModelError, checks, model_of, time_limit_of
 
@@ -51,6 +52,11 @@ class Task:
     def of(cls, env: Any, masks: bool = True) -> "Task":
         inner, masks = checked_env(env).unwrapped, checks.flag("masks", masks)
         observations, actions = observations_of(env), Numbering(env.action_space, "action")
+        if observations.n * actions.n * 8 > MAX_BYTES:
+            raise ValueError(
+                f"a table of {observations.n:,} states by {actions.n:,} actions is too large for memory: "
+                f"the limit is {MAX_BYTES >> 30} GiB"
+            )
         try:
             model, why = model_of(env, masks=masks), ""
         except NoModelError as error:
@@ -62,7 +68,7 @@ class Task:
             observations,
             actions,
             gamma=ours.gamma if ours else FOREIGN_GAMMA,
-            time_limit=time_limit_of(env),
+            time_limit=(limit := time_limit_of(env)) and min(limit, 2**62),
             masks=masks,
             model=model,
             why_no_model=why,

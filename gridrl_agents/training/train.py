@@ -43,11 +43,11 @@ def train(
 ) -> Run:
     """Train `agent` on a Gymnasium env for `episodes` or `steps`; given both, until the first is reached.
 
-    compiled: None takes the compiled loop where the env's table is the whole truth, False always goes through
-        `reset` and `step`, and True insists on the compiled loop.
+    compiled: None takes the compiled loop where the env's table is the whole truth, False always goes
+        through `reset` and `step`, and True insists on the compiled loop.
     debug: interpret the rule, so that breakpoints and tracebacks work.
     masks: honour `info["action_mask"]`.
-    score_every: fill `run.scores` with exact scores, every so many episodes (or steps, if that is the budget).
+    score_every: fill `run.scores` with exact scores, every so many episodes (steps, on a step budget).
     on_step, on_episode: called with the `Training` after each. Returning True ends the run.
     progress: called now and then with the share of the budget that is done.
     """
