@@ -13,7 +13,8 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     """A finite number from `low` to `high`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r:.60}")
-    if not (low <= float(min(max(value, -1e308), 1e308)) <= high and abs(value) <= 1e308):
+    real = value if isinstance(value, int) else float(value)  # a huge int would overflow a float
+    if not (low <= real <= high and abs(real) <= 1e308):
         raise ValueError(f"{name} must be a finite number{_between(low, high)}, not {value!s:.60}")
     return float(value)
 

@@ -58,9 +58,9 @@ ON_POLICY = [rl.Sarsa, rl.ExpectedSarsa, rl.NStepSarsa, rl.SarsaLambda, rl.Monte
     ("agent", "epsilon"),
     [
         *((cls(alpha=SETTLING, epsilon=0.5), 0) for cls in OFF_POLICY),
-        (rl.OffPolicyMonteCarlo(epsilon=0.5), 0),
-        (rl.DynaQPlus(kappa=1e-4, epsilon=0.5), 0),
-        (rl.DynaQ(epsilon=0.5), 0),
+        # At epsilon 0.5 the weights have infinite variance here, as in Sutton & Barto's example 5.5.
+        (rl.OffPolicyMonteCarlo(epsilon=0.2), 0),
+        (rl.DynaQPlus(alpha=SETTLING, kappa=1e-4, epsilon=0.5), 0),
         (rl.MonteCarlo(exploring_starts=True), 0),
         *((cls(alpha=SETTLING, epsilon=0.5), 0.5) for cls in ON_POLICY),
     ],

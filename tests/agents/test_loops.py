@@ -63,7 +63,7 @@ def test_every_way_of_running_agrees(agent, tmp_path):
         fast, stepped = (rl.train(agent, env, episodes=300, seed=3, compiled=way) for way in (None, False))
         assert (fast.compiled, stepped.compiled) == (True, False)
         assert_same(fast, stepped)
-        assert not np.array_equal(fast.v, rl.train(agent, env, episodes=300, seed=4).v)
+        assert not np.array_equal(fast.lengths, rl.train(agent, env, episodes=300, seed=4).lengths)
 
         whole = rl.train(agent, env, steps=1000, seed=3)
         for first, then in ((None, None), (False, None), (None, False)):

@@ -207,7 +207,7 @@ def test_what_a_run_remembers_must_be_declared(env):
         type("Stateful", (Agent,), {"__init__": lambda self: None})
     with pytest.raises(TypeError, match="must define learn"):
         rl.train(type("Empty", (Agent,), {})(), env, episodes=1)
-    with pytest.raises(TypeError, match="steps.*another name"):
+    with pytest.raises(TypeError, match=r"steps.*another name"):
         type("Clash", (Agent,), {"steps": 3, "__annotations__": {"steps": int}})
 
 
