@@ -201,7 +201,7 @@ def _concluded(
     residual = distance(v, new_v)
     bound = residual * gamma / (1 - gamma) if gamma < 1 else math.inf
     converged = gamma < 1 and problem.settled(v, residual, tol)
-    if converged and problem.table.ending.any() and not problem.routes.may_always_finish(policy):
+    if converged and problem.can_end and not problem.routes.may_always_finish(policy):
         policy = problem.routes.finishing(policy, near_best(problem, q, q.max(axis=1), 2 * bound))
     return Solution(
         v=new_v,

@@ -2,9 +2,10 @@
 
 - Values start too low, and states are swept in place, outwards from the best ending. On a map with no
   chance and equal steps, that is exact after one sweep.
-- A state's stale neighbours are assumed to be about to change as much as it does, which takes most of
-  the error out of a slippery map at once.
-- If sweeps stop helping, states are sorted by value. If that fails, the greedy policy is evaluated exactly.
+- Only a window of states is swept. It moves on as the nearest settle, so the work for each state does not
+  grow with the map. Staying put is solved in closed form.
+- If that order was poor, states are sorted by value. If sweeps are slow, the greedy policy is evaluated
+  exactly between them.
 - A model with no ending may mix fast. Its values then soon differ from the truth by a constant, which
   can be added in one go.
 
@@ -12,7 +13,7 @@ None of this is trusted: the answer is judged by the residual of a plain backup.
 """
 
 import copy
-from collections import deque
+import math
 from typing import Any
 
 import numpy as np
@@ -20,14 +21,17 @@ import numpy as np
 from gridrl_agents.planning.chain import Evaluation
 from gridrl_agents.planning.improvement import improvements, loops_cost
 from gridrl_agents.planning.problem import Problem, distance
-from gridrl_agents.planning.table import ROUNDING, Floats, Integers
+from gridrl_agents.planning.table import ROUNDING, Floats, Integers, Table
 from gridrl_agents.planning.tiered import Tiered
 
 NEARLY_ONE = 1 - 1e-8
 LONG_EPISODE = 1e9  # steps; it sets the low start at gamma 1
-BOLD = 3.0  # how many times over a change may be made, in the hope that stale neighbours follow
-PATIENCE = 5  # sweeps in which the residual must halve
-SORTINGS = 2  # orders to try before an exact evaluation
+WINDOW = 40  # rings of states; the low values beyond them barely reach the first ring
+WARM_UP = 30  # sweeps before the window must have begun to move
+ORDERS = 8  # to try before evaluating exactly, unless sweeps prove slow
+PATIENCE = 6  # steps in which an error must halve, for extrapolation to go on
+
+Backup = tuple[Floats, Floats, Integers]
 
 
 class Budget:
@@ -43,37 +47,41 @@ class Budget:
         return not self.exceeded
 
 
-def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, tuple[Floats, Floats, Integers]]:
+def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Backup]:
     """Values within `tol` of optimal, and their backup. At gamma 1 they are only a good start."""
-    steps = 1 / (1 - problem.gamma) if problem.gamma < 1 else LONG_EPISODE
-    low, high = min(problem.least_reward, 0.0) * steps, max(problem.most_reward, 0.0) * steps
-    if not problem.epsilon and not problem.table.ending.any():
+    low = min(problem.least_reward, 0.0) * (1 / (1 - problem.gamma) if problem.gamma < 1 else LONG_EPISODE)
+    if not problem.epsilon and not problem.can_end:
         v, backup = _extrapolate(problem, tol, budget)
         if budget.exceeded or problem.settled(v, distance(v, backup[1]), tol):
             return v, backup
 
     v, order = np.full(problem.n_states, low), _outwards(problem)
-    evaluated, sortings, boldness = np.full(problem.n_states, -np.inf), 0, BOLD
+    evaluated, residual, passes = np.full_like(v, -np.inf), math.inf, 0
     while True:
-        calm = _sweep_while_it_helps(problem, v, order, (low, high), boldness, tol, budget)
+        on_time, passes = _sweep_outwards(problem, v, order, low, tol, budget), passes + 1
         _, new_v, greedy = backup = problem.back_up(v)
-        if budget.exceeded or (calm and problem.gamma == 1):
+        new_v = np.maximum(new_v, low)
+        last_residual, residual = residual, distance(v, new_v)
+        if problem.gamma < 1:
+            done = problem.settled(v, residual, tol)
+        else:
+            done = np.allclose(v, new_v, 1e-13, 1e-13 * problem.largest_reward)
+        if done or budget.exceeded:
             return v, backup
-        if problem.gamma < 1 and problem.settled(v, distance(v, new_v), tol):
-            return v, backup
-        sortings += 1
-        if sortings > SORTINGS and budget.spend():
-            # From a policy's value, plain sweeps can only rise. So each evaluation beats the last.
-            v, boldness = np.maximum(problem.evaluate(greedy, v).v, low), 1.0
+        if (passes >= ORDERS or not (on_time or residual < last_residual / 100)) and budget.spend():
+            if problem.gamma == 1:
+                greedy = problem.routes.finishing(greedy, problem.legal)
+            # Values only ever rise, so if two evaluations agree, the policy is optimal.
+            v = np.maximum(problem.evaluate(greedy, v).v, v)
             if not (v > evaluated + ROUNDING * np.abs(v)).any():
                 return v, problem.back_up(v)
-            evaluated = np.maximum(v, evaluated)
+            evaluated = v.copy()
         order = order[np.argsort(-v[order], kind="stable")]
 
 
 def approach_undiscounted(problem: Problem, budget: Budget) -> tuple[Floats, Integers]:
     """Values and a policy at gamma 1 that are optimal or nearly so."""
-    if not (loops_cost(problem) and problem.table.ending.any()):
+    if not (loops_cost(problem) and problem.can_end):
         problem = copy.copy(problem)  # sweeps might not settle, or settle on the wrong values
         problem.gamma = NEARLY_ONE
     v, (_, _, greedy) = approach(problem, 0.0, budget)
@@ -90,22 +98,18 @@ def finish(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> tup
     return value, policy
 
 
-def _extrapolate(
-    problem: Problem, tol: float, budget: Budget
-) -> tuple[Floats, tuple[Floats, Floats, Integers]]:
-    """Truncated policy iteration that adds the constant error at once (MacQueen's bounds), while that helps."""
+def _extrapolate(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Backup]:
+    """Truncated policy iteration that adds the constant error at once (MacQueen's bounds), while it helps."""
     gamma, states = problem.gamma, np.arange(problem.n_states, dtype=np.uint32)
-    v, last_spread, policy = np.zeros(problem.n_states), np.inf, np.full(problem.n_states, -1)
+    v, policy, rounds = np.zeros(problem.n_states), np.full(problem.n_states, -1), []
     while True:
         _, new_v, greedy = backup = problem.back_up(v)
-        spread = np.ptp(new_v - v)
-        if not budget.spend() or problem.settled(v, distance(v, new_v), tol) or spread > 0.9 * last_spread:
+        rounds.append(np.ptp(new_v - v))
+        if not budget.spend() or problem.settled(v, distance(v, new_v), tol) or not _halving(rounds):
             return v, backup
         # Evaluate roughly while the policy is still changing much.
-        changed = np.mean(greedy != policy)
-        enough = max(spread * changed / 10, problem.residual_for(tol))
-        following = problem.table.select(states * problem.n_actions + greedy, 1, states)
-        last_spread, policy, spreads = spread, greedy, [spread]
+        enough = max(rounds[-1] * np.mean(greedy != policy) / 4, problem.residual_for(tol))
+        following, policy, spreads = problem.table.select(states, states, 1.0, greedy), greedy, rounds[-1:]
         while spreads[-1] > enough and _halving(spreads) and budget.spend():
             v, new_v = new_v, following.back_up(new_v, gamma)[1]
             spreads.append(np.ptp(new_v - v))
@@ -113,8 +117,8 @@ def _extrapolate(
         v = new_v + gamma / (1 - gamma) * (change.min() + change.max()) / 2
 
 
-def _halving(residuals: Any) -> bool:
-    return len(residuals) <= PATIENCE or residuals[-1] < residuals[-1 - PATIENCE] / 2
+def _halving(errors: list[float]) -> bool:
+    return len(errors) <= PATIENCE or errors[-1] < errors[-1 - PATIENCE] / 2
 
 
 def _outwards(problem: Problem) -> Integers:
@@ -132,74 +136,65 @@ def _outwards(problem: Problem) -> Integers:
     return np.concatenate([others, order])
 
 
-def _sweep_while_it_helps(
-    problem: Problem,
-    v: Floats,
-    order: Integers,
-    limits: tuple[float, float],
-    boldness: float,
-    tol: float,
-    budget: Budget,
+def _sweep_outwards(
+    problem: Problem, v: Floats, order: Integers, low: float, tol: float, budget: Budget
 ) -> bool:
-    """Improve `v` in place. True if it has stopped changing."""
-    rank = np.empty(problem.n_states, np.uint32)
-    rank[order] = np.arange(problem.n_states, dtype=np.uint32)
-    table = problem.table.select(order * problem.n_actions, problem.n_actions, rank)
-    ordered, residuals, calm = v[order], deque[float](maxlen=PATIENCE + 1), False
-    while not calm and _halving(residuals) and budget.spend():
-        arguments = (*table[:4], problem.gamma, problem.epsilon, boldness, *limits, ordered)
-        largest, total = _sweep(len(table.onward), *arguments)
-        residuals.append(total)
-        calm = largest <= problem.residual_for(tol)
+    """Improve `v` in place, by sweeping a window that moves along `order`. False if that proved slow."""
+    states = problem.n_states
+    rank = np.empty(states, np.uint32)
+    rank[order] = np.arange(states, dtype=np.uint32)
+    table = problem.table.select(order, rank, problem.gamma, solve_stays=not problem.epsilon)
+    ordered, ring = v[order], math.isqrt(states)  # on a map, about so many states are equally far away
+    # The allowance is about what an exact evaluation would cost, which is little if the model is no map.
+    allowance = 0 if states > WINDOW**2 and _tangled(table, states) else ring
+    first, started, on_time, enough = 0, budget.spent, True, problem.residual_for(tol) / 4
+    while first < states and budget.spend():
+        if budget.spent - started > min(WARM_UP, 3 + allowance) + allowance * first / states:
+            on_time, enough = False, 10 * max(enough, ROUNDING * problem.largest_reward)
+        first = _sweep(len(table.onward), *table[:4], problem.epsilon, low, enough, ring, first, ordered)
     v[order] = ordered
-    return calm
+    return on_time
+
+
+def _tangled(table: Table, states: int) -> bool:
+    """Whether a typical move leaves the window."""
+    sample = np.linspace(0, len(table.reward) - 1, 101, dtype=np.intp)
+    jumps = table.next_state[table.offsets[sample]] - sample // (len(table.reward) // states)
+    return bool(np.median(np.abs(jumps)) > WINDOW / 4 * math.sqrt(states))
 
 
 @Tiered
 def _sweep(
     offsets: Any,
     next_state: Any,
-    onward: Any,
+    weight: Any,
     reward: Any,
-    gamma: float,
     epsilon: float,
-    boldness: float,
     low: float,
-    high: float,
+    enough: float,
+    ring: int,
+    first: int,
     v: Any,
-) -> tuple[float, float]:
-    """One sweep in place. Returns the largest change and the sum of the changes, rounding aside."""
-    actions = len(reward) // len(v)
-    largest = total = 0.0
-    for s in range(len(v)):
-        best, chosen, summed, legal = -np.inf, np.uint32(s * actions), 0.0, 0
-        for a in range(actions):
-            pair = np.uint32(s * actions + a)
-            future = 0.0
-            for outcome in range(offsets[pair], offsets[pair + 1]):
-                future += onward[outcome] * v[next_state[outcome]]
-            q = reward[pair] + gamma * future
-            chosen = pair if q > best else chosen
-            best = max(best, q)
-            if epsilon and q > -np.inf:
-                summed, legal = summed + q, legal + 1
-        if epsilon:
-            best = (1 - epsilon) * best + epsilon * summed / legal
-        change = best - v[s]
-        if abs(change) <= ROUNDING / 2 * (abs(best) + abs(reward[chosen])):
-            v[s] = min(max(best, low), high)
-            continue
-
-        # Staying put is solved exactly; moves to states not yet swept are treated likewise, within reason.
-        stays = stale = 0.0
-        for outcome in range(offsets[chosen], offsets[chosen + 1]):
-            stays += onward[outcome] * (next_state[outcome] == s)
-            stale += onward[outcome] * (next_state[outcome] > s)
-        leaves = 1 - gamma * (1 - epsilon) * stays
-        fresh = leaves - gamma * (1 - epsilon) * stale
-        share = fresh if fresh * boldness >= leaves else leaves
-        new = min(max(best + change * (1 / max(share, 1e-15) - 1), low), high)
-        moved = min(abs(change), abs(new - v[s]))
-        largest, total = max(largest, moved), total + moved
-        v[s] = new
-    return largest, total
+) -> int:
+    """Do one sweep's worth of backups in the window that begins at `first`. Returns where it begins then."""
+    states = len(v)
+    actions, backups = len(reward) // states, 0
+    while first < states and backups < states:
+        end = min(first + WINDOW * ring, states)
+        unsettled = end + ring
+        for s in range(np.uint32(first), np.uint32(end)):
+            best, summed, legal = -np.inf, 0.0, 0
+            for pair in range(np.uint32(s * actions), np.uint32(s * actions + actions)):
+                q = reward[pair]
+                for outcome in range(offsets[pair], offsets[pair + 1]):
+                    q += weight[outcome] * v[next_state[outcome]]
+                best = max(best, q)
+                if epsilon and q > -np.inf:
+                    summed, legal = summed + q, legal + 1
+            best = max(best + epsilon * (summed / legal - best) if epsilon else best, low)
+            if abs(best - v[s]) > max(enough, ROUNDING / 2 * abs(best)):
+                unsettled = min(unsettled, s)
+            v[s] = best
+        backups += end - first
+        first = max(first, unsettled - ring)
+    return first

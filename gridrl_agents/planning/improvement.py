@@ -61,7 +61,7 @@ def improvements(
 
 
 def action_values(problem: Problem, value: Evaluation) -> Floats:
-    """q for an exact value. An action that risks both infinities is worth the one that outweighs the other."""
+    """q for an exact value. An action that risks both infinities is worth the one that weighs more."""
     q = problem.table.back_up(value.v, problem.gamma)[0]
     if value.gain.min() < 0 < value.gain.max():
         moves = problem.table.paying(np.zeros(problem.shape))

@@ -50,7 +50,7 @@ class LargeSystem:
 
     @cached_property
     def _tangled(self) -> bool:
-        """Whether a search fans out far faster than on a map. Factors then fill in, but iterating is quick."""
+        """Whether a search fans out far faster than on a map. Factors then fill in; iterating is quick."""
         order, parent = csgraph.breadth_first_order(self.matrix, 0, directed=False)
         place = np.argsort(order)
         return bool((place[order[1:]] - place[parent[order[1:]]]).max() > 5 * np.sqrt(len(order)))

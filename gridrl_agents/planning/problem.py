@@ -11,8 +11,6 @@ from gridrl_agents.planning.table import ROUNDING, Flags, Floats, Integers, Tabl
 from gridrl_agents.policies import legal_actions
 from gridrl_envs import checks, model_of, world_of
 
-MAX_REWARD = 1e100  # so that no sum of rewards overflows
-
 
 class Problem:
     """One phase of an env's model, checked. With `epsilon`, that share of all actions is random."""
@@ -23,20 +21,20 @@ class Problem:
         masks = checks.flag("masks", masks)
         whole = model_of(env, masks=masks)
         self.phase = checks.integer("phase", phase, 0, len(whole.phases) - 1)
-        self.model = model = whole.phases[self.phase]
+        self.model = model = whole.phase(self.phase)
         world = world_of(env)
-        self.world = world.phase(self.phase) if world and self.phase else world
+        self.world = world and world.phase(self.phase)
         self.gamma = checks.number("gamma", whole.gamma if gamma is None else gamma, 0, 1)
         self.epsilon = checks.number("epsilon", epsilon, 0, 1)
         self.shape = self.n_states, self.n_actions = model.n_states, model.n_actions
-        self.mask = model.mask if masks else None
+        self.mask = model.mask
         self.legal: Flags = legal_actions(self.mask, self.shape)
         self.table = Table.of(model, None if self.mask is None else self.legal)
         self.reward = self.table.reward.reshape(self.shape)
+        self.can_end = bool(self.table.ending.max() > 0)
         rewards = self.reward if self.mask is None else self.reward[self.legal]
-        self.least_reward, self.most_reward = float(rewards.min()), float(rewards.max())
-        if max(-self.least_reward, self.most_reward) > MAX_REWARD:
-            raise ValueError(f"rewards beyond {MAX_REWARD:g} either way are too large to solve for")
+        self.least_reward = float(rewards.min())
+        self.largest_reward = max(-self.least_reward, float(rewards.max()))  # in size
 
     @cached_property
     def routes(self) -> Routes:

@@ -36,7 +36,7 @@ class Table(NamedTuple):
         return cls(*map(frozen, (offsets, model.next_state.view(np.uint32), onward, reward, ending)))
 
     def back_up(self, v: Floats, gamma: float) -> tuple[Floats, Floats, Integers]:
-        """q(s, a) = r(s, a) + gamma * sum of p(s' | s, a) v(s'); each state's best q, and its first best a."""
+        """q(s, a) = r(s, a) + gamma * sum of p(s' | s, a) v(s'); each state's best q and first best a."""
         states = len(v)
         q = np.empty((states, len(self.reward) // states))
         best, action = np.empty(states), np.empty(states, np.int32)
@@ -47,13 +47,23 @@ class Table(NamedTuple):
         """The same moves with other rewards."""
         return self._replace(reward=frozen(np.ascontiguousarray(reward).ravel()))
 
-    def select(self, first_pairs: Integers, width: int, new_number: Integers) -> "Table":
-        """`width` rows from each of `first_pairs` on, side by side in memory, with states renumbered."""
-        rows, outcomes = len(first_pairs) * width, len(self.onward)
+    def select(
+        self, states: Integers, rank: Integers, gamma: float, policy: Any = None, solve_stays: bool = False
+    ) -> "Table":
+        """The rows of `states`, renumbered by `rank` and with `gamma` multiplied in, side by side in memory.
+
+        With a `policy`, only its rows. With `solve_stays`, an action is repeated until it leaves the state,
+        which does not change the optimal values.
+        """
+        actions = len(self.reward) // len(states)
+        first_pairs, width = (states * actions, actions) if policy is None else (states * actions + policy, 1)
+        rows, outcomes = len(states) * width, len(self.onward)
         offsets, next_state = np.zeros(rows + 1, np.uint32), np.empty(outcomes, np.uint32)
-        selected = (offsets, next_state, np.empty(outcomes), np.empty(rows), np.empty(rows))
-        _select(outcomes, *self, first_pairs.astype(np.uint32), width, new_number, *selected)
-        return Table(*map(frozen, selected))
+        selected = (offsets, next_state, np.empty(outcomes), np.empty(rows))
+        _select(
+            outcomes, *self[:4], first_pairs.astype(np.uint32), width, rank, gamma, solve_stays, *selected
+        )
+        return Table(*map(frozen, selected), ending=np.empty(0))  # backups do not need it
 
     def mixed(self, probabilities: Floats) -> "Table":
         """The table with one action, which is to follow a (states, actions) policy."""
@@ -115,22 +125,31 @@ def _select(
     next_state: Any,
     onward: Any,
     reward: Any,
-    ending: Any,
     first_pairs: Any,
     width: int,
-    new_number: Any,
+    rank: Any,
+    gamma: float,
+    solve_stays: bool,
     new_offsets: Any,
     new_next_state: Any,
     new_onward: Any,
     new_reward: Any,
-    new_ending: Any,
 ) -> None:
     row = kept = 0
-    for first in first_pairs:
-        for pair in range(first, first + width):
+    for s in range(len(first_pairs)):
+        for pair in range(first_pairs[s], np.uint32(first_pairs[s] + width)):
+            leaves = 1.0
             for outcome in range(offsets[pair], offsets[pair + 1]):
-                new_next_state[kept], new_onward[kept] = new_number[next_state[outcome]], onward[outcome]
+                target, weight = rank[next_state[outcome]], gamma * onward[outcome]
+                if solve_stays and target == s:  # keep the outcome: rows of one length are swept faster
+                    leaves, weight = leaves - weight, 0.0
+                new_next_state[kept], new_onward[kept] = target, weight
                 kept += 1
-            new_reward[row], new_ending[row] = reward[pair], ending[pair]
+            new_reward[row] = reward[pair]
+            if leaves < 1:
+                leaves = max(leaves, 1e-15)
+                new_reward[row] /= leaves
+                for entry in range(new_offsets[row], kept):
+                    new_onward[entry] /= leaves
             row += 1
             new_offsets[row] = kept

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-SMALL = 1_000  # outcomes in one call
+SMALL = 2_000  # outcomes in one call
 ALLOWANCE = 30_000  # outcomes in all: far less work than compiling
 
 

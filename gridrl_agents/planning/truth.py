@@ -49,11 +49,7 @@ class Truth:
     @cached_property
     def episodic(self) -> bool:
         """Whether any policy can finish."""
-        return bool(
-            self._problem.table.ending.reshape(self._problem.shape)[
-                self.model.reachable & ~self.model.terminal
-            ].any()
-        )
+        return bool(self._problem.table.ending.reshape(self._problem.shape)[self.model.reachable].any())
 
     def start_values(self, policies: Any) -> Floats:
         """(runs,): the exact value of the start under each of (runs, states) tables of actions."""

@@ -1,0 +1,112 @@
+"""Models beyond classroom size. Answers are checked with scipy's own product; work is counted in sweeps."""
+
+import tracemalloc
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from scipy import sparse
+
+from gridrl_agents.planning import Truth, chain_kernels, policy_value, solve
+from gridrl_envs import Model, World, maze, model_of, obstacles
+
+
+def open_grid(side, **rules):
+    return World(["S" + "." * (side - 1), *["." * side] * (side - 2), "." * (side - 1) + "G"], **rules)
+
+
+def random_mdp(states, successors, ends=0.0):
+    rng, outcomes = np.random.default_rng(0), states * 4 * successors
+    return Model(
+        n_states=states,
+        n_actions=4,
+        offsets=np.arange(0, outcomes + 1, successors),
+        prob=rng.dirichlet(np.ones(successors), states * 4).ravel(),
+        next_state=rng.integers(states, size=outcomes),
+        reward=rng.random(outcomes) - 1,
+        terminated=rng.random(outcomes) < ends,
+        start=np.eye(1, states)[0],
+    )
+
+
+def action_values(model, v, gamma):
+    onward = sparse.csr_array((model.prob * ~model.terminated, model.next_state, model.offsets))
+    onward.resize(model.n_states * model.n_actions, model.n_states)
+    reward = np.add.reduceat(model.prob * model.reward, model.offsets[:-1])
+    return (reward + gamma * (onward @ v)).reshape(model.n_states, -1)
+
+
+def check(env, gamma, most_sweeps):
+    best = solve(env, gamma=gamma, tol=1e-6)
+    assert best.converged and best.sweeps <= most_sweeps
+    residual = 1e-6 * (1 - gamma) if gamma < 1 else 1e-9
+    np.testing.assert_allclose(action_values(best.model, best.v, gamma).max(axis=1), best.v, 0, residual)
+    return best
+
+
+@pytest.mark.parametrize("gamma", [0.999, 1])
+def test_a_map_without_chance_takes_two_sweeps_and_a_check(gamma):
+    for world in (open_grid(100), maze(101, 101, seed=0)):
+        check(world, gamma, 3)
+
+
+def test_the_sweeps_of_a_slippery_map_do_not_grow_with_it():
+    for side in (60, 200):
+        check(open_grid(side, slip=0.2), 0.999, 40)
+
+
+def test_a_random_mdp_is_extrapolated():
+    check(random_mdp(5000, 5), 0.999, 70)
+
+
+@pytest.mark.parametrize("gamma", [0.99, 1])
+def test_large_components_get_the_values_that_small_ones_do(gamma, monkeypatch):
+    models = [open_grid(12, slip=0.2), random_mdp(600, 5, ends=0.01), gym.make("JumpGrid-v0")]
+    banded = [policy_value(model, "uniform", gamma=gamma) for model in models]
+    monkeypatch.setattr(chain_kernels, "MAX_BAND", 10)
+    for model, expected in zip(models, banded, strict=True):
+        np.testing.assert_allclose(policy_value(model, "uniform", gamma=gamma), expected, 1e-9, 1e-9)
+
+
+def test_a_long_random_walk():
+    v = policy_value(gym.make("RandomWalk-v0", length=9999), "uniform")
+    np.testing.assert_allclose(v[1:-1], np.arange(1, 10_000) / 10_000, rtol=1e-10)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gamma", [0.9, 0.999, 1])
+@pytest.mark.parametrize("slip", [0, 0.2, 2 / 3])
+def test_maps_of_many_kinds(gamma, slip):
+    check(maze(101, 101, seed=1, slip=slip), gamma, 1000)
+    check(open_grid(100, slip=slip, rewards={"step": 0, "goal": 1}), gamma, 1000)
+    check(obstacles(100, 100, density=0.25, seed=1, slip=slip), gamma, 1000)
+    check(World(["." * 100] * 30 + ["S" + "C" * 98 + "G"], slip=slip, fall="restart"), gamma, 1000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gamma", [0.999, 1])
+def test_a_random_mdp_that_seldom_ends(gamma):
+    check(random_mdp(30_000, 3, ends=0.001), gamma, 200)
+
+
+@pytest.mark.slow
+def test_a_far_off_loop_that_pays_is_found_in_few_sweeps():
+    best = solve(maze(201, 201, seed=0, continuing=True, rewards={"goal": 5}), gamma=1)
+    assert best.start_value == np.inf and best.converged and best.sweeps < 1000
+
+
+@pytest.mark.slow
+def test_a_slippery_map_fits_in_500_mb():
+    tracemalloc.start()
+    try:
+        solve(open_grid(300, slip=0.2), gamma=0.999)
+        assert tracemalloc.get_traced_memory()[1] < 300e6  # leaving room for Python and its libraries
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.slow
+def test_a_million_states():
+    truth = Truth(open_grid(1000))
+    assert truth.optimal_value == truth.start_values(truth.solution.policy[None])[0] == -1997
+    check(model_of(open_grid(1000, slip=0.2)), 0.999, 40)
