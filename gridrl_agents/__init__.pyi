@@ -60,4 +60,9 @@ from .training.session import EndlessEpisodeError as EndlessEpisodeError
 from .training.session import Training as Training
 from .training.train import Interrupted as Interrupted
 from .training.train import train as train
+from .viewer import NoDisplayError as NoDisplayError
+from .viewer import play as play
+from .viewer import record as record
+from .viewer import replay as replay
+from .viewer import watch as watch
 from .views import plot_grid as plot_grid

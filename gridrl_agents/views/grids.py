@@ -36,8 +36,8 @@ def plot_grid(
     """Draw a run, a solution, a sweep, a world, a table or anything with `predict`.
 
     env: the grid world, for a source that has none of its own.
-    show: "values" (a heat map of max Q, with numbers), "actions" (a wedge for each action's value), "policy"
-        (arrows alone) or "map". By default, the values if there are any. For an array it says what that holds.
+    show: "values" (a heat map of max Q), "actions" (a wedge for each action's value), "policy" (arrows
+        alone) or "map". By default, the values if there are any. For an array it says what that holds.
     arrows: "greedy" (one for every best action), "behaviour" (the policy that the agent acts by) or "none".
         Where there are probabilities, as in a behaviour or a policy table, they are the arrows' lengths.
     path: draw the greedy path from the start.
@@ -99,7 +99,7 @@ def overlay_of(tables: Tables, show: str, arrows: Any, path: bool) -> Overlay:
 
 
 def has_path(tables: Tables) -> bool:
-    """Whether one path stands for the policy: there is one start, and the policy prefers some action there."""
+    """Whether one path stands for the policy: there is one start, and some action is preferred there."""
     starts = tables.world.model.start_states
     return tables.arrows is not None and len(starts) == 1 and np.ptp(1.0 * tables.arrows[starts[0]]) > 0
 

@@ -10,7 +10,7 @@ from gridrl_envs import World, checks
 
 
 def greedy_path(source: Any, env: Any = None, *, start: Any = None) -> list[int]:
-    """The states that the greedy policy passes through if it never slips, from the first start or from (x, y).
+    """The states that the greedy policy visits if it never slips, from the first start or from (x, y).
 
     `source` is a run, a solution, a policy table or anything with `predict`. The path stops where the episode
     ends or, if the policy loops, at the first state that it comes back to.
@@ -35,9 +35,7 @@ def follow(world: World, policy: NDArray[Any], state: int | None = None) -> list
     path, seen = [state], set()
     while state not in seen:
         seen.add(state)
-        intended = model.offsets.item(
-            state * model.n_actions + policy.item(state)
-        )  # a slip is listed after it
+        intended = model.offsets.item(state * model.n_actions + policy.item(state))  # slips come after it
         state = model.next_state.item(intended)
         path.append(state)
         if model.terminated[intended]:

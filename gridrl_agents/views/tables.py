@@ -31,7 +31,7 @@ def grid_of(env: Any) -> World:
 
 
 def tables_of(source: Any, env: Any = None, holds: str | None = None) -> Tables:
-    """The tables of `source`, on `env`'s map or else its own. A bare array `holds` one of `plot_grid`'s shows."""
+    """The tables of `source`, on `env`'s map or its own. A bare array `holds` one of `plot_grid`'s shows."""
     if isinstance(source, World) or hasattr(source, "unwrapped"):
         return Tables(grid_of(source))
     own = getattr(getattr(source, "problem", source), "world", None)

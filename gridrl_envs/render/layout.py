@@ -136,7 +136,7 @@ def _map(world: World, overlay: Overlay, scale: Scale | None, grid: Grid, size: 
 
 
 def _route(path: Sequence[int], grid: Grid, hub: float, ends: bool) -> list[Point]:
-    """The corners of a path. If it `ends` the episode it stops at the edge of that cell, clear of its caption."""
+    """A path's corners. If it `ends` the episode it stops at the last cell's edge, clear of the caption."""
     points = grid.places(path, down=hub)
     if ends and len(points) > 1:
         (x0, y0), (x1, y1) = points[-2:]

@@ -60,7 +60,7 @@ class Renderer:
         return frame
 
     def show(self, state: int | None, action: int | None, fps: float, overlay: Overlay | None = None) -> None:
-        """Draw in this renderer's window, at most `fps` times a second. Once the user closes it, do nothing."""
+        """Draw in this renderer's window, at most `fps` times a second, until the user closes it."""
         from gridrl_envs.render.window import Window
 
         if self._window is None:

@@ -24,7 +24,7 @@ class Window:
         self, title: str, size: tuple[int, int], advice: str, least: tuple[int, int] = (160, 120)
     ) -> None:
         """Open it, no larger than the screen. `advice` says what to do if there is no display."""
-        _start_video(advice)
+        need_display(advice)
         screen = pygame.display.get_desktop_sizes()[0]
         size = min(size[0], screen[0]), min(size[1], screen[1])
         self.native = pygame.Window(title, size, resizable=True)
@@ -77,8 +77,9 @@ class Window:
                 self.native.destroy()
 
 
-def _start_video(advice: str) -> None:
-    # Left to itself SDL turns Ctrl-C and `kill` into a QUIT event, and reports our last window closing as one.
+def need_display(advice: str) -> None:
+    """Start video, or raise NoDisplayError with this advice."""
+    # Left to itself SDL turns Ctrl-C, `kill` and the closing of our last window into a QUIT event.
     os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
     os.environ.setdefault("SDL_QUIT_ON_LAST_WINDOW_CLOSE", "0")
     try:

@@ -1,0 +1,72 @@
+"""Putting the last update into words. Every number is one that the algorithm itself reported."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gridrl_agents.planning import Sweep
+from gridrl_agents.training.session import Step, Update
+from gridrl_agents.viewer.scene import Card
+from gridrl_envs import World
+from gridrl_envs.render import occupied
+from gridrl_envs.render.lettering import MINUS
+
+
+def step_card(world: World, step: Step | None) -> Card:
+    if step is None:
+        return Card("No step has been taken yet")
+    moved = f"{place(world, step.s)} {world.actions[step.a]} → {place(world, step.next_s)}"
+    moved += ", ended" if step.terminated else ", time is up" if step.truncated else ""
+    return Card("The last step", [("reward", figure(step.reward))], moved)
+
+
+def update_card(world: World, step: Step | None, updates: Sequence[Update]) -> Card:
+    card = step_card(world, step)
+    if step is None:
+        return card
+    if not updates:
+        return card._replace(heading="No update on this step")
+    # Of several updates, the one for the step just taken; a rule that looks further back may have none.
+    own = [update for update in updates if update.s == step.s and update.a in (step.a, -1)]
+    s, a, old, target, error, new = (own or updates)[0]
+    heading = f"V{place(world, s)}" if a < 0 else f"Q({place(world, s)}, {world.actions[a]})"
+    if len(updates) > 1:
+        heading += f", and {len(updates) - 1} more"
+    numbers = {"old": old, "reward": step.reward, "target": target, "error": error, "new": new}
+    return Card(heading, [(name, figure(value)) for name, value in numbers.items()], card.note)
+
+
+def sweep_card(world: World, before: Sweep, sweep: Sweep) -> tuple[Card, list[int]]:
+    """What a sweep did, and the states in which it did most."""
+    live = occupied(world)
+    if sweep.stage == "start":
+        return Card("No sweep has been made yet"), []
+    if sweep.stage == "improvement":
+        changed = np.flatnonzero(live & (sweep.probabilities != before.probabilities).any(axis=1))
+        return Card("Policy improvement", [("states changed", f"{len(changed):,}")]), changed.tolist()
+    moved = live & (sweep.v != before.v)
+    if not moved.any():
+        return Card("No value changed"), []
+    change = np.subtract(sweep.v, before.v, out=np.zeros(len(live)), where=moved)
+    s = int(np.abs(change).argmax())
+    numbers = {"old": before.v[s], "change": change[s], "new": sweep.v[s]}
+    who = "Policy evaluation" if sweep.stage == "evaluation" else "The sweep"
+    figures = [(name, figure(value)) for name, value in numbers.items()]
+    note = f"{who} changed {moved.sum():,} value{'s' * bool(moved.sum() > 1)}"
+    return Card(f"Largest change: V{place(world, s)}", figures, note), [s]
+
+
+def place(world: World, state: int) -> str:
+    return f"({state % world.width}, {state // world.width})"
+
+
+def figure(value: float) -> str:
+    """A number to about four digits."""
+    text = (
+        f"{value:.0e}"
+        if 0 < abs(value) < 0.001
+        else f"{value:z.4g}"
+        if abs(value) >= 1
+        else f"{round(value, 3):zg}"
+    )
+    return text.replace("-", MINUS)

@@ -1,0 +1,109 @@
+"""GIFs of training and of greedy episodes, made with no display."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gridrl_agents.viewer import scene
+from gridrl_agents.viewer.app import checked_size
+from gridrl_agents.viewer.gif import write_gif
+from gridrl_agents.viewer.stage import Stage
+from gridrl_agents.viewer.subjects import Learner, Planner, Subject, subjects_of
+from gridrl_envs import checks
+from gridrl_envs.atomic import atomic_write
+from gridrl_envs.render import natural_size
+from gridrl_envs.render.paint_pygame import blank, pixels_of
+
+MOST_FRAMES = 10_000
+SIZE = (1120, 630)
+REPLAY_STEP, REST = 0.2, 2.0  # seconds
+STRIDE = 100_000  # steps between looks at the budget
+
+
+def record(
+    agents: Any,
+    env: Any,
+    path: str | os.PathLike[str],
+    seed: int | None = 0,
+    *,
+    episodes: int | None = None,
+    steps: int | None = None,
+    show: str = "values",
+    frames: int = 80,
+    fps: float = 10,
+    size: tuple[int, int] | None = None,
+) -> Any:
+    """Write a GIF, one frame at a time and with no display. Returns what `watch` would.
+
+    agents: as in `watch`. Algorithms are shown training, for `episodes` or `steps`, and then in a greedy
+        episode; planners until they converge. Of a run, a solution or a policy table, only the greedy episode
+        is shown, and `env` may be None if it has a grid of its own.
+    frames: the most for the training, and again for the episode. Early learning gets the larger share.
+    """
+    if Path(path).suffix.lower() != ".gif":
+        raise ValueError(f"a recording is a GIF, so its name must end in .gif, unlike {os.fspath(path)!r}")
+    frames, fps = checks.integer("frames", frames, 1, MOST_FRAMES), checks.number("fps", fps, 0.1, 50)
+    subjects = subjects_of(agents, env, seed, episodes, steps)
+    if episodes is None and steps is None and any(isinstance(subject, Learner) for subject in subjects):
+        raise ValueError("give a budget for the training that is recorded: episodes=... or steps=...")
+    stage = Stage(subjects, show, seed)
+    if size is None and len(subjects) == 1 and subjects[0].curve is None:
+        width, height = natural_size(subjects[0].world, cell=80)
+        size = max(width, 640), max(height + 80, 320)
+    surface = blank(checked_size(SIZE if size is None else size))
+
+    def pictures() -> Iterator[tuple[Any, float]]:
+        for seconds in _moments(stage, frames, fps):
+            scene.draw(surface, stage.panels())
+            yield pixels_of(surface), seconds
+
+    with atomic_write(path) as file:
+        write_gif(file, pictures())
+    results = [subject.result() for subject in subjects]
+    return dict(zip(agents, results, strict=True)) if isinstance(agents, dict) else results[0]
+
+
+def _moments(stage: Stage, frames: int, fps: float) -> Iterator[float]:
+    """Moves the stage on to each frame in turn, and yields how long to show it."""
+    sweeps = {
+        id(subject): _count_sweeps(subject) for subject in stage.subjects if isinstance(subject, Planner)
+    }
+    longest = max(sweeps.values(), default=0) if len(sweeps) == len(stage.subjects) else frames
+    for frame in range(1, frames + 1):
+        if stage.done:
+            break
+        yield max(1 / fps, min(0.5, frames / fps / max(longest, 1)))  # a few sweeps are shown slowly
+        for subject in stage.subjects:
+            share = (frame / frames) ** 2.5
+            if isinstance(subject, Learner):
+                _train_to(subject, share, wander=1 + 7 * frame % 11)
+            elif isinstance(subject, Planner):
+                subject.advance(max(1, math.ceil(share * sweeps[id(subject)]) - subject.source.number))
+    stage.start_replay()
+    for step in np.unique(np.linspace(0, stage.replay_length - 1, max(frames, 2)).round()):
+        stage.replayed = step
+        yield REST if step == stage.replay_length - 1 else REPLAY_STEP
+
+
+def _count_sweeps(planner: Subject) -> int:
+    while not planner.done:
+        planner.advance(STRIDE)
+    count = int(planner.source.number)
+    planner.reset()
+    return count
+
+
+def _train_to(learner: Learner, share: float, wander: int) -> None:
+    """Spend this share of the budget, and `wander` more steps so that the agent is seen mid-episode."""
+    training = learner.training
+    while not learner.done:
+        episodes = None if learner.episodes is None else int(share * learner.episodes) - training.episodes
+        steps = STRIDE if learner.steps is None else int(share * learner.steps) - training.steps
+        if steps <= 0 or (episodes is not None and episodes <= 0):
+            break
+        learner.advance(min(steps, STRIDE), episodes)
+    learner.advance(wander)

@@ -1,0 +1,184 @@
+"""The whole screen: a map for each agent, the inspector, the curve and the keys."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gridrl_agents.viewer.curve import Curve, chart
+from gridrl_agents.viewer.widgets import Area, Control, key_rows
+from gridrl_envs.render import Overlay, lay_out, palette
+from gridrl_envs.render.grid import Grid
+from gridrl_envs.render.lettering import SMALLEST, shortened, width_of
+from gridrl_envs.render.paint_pygame import paint, pygame
+from gridrl_envs.render.shapes import Box, Label, Shape
+from gridrl_envs.worlds import World
+
+CARD = 7.0  # the height of an inspector, in ems
+LEAST_CHART = 9
+
+
+class Card(NamedTuple):
+    """What the inspector says."""
+
+    heading: str
+    figures: Sequence[tuple[str, str]] = ()  # (name, number)
+    note: str = ""
+
+
+class Panel(NamedTuple):
+    """What is shown of one agent."""
+
+    name: str
+    progress: str
+    world: World
+    overlay: Overlay
+    agent: tuple[int, tuple[int, int] | None] | None = None  # its state and its move
+    card: Card | None = None
+    curve: Curve | None = None
+    axes: tuple[str, str] = ("Return per episode", "episode")
+
+
+class Screen(NamedTuple):
+    """Where things were drawn, for the mouse."""
+
+    grids: list[Grid]
+    buttons: list[tuple[Area, Control]]
+
+
+def draw(
+    surface: pygame.Surface,
+    panels: Sequence[Panel],
+    title: str = "",
+    status: str = "",
+    controls: Sequence[Sequence[Control]] = (),
+) -> Screen:
+    """Paint everything to fill the surface. Text grows with it, for a projector."""
+    width, height = surface.get_size()
+    em = max(SMALLEST + 2, round(min(width / 72, height / 40) if controls else min(width / 60, height / 30)))
+    shapes: list[Shape] = []
+    buttons: list[tuple[Area, Control]] = []
+    top, bottom = 0.4 * em, float(height)
+    if controls:
+        shapes, buttons, bottom = key_rows(controls, width, height, max(SMALLEST, round(0.85 * em)))
+    if title or status:
+        top = 2.4 * em
+        shapes += _header(title, status, width, em)
+    body = Area(0.5 * em, top, width - em, max(bottom - top - 0.3 * em, 1))
+    if any(panel.card or panel.curve for panel in panels) and body.width > 40 * em:
+        side = Area(body.right - 21.7 * em, body.y + 0.3 * em, 21.5 * em, body.height - 0.3 * em)
+        body = body._replace(width=body.width - 22.3 * em)
+        shapes += _sidebar(panels, side, em)
+
+    surface.fill(palette.PAPER)
+    grids = []
+    for number, (panel, area) in enumerate(zip(panels, _tiled(body, panels, em), strict=True)):
+        heading, grid = _paint_map(surface, panel, area, _colour(number), em)
+        shapes += heading
+        grids.append(grid)
+    paint(surface, shapes)
+    return Screen(grids, buttons)
+
+
+def _colour(number: int) -> str:
+    return palette.SERIES[number % len(palette.SERIES)]
+
+
+def _header(title: str, status: str, width: int, em: int) -> list[Shape]:
+    status = shortened(status, em, width - 2 * em)
+    title = shortened(title, em, width - 4 * em - width_of(status, em), bold=True)
+    return [
+        Box(0, 0, width, 2 * em, palette.INK),
+        Label(em, em, title, em, palette.PAPER, "left", bold=True),
+        Label(width - em, em, status, em, palette.PAPER, "right"),
+    ]
+
+
+def _tiled(body: Area, panels: Sequence[Panel], em: int) -> list[Area]:
+    """An area for each panel, in as many columns as makes the cells largest."""
+    world, count = panels[0].world, len(panels)
+
+    def cell_with(columns: int) -> float:
+        rows = math.ceil(count / columns)
+        return min((body.width / columns - em) / world.width, (body.height / rows - 5 * em) / world.height)
+
+    columns = max(range(1, count + 1), key=cell_with)
+    width, height = body.width / columns, body.height / math.ceil(count / columns)
+    return [
+        Area(body.x + i % columns * width, body.y + i // columns * height, width, height)
+        for i in range(count)
+    ]
+
+
+def _paint_map(
+    surface: pygame.Surface, panel: Panel, area: Area, colour: str, em: int
+) -> tuple[list[Shape], Grid]:
+    """Paint one map. Returns its heading, still to be painted, and where its cells lie on the surface."""
+    name = shortened(panel.name, em, area.width - 2 * em, bold=True)
+    beside = width_of(name, em, bold=True) + em
+    small = max(SMALLEST, round(0.85 * em))
+    stacked = beside + 24 * small > area.width  # no room for the progress beside the name
+    above = (2.6 if stacked else 1.4) * em
+    box = pygame.Rect(area.x, area.y + above, area.width, max(area.height - above, 1)).clip(
+        surface.get_rect()
+    )
+    picture = lay_out(panel.world, panel.overlay, box.size, text=small)
+    if box:
+        paint(surface.subsurface(box), picture.shapes + (picture.agent(*panel.agent) if panel.agent else []))
+    grid = picture.grid._replace(x=picture.grid.x + box.x, y=picture.grid.y + box.y)
+
+    span = min(area.width - em, max(grid.width, beside + 24 * small))
+    left, y = area.x + (area.width - span) / 2, grid.y - above + 0.4 * em
+    if stacked:
+        progress = Label(
+            left, y + 1.2 * em, shortened(panel.progress, small, span), small, palette.MUTED, "left"
+        )
+    else:
+        text = shortened(panel.progress, small, span - beside)
+        progress = Label(left + span, y, text, small, palette.MUTED, "right")
+    return [Label(left, y, name, em, colour, "left", bold=True), progress], grid
+
+
+def _sidebar(panels: Sequence[Panel], area: Area, em: int) -> list[Shape]:
+    shapes: list[Shape] = []
+    cards = [(panel, _colour(number)) for number, panel in enumerate(panels) if panel.card]
+    brief = len(cards) * CARD * em > area.height - LEAST_CHART * em
+    height, y = (CARD - 2.6 * brief) * em, area.y
+    for panel, colour in cards:
+        if y + height <= area.bottom:
+            shapes += _card(panel, colour, Area(area.x, y, area.width, height - 0.5 * em), em, brief)
+            y += height
+    kinds = list(dict.fromkeys(panel.axes for panel in panels if panel.curve))
+    for axes in kinds:  # learners and planners count different things
+        height = min((area.bottom - y) / (len(kinds) - kinds.index(axes)), 20 * em)
+        if height >= LEAST_CHART * em:
+            curves = [(p.curve, _colour(i)) for i, p in enumerate(panels) if p.curve and p.axes == axes]
+            shapes += chart(curves, *axes, Area(area.x, y, area.width, height), em)
+            y += height
+    return shapes
+
+
+def _card(panel: Panel, colour: str, area: Area, em: int, brief: bool) -> list[Shape]:
+    assert panel.card
+    heading, figures, note = panel.card
+    small = max(SMALLEST, round(0.85 * em))
+    left, room = area.x + 0.8 * em, area.width - 1.2 * em
+    shapes: list[Shape] = [Box(*area, palette.PANEL), Box(area.x, area.y, 0.25 * em, area.height, colour)]
+    y = area.y + 0.9 * em
+    if not brief:
+        shapes.append(
+            Label(left, y, shortened(panel.name, em, room, bold=True), em, colour, "left", bold=True)
+        )
+        y += 1.25 * em
+    shapes.append(Label(left, y, shortened(heading, small, room), small, palette.INK, "left"))
+    pitch = room / max(len(figures), 1)
+    widest = max((width_of(number, bold=True) for _, number in figures), default=1)
+    size = max(SMALLEST, min(round(0.9 * em), int(0.86 * pitch / widest)))
+    for column, (name, number) in enumerate(figures):
+        x = left + (column + 0.5) * pitch
+        shapes.append(Label(x, y + 1.15 * em, name, small, palette.MUTED))
+        shapes.append(
+            Label(x, y + 2.25 * em, shortened(number, size, pitch, True), size, palette.INK, bold=True)
+        )
+    if not brief:
+        shapes.append(Label(left, y + 3.55 * em, shortened(note, small, room), small, palette.MUTED, "left"))
+    return shapes

@@ -1,0 +1,72 @@
+"""The subjects and how they are shown: what the window and the recorder share."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from gridrl_agents.viewer.episodes import Episode, greedy_episode
+from gridrl_agents.viewer.scene import Panel
+from gridrl_agents.viewer.subjects import Learner, Subject
+from gridrl_agents.views.grids import overlay_of
+from gridrl_agents.views.tables import Tables
+from gridrl_envs import NoModelError, checks
+from gridrl_envs.render import Overlay
+
+OVERLAYS = ("values", "actions", "policy", "visits", "traces", "error")
+EXTRAS = {"visits": ("visits", "amount"), "traces": ("trace", "amount"), "error": ("error", "error")}
+
+
+class Stage:
+    def __init__(self, subjects: Sequence[Subject], show: str, seed: int | None) -> None:
+        self.subjects, self.seed = subjects, seed
+        self.show = checks.choice("show", show, OVERLAYS)
+        self.arrows = self.path = self.inspector = True
+        self.exploring = False  # the arrows are of the policy that acts, not the greedy one
+        self.episodes: list[Episode] = []  # being replayed, one for each subject
+        self.replayed = 0.0  # steps of them so far
+
+    @property
+    def done(self) -> bool:
+        return all(subject.done for subject in self.subjects)
+
+    @property
+    def replay_length(self) -> int:
+        return max(len(episode.poses) for episode in self.episodes)
+
+    def start_replay(self) -> None:
+        self.episodes = [greedy_episode(subject, self.seed) for subject in self.subjects]
+        self.replayed = 0.0
+
+    def panels(self, progress: str = "") -> list[Panel]:
+        return [self._panel(subject, number, progress) for number, subject in enumerate(self.subjects)]
+
+    def _panel(self, subject: Subject, number: int, progress: str) -> Panel:
+        tables = subject.tables()
+        overlay, lacking = self._overlay(subject, tables)
+        card, changed = subject.inspect()
+        pose, progress = subject.pose(), progress or subject.progress()
+        if self.episodes:
+            pose, progress = self.episodes[number].at(int(self.replayed))
+        elif self.inspector:
+            overlay = dataclasses.replace(overlay, marks=changed)
+        agent = pose and (pose[0], None if pose[1] is None else tables.world.moves[pose[1]])
+        panel = Panel(subject.name, lacking or progress, tables.world, overlay, agent)
+        return panel._replace(card=card, curve=subject.curve, axes=subject.axes) if self.inspector else panel
+
+    def _overlay(self, subject: Subject, tables: Tables) -> tuple[Overlay, str]:
+        """The overlay, and why it is not the one asked for, if it is not."""
+        arrows: Any = tables.arrows if self.arrows or self.show == "policy" else None
+        if arrows is not None and self.exploring and isinstance(subject, Learner):
+            arrows = subject.training.probabilities
+        if self.show == "actions" and tables.q is None:
+            return overlay_of(tables, "values", arrows, self.path), "has no action values"
+        overlay = overlay_of(tables, self.show, arrows, self.path)
+        if self.show not in EXTRAS:
+            return overlay, ""
+        try:
+            values = subject.extra(self.show)
+        except NoModelError:
+            return overlay, "this env's true values are not known"
+        label, ramp = EXTRAS[self.show]
+        lacking = f"keeps no {self.show}" if values is None else ""
+        return dataclasses.replace(overlay, values=values, label=label, ramp=ramp), lacking

@@ -1,0 +1,277 @@
+"""The window for the lecture hall."""
+
+import bisect
+import math
+import os
+import time
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from gridrl_agents.algorithms import Algorithm
+from gridrl_agents.viewer.app import ADVICE, SIZE, App, unused_path
+from gridrl_agents.viewer.painting import Brush, env_with
+from gridrl_agents.viewer.scene import Panel
+from gridrl_agents.viewer.stage import Stage
+from gridrl_agents.viewer.subjects import Learner, Planner, subjects_of
+from gridrl_agents.viewer.switches import overlay_controls
+from gridrl_agents.viewer.widgets import Control
+from gridrl_agents.views.tables import grid_of
+from gridrl_envs import GridEnv, checks, model_of
+from gridrl_envs.render.paint_pygame import pygame
+from gridrl_envs.render.window import need_display
+
+SPEEDS = (1, 2, 5, 10, 30, 100, 300, 1000, 10_000, 100_000, 1_000_000, math.inf)  # steps a second
+LEVELS = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9, 1)  # of alpha and epsilon
+WORK_SECONDS = 0.008  # of each frame
+SECONDS_A_GEAR = 1.5  # with a budget and no speed, it gathers pace
+REPLAY_SPEED, REPLAY_SECONDS, REPLAY_REST = 5, 12, 1.5
+LONGEST_EPISODE = 100_000  # that one press of a key takes
+
+
+class Viewer(App):
+    """The window of `watch`, which documents the arguments."""
+
+    def __init__(
+        self,
+        agents: Any,
+        env: Any = None,
+        seed: int | None = 0,
+        *,
+        episodes: int | None = None,
+        steps: int | None = None,
+        show: str = "values",
+        speed: float | None = None,
+        paused: bool = False,
+        stay: bool | None = None,
+        size: tuple[int, int] = SIZE,
+        folder: str | os.PathLike[str] = ".",
+    ) -> None:
+        budgeted = episodes is not None or steps is not None
+        self.paused = checks.flag("paused", paused)
+        self.stay = not budgeted if stay is None else checks.flag("stay", stay)
+        self.env, self.folder = env, os.fspath(folder)
+        self._names = list(agents) if isinstance(agents, Mapping) else None
+        need_display(ADVICE)  # before the wait for a rule to compile
+        self.subjects = subjects_of(agents, env, seed, episodes, steps)
+        self.stage = Stage(self.subjects, show, seed)
+        self._learners = [subject for subject in self.subjects if isinstance(subject, Learner)]
+        self._changing = [subject for subject in self.subjects if isinstance(subject, Learner | Planner)]
+        self._paintable = self._changing == self.subjects and isinstance(env.unwrapped, GridEnv)
+        self._gathering = speed is None and budgeted
+        if speed is None:
+            speed = 10 if self._learners else 2
+        self.speed = speed if speed == math.inf else checks.number("speed", speed, 1)
+        self.brush = Brush(self.subjects[0].world)
+        self._stroke: str | None = None  # the symbol being dragged
+        self._owed = self._in_gear = self._rested = 0.0
+        self._burst = 1  # as many steps as fit in a frame
+        self._replayed_result = self._was_paused = False
+        super().__init__(self.subjects[0].world.name or "grid world", size)
+
+    def result(self) -> Any:
+        """What `watch` returns."""
+        results = [subject.result() for subject in self.subjects]
+        return results[0] if self._names is None else dict(zip(self._names, results, strict=True))
+
+    # ---- What is shown ----
+
+    def panels(self) -> list[Panel]:
+        return self.stage.panels()
+
+    def status(self) -> str:
+        if self.stage.episodes:
+            return "paused" if self.paused else "replaying the greedy policy"
+        if self.stage.done:
+            return "finished · R starts again" if self._changing else "finished"
+        unit = self._changing[0].unit
+        pace = (
+            "full speed"
+            if self.speed == math.inf
+            else f"{self.speed:,.0f} {unit}{'s' * (self.speed > 1)} a second"
+        )
+        return f"paused · {pace}" if self.paused else pace
+
+    def controls(self) -> list[list[Control]]:
+        running = [Control("space", "pause", self._pause, self.paused), Control("s", "step", self._step)]
+        editing = []
+        if self._changing:
+            running += [
+                Control("e", "episode" if self._learners else "iteration", self._episode),
+                Control("down", "", partial(self._shift_gear, -1)),
+                Control("up", "speed", partial(self._shift_gear, 1)),
+                Control("r", "reset", self._reset),
+            ]
+        running.append(Control("g", "greedy replay", self._replay, bool(self.stage.episodes)))
+        for name, less, more in (("epsilon", "z", "x"), ("alpha", "c", "v")):
+            if any(learner.setting(name) is not None for learner in self._learners):
+                running.append(Control(less, "", partial(self._nudge, name, -1)))
+                running.append(Control(more, name, partial(self._nudge, name, 1)))
+        if self._paintable:
+            editing = [
+                Control("w", "save map", self._save),
+                Control("b", f"click: {self.brush.name}", self.brush.next),
+            ]
+        running.append(Control("escape", "close", self.close))
+        return [running, overlay_controls(self.stage) + editing]
+
+    # ---- Time ----
+
+    def tick(self, seconds: float) -> None:
+        if self.paused:
+            return
+        if self.stage.episodes:
+            self._tick_replay(seconds)
+        elif not self.stage.done:
+            self._tick_learning(seconds)
+        elif not self._replayed_result:
+            self._replay()
+
+    def _tick_learning(self, seconds: float) -> None:
+        self._in_gear += seconds
+        if self._gathering and self._in_gear > SECONDS_A_GEAR:
+            self.speed, self._in_gear = _next_along(SPEEDS, self.speed, 1), 0.0
+        self._owed = (
+            self._burst if self.speed == math.inf else min(self._owed + self.speed * seconds, self._burst + 1)
+        )
+        steps = min(int(self._owed + 1e-9), self._burst)
+        self._owed -= steps
+        began = time.perf_counter()
+        for subject in self._changing:
+            subject.advance(steps)
+        if steps:
+            fitting = steps * WORK_SECONDS / max(time.perf_counter() - began, 1e-6)
+            self._burst = max(1, int(min(fitting, 4 * self._burst)))
+
+    def _tick_replay(self, seconds: float) -> None:
+        stage = self.stage
+        stage.replayed += seconds * max(REPLAY_SPEED, stage.replay_length / REPLAY_SECONDS)
+        self._rested += seconds * (stage.replayed >= stage.replay_length)
+        if self._rested > REPLAY_REST:
+            if stage.done and not self.stay:
+                self.close()
+            elif self._changing:
+                stage.episodes = []
+                self.paused = not stage.done and self._was_paused
+
+    # ---- Keys ----
+
+    def _pause(self) -> None:
+        self.paused = not self.paused
+
+    def _step(self) -> None:
+        self.paused = True
+        if self.stage.episodes:
+            self.stage.replayed += 1
+            if self.stage.replayed >= self.stage.replay_length and self._changing:
+                self.stage.episodes = []
+        else:
+            for subject in self._changing:
+                subject.advance(1)
+
+    def _episode(self) -> None:
+        self.paused, self.stage.episodes = True, []
+        for subject in self._changing:
+            subject.advance(LONGEST_EPISODE, episodes=1)
+
+    def _shift_gear(self, direction: int) -> None:
+        self.speed, self._gathering = _next_along(SPEEDS, self.speed, direction), False
+
+    def _reset(self) -> None:
+        self.stage.episodes, self._replayed_result = [], False
+        for subject in self._changing:
+            subject.reset()
+
+    def _replay(self) -> None:
+        self._was_paused, self.paused = self.paused, False
+        self._replayed_result, self._rested = self.stage.done, 0.0
+        self.stage.start_replay()
+
+    def _nudge(self, name: str, direction: int) -> None:
+        for learner in self._learners:
+            if (value := learner.setting(name)) is not None:
+                try:
+                    learner.training.set(**{name: _next_along(LEVELS, value, direction)})
+                except ValueError as error:
+                    self.say(str(error))
+
+    def _save(self) -> None:
+        try:
+            path = unused_path(self.folder, f"{self.title} painted", ".toml")
+            grid_of(self.env).save(path)
+        except OSError as error:
+            self.say(f"Not saved: {error}")
+        else:
+            self.say(f"Saved {path}")
+
+    # ---- The mouse ----
+
+    def point(self, event: pygame.event.Event) -> None:
+        pressed = event.type == pygame.MOUSEBUTTONDOWN and event.button in (
+            pygame.BUTTON_LEFT,
+            pygame.BUTTON_RIGHT,
+        )
+        if event.type == pygame.MOUSEBUTTONUP or (
+            event.type == pygame.MOUSEMOTION and not any(event.buttons)
+        ):
+            self._stroke = None
+        cell = next(filter(None, (grid.cell_at(*event.pos) for grid in self.screen.grids)), None)
+        if cell is None or not (pressed or self._stroke) or not self._paintable:
+            return
+        world, (x, y) = self.subjects[0].world, cell
+        there = world.tiles[world.cells[y, x]].symbol
+        if pressed:
+            erasing = event.button == pygame.BUTTON_RIGHT or there == self.brush.symbol
+            self._stroke = self.brush.eraser if erasing else self.brush.symbol
+        if self._stroke and there != self._stroke:
+            self.paint(x, y, self._stroke)
+
+    def paint(self, x: int, y: int, symbol: str) -> None:
+        """Change a cell of the map. Agents carry on with what they know; planners start again."""
+        try:
+            model_of(self.env)  # a wrapper's doings would be lost in the new env
+            env = env_with(grid_of(self.env).with_cell(x, y, symbol), like=self.env)
+        except ValueError as error:
+            self.say(f"Not painted: {error}")
+            return
+        self.env, self.stage.episodes, self._replayed_result = env, [], False
+        for subject in self._changing:
+            subject.move_to(env)
+
+
+def _next_along(levels: tuple[float, ...], value: float, direction: int) -> float:
+    index = bisect.bisect_right(levels, value) if direction > 0 else bisect.bisect_left(levels, value) - 1
+    return levels[min(max(index, 0), len(levels) - 1)]
+
+
+def watch(agents: Any, env: Any, seed: int | None = 0, **options: Any) -> Any:
+    """Open a window on learning in a grid world. Returns the Run so far when it closes, or on Ctrl-C.
+
+    agents: an algorithm, its name, or one of PLANNERS such as "value-iteration", for which the last Sweep is
+        returned. A dict of them by name shows them side by side, and a dict is returned.
+    episodes, steps: a budget. Once it is spent the greedy policy is replayed and the window closes.
+    stay: keep the window open after that; the default without a budget.
+    show: the first overlay, one of OVERLAYS.
+    speed: steps a second, up to math.inf. By default 10, gathering pace if there is a budget.
+    paused: start paused.
+    size: of the window, in pixels.
+    folder: where painted maps are saved, each under a new name.
+
+    Raises NoDisplayError if there is no display.
+    """
+    viewer = Viewer(agents, env, seed, **options)
+    viewer.run()
+    return viewer.result()
+
+
+def replay(policy: Any, env: Any = None, seed: int | None = 0, *, stay: bool = False, **options: Any) -> None:
+    """Show one greedy episode of a run, a solution or a policy table, or of a dict of them side by side.
+
+    The window closes afterwards unless told to `stay`. `show` and `size` are as in `watch`.
+    """
+    for each in policy.values() if isinstance(policy, Mapping) else [policy]:
+        if isinstance(each, Algorithm):
+            raise TypeError(
+                f"{type(each).__name__} has learned nothing yet: replay the Run that train returns"
+            )
+    Viewer(policy, env, seed, stay=stay, **options).run()
