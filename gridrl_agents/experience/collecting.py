@@ -1,0 +1,49 @@
+"""Recording what a policy does."""
+
+from array import array
+from typing import Any
+
+import numpy as np
+
+from gridrl_agents.experience.cells import MAX_ROWS
+from gridrl_agents.experience.transitions import Experience
+from gridrl_agents.spaces import Numbering
+from gridrl_agents.training.evaluation import actor, first_reset, step_limit
+from gridrl_agents.training.runs import checked_seed
+from gridrl_agents.training.session import checked_budget
+from gridrl_agents.training.task import checked_env, observations_of
+
+
+def collect(
+    policy: Any, env: Any, *, episodes: int | None = None, steps: int | None = None, seed: int | None = 0
+) -> Experience:
+    """Record `policy` acting for `episodes` or `steps`; given both, until the first is reached.
+
+    `policy` is "uniform" or anything that `evaluate` takes. A Run acts greedily; pass `run.probabilities` to
+    have it explore. Without `steps`, an episode is bounded as in `evaluate`.
+    """
+    (episodes, steps), seed = checked_budget(episodes, steps), checked_seed(seed)
+    if min(size for size in (episodes, steps) if size is not None) > MAX_ROWS:
+        raise ValueError(f"experience holds at most {MAX_ROWS:,} transitions; ask for fewer")
+    state_number, act = observations_of(checked_env(env)).number, actor(policy, env, seed)
+    action_number, limit = Numbering(env.action_space, "action").number, step_limit(env)
+
+    rows, count, ended, t = array("d"), 0, 0, 0
+    while count != steps and ended != episodes:
+        if count == MAX_ROWS:
+            raise ValueError(
+                f"{ended:,} episodes filled the limit of {MAX_ROWS:,} transitions; ask for fewer"
+            )
+        if t == 0:
+            observation, info = env.reset() if count else first_reset(env, seed, policy)
+            s = state_number(observation)
+        action = act(observation, info)
+        a = action_number(action)
+        observation, reward, terminated, truncated, info = env.step(action)
+        count, t, next_s = count + 1, t + 1, state_number(observation)
+        truncated = truncated or (steps is None and t >= limit)
+        rows.extend((s, a, float(reward), next_s, bool(terminated), bool(truncated)))
+        s = next_s
+        if terminated or truncated:
+            ended, t = ended + 1, 0
+    return Experience(*np.asarray(rows).reshape(-1, 6).T)
