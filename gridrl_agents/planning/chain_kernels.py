@@ -113,14 +113,14 @@ def eliminate(
         if work > MAX_WORK:
             return done, False
         first, end = np.int64(bounds[todo[done]]), np.int64(bounds[todo[done] + 1])
-        size = end - first
+        size = int(end - first)
         free = size - 1 if gamma == 1 and closed[todo[done]] else size  # all but the anchor
         below = above = 0
         needed = False
         for i in range(first, end):
             away = ending[i]
             for move in range(offsets[i], offsets[i + 1]):
-                j = np.int64(successor[move])
+                j: Any = np.int64(successor[move])
                 if j < first:
                     x[i] += gamma * prob[move] * x[j]
                     away += prob[move]

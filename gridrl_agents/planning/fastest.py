@@ -92,7 +92,7 @@ def finish(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> tup
     """The optimal values and an optimal policy, by policy iteration from nearly optimal ones."""
     value, steps = Evaluation(np.zeros_like(v), v), improvements(problem, policy, v)
     while budget.spend():
-        tried, value, policy = next(steps, (policy, value, policy))  # type: ignore[assignment]
+        tried, value, policy = next(steps, (policy, value, policy))
         if np.array_equal(tried, policy):
             break
     return value, policy
@@ -104,7 +104,7 @@ def _extrapolate(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, 
     v, policy, rounds = np.zeros(problem.n_states), np.full(problem.n_states, -1), []
     while True:
         _, new_v, greedy = backup = problem.back_up(v)
-        rounds.append(np.ptp(new_v - v))
+        rounds.append(float(np.ptp(new_v - v)))
         if not budget.spend() or problem.settled(v, distance(v, new_v), tol) or not _halving(rounds):
             return v, backup
         # Evaluate roughly while the policy is still changing much.
@@ -112,7 +112,7 @@ def _extrapolate(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, 
         following, policy, spreads = problem.table.select(states, states, 1.0, greedy), greedy, rounds[-1:]
         while spreads[-1] > enough and _halving(spreads) and budget.spend():
             v, new_v = new_v, following.back_up(new_v, gamma)[1]
-            spreads.append(np.ptp(new_v - v))
+            spreads.append(float(np.ptp(new_v - v)))
         change = new_v - v
         v = new_v + gamma / (1 - gamma) * (change.min() + change.max()) / 2
 

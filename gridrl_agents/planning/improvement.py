@@ -7,8 +7,10 @@ Markov Decision Processes, chapter 10). With gamma < 1 only the bias is left, an
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gridrl_agents.planning.chain import Evaluation
 from gridrl_agents.planning.problem import Problem
@@ -17,7 +19,7 @@ from gridrl_agents.planning.table import Floats, Integers
 NOISE = 1e-12  # a smaller relative advantage is a tie, so that equal policies do not take turns
 
 
-def improve(problem: Problem, policy: Integers | Floats, value: Evaluation) -> Integers:
+def improve(problem: Problem, policy: NDArray[Any], value: Evaluation) -> Integers:
     """A better table of actions than `policy`, whose exact `value` is given, or the same if it is optimal."""
     states, candidates = np.arange(problem.n_states), problem.legal
     for reward, term in _terms(problem, policy, value):

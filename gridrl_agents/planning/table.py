@@ -59,11 +59,11 @@ class Table(NamedTuple):
         first_pairs, width = (states * actions, actions) if policy is None else (states * actions + policy, 1)
         rows, outcomes = len(states) * width, len(self.onward)
         offsets, next_state = np.zeros(rows + 1, np.uint32), np.empty(outcomes, np.uint32)
-        selected = (offsets, next_state, np.empty(outcomes), np.empty(rows))
+        selected: list[Any] = [offsets, next_state, np.empty(outcomes), np.empty(rows)]
         _select(
             outcomes, *self[:4], first_pairs.astype(np.uint32), width, rank, gamma, solve_stays, *selected
         )
-        return Table(*map(frozen, selected), ending=np.empty(0))  # backups do not need it
+        return Table._make([*map(frozen, selected), np.empty(0)])  # backups do not need `ending`
 
     def mixed(self, probabilities: Floats) -> "Table":
         """The table with one action, which is to follow a (states, actions) policy."""

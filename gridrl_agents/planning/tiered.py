@@ -1,6 +1,7 @@
 """Loops that are compiled only once that pays, so that a classroom world never waits for the compiler."""
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ class Tiered:
             from gridrl_envs.jit import kernel
 
             # kernel() renames its function, so two threads must not hand it the same one.
-            self.compiled = kernel(type(self.function)(self.function.__code__, self.function.__globals__))  # type: ignore[call-arg]
+            self.compiled = kernel(FunctionType(self.function.__code__, self.function.__globals__))
         return self.compiled(*arguments)
 
 
