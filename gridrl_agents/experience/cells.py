@@ -23,6 +23,7 @@ FALSE = ("false", "no", "f", "n", "falsch", "faux", "falso", "onwaar")
 FLAGS = dict.fromkeys(TRUE, True) | dict.fromkeys(FALSE, False)
 NUMBER = re.compile(r"[+-]?(?:\d++([.,])?\d*+|([.,])\d++)(?:e[+-]?\d++)?", re.ASCII)
 MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([\s'.,])\d{3}(?:\1\d{3})*+(?:(?!\1)[.,]\d++)?")
 
 
 class Cells(dict[str, float]):
@@ -56,7 +57,8 @@ class Cells(dict[str, float]):
     def _number(self, text: str) -> float:
         found = NUMBER.fullmatch(text)
         if not found:
-            return np.nan
+            grouped = GROUPED.fullmatch(text)  # such as 1,000.5 or 1 000
+            return self._number(text.replace(grouped[1], "")) if grouped else np.nan
         mark = found[1] or found[2]
         if mark and self.dtype is not np.bool_:
             may_part_thousands = MAYBE_THOUSANDS.fullmatch(text)

@@ -39,6 +39,8 @@ def test_the_file_that_is_written(read):
         CLEAN.replace("\n", ",,\n,,,,,,,\n\n  \n"),
         CLEAN.replace("-0.5", '"\N{MINUS SIGN}0,5"'),
         CLEAN.replace("1024", '"1,024"'),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1024", "1.024,00"),
+        CLEAN.replace("1024", "1\N{NO-BREAK SPACE}024"),
         "My moves, Monday\n\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
         'Note,Terminated,Next State,Reward,Action,State\n"a,\nb",FALSE,1024,-5E-1,0,36.0\n,TRUE,47,10,2,1024',

@@ -1,0 +1,183 @@
+"""Agents from the command line: an option for each declared setting, and users' own classes."""
+
+import importlib
+import inspect
+import itertools
+import math
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated, Any
+
+from typer import Option
+
+from gridrl_agents.algorithms import ALGORITHMS, Algorithm
+from gridrl_agents.algorithms.declare import fields_of, kinds_of
+from gridrl_agents.cli import errors, values
+from gridrl_agents.compiler import is_ours
+from gridrl_agents.training.saving import load
+from gridrl_agents.training.session import Training
+from gridrl_envs import checks
+
+MOST_AGENTS = 10_000  # in a grid of settings
+STEPS_TO_FIND_A_LINE = 200_000
+SET_HELP = "Any setting by name, such as one of your own class. Repeat it for more."
+
+
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn a command's `settings` argument into an option for each setting. It gets them as text, by name."""
+    options = {"set": Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help=SET_HELP)]}
+    declared = {
+        name: field for cls in reversed(ALGORITHMS.values()) for name, field in fields_of(cls).items()
+    }
+    declared |= fields_of(ALGORITHMS["q-learning"])
+    options |= {name: _option(field) for name, field in declared.items()}
+
+    def run(**given: Any) -> None:
+        typed = {name: given.pop(name) for name in options}
+        words = typed.pop("set") or []
+        words += [f"{name}={value}" for name, value in typed.items() if value is not None]
+        command(**given, settings=values.pairs("--set", words))
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in options.items()
+    ]
+    run.__doc__, run.__annotations__ = command.__doc__, {p.name: p.annotation for p in own + added}
+    run.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
+    return run
+
+
+def _option(field: Any) -> Any:
+    kinds, about = kinds_of(field), field.metadata["about"]
+    owners = [name for name, cls in ALGORITHMS.items() if field.name in fields_of(cls)]
+    text = f"{about[0].upper()}{about[1:]}."
+    text += f" For {', '.join(owners)}." if len(owners) < 5 else ""
+    text += "" if field.default is None else f"  [default: {field.default}]"
+    if "bool" in kinds:
+        return Annotated[bool | None, Option(help=text)]
+    form = "N" if "int" in kinds else "X|SCHEDULE" if "Schedule" in kinds else "X"
+    form = "uniform|optimal|RUN.npz" if "PolicyTable" in kinds else form
+    flag = f"--{field.name.replace('_', '-')}"
+    return Annotated[str | None, Option(flag, metavar="|".join(field.metadata["choices"]) or form, help=text)]
+
+
+def make_agent(typed: str, settings: dict[str, str], env: Any) -> Algorithm:
+    """One agent, from such text as "sarsa" or "rule.py:Mine,kappa=0.2"."""
+    (agent,) = make_agents([typed], settings, env).values()
+    return agent
+
+
+def make_agents(
+    typed: list[str], settings: dict[str, str], env: Any, *, grid: bool = False
+) -> dict[str, Algorithm]:
+    """Agents by label. Each takes those of `settings` that it has. In a `grid`, commas part values."""
+    parts = [re.split(r",\s*(?=[\w-]+=)", text) for text in typed]
+    classes = [agent_class(name) for name, *_ in parts]
+    for name in settings:
+        checks.choice(f"{' or '.join(cls.__name__ for cls in classes)} setting", name, fields_of(*classes))
+    agents: dict[str, Algorithm] = {}
+    for (name, *words), cls in zip(parts, classes, strict=True):
+        fields, own = fields_of(cls), values.pairs("--agent", words)
+        texts = {key: text for key, text in settings.items() if key in fields} | own
+        choices = {key: text.split(",") if grid else [text] for key, text in texts.items()}
+        if len(agents) + math.prod(map(len, choices.values())) > MOST_AGENTS:
+            raise ValueError(f"the grid has more than the limit of {MOST_AGENTS:,} agents")
+        for chosen in itertools.product(*choices.values()):
+            picked = dict(zip(choices, chosen, strict=True))
+            telling = [f"{key}={text}" for key, text in picked.items() if key in own or len(choices[key]) > 1]
+            label = " ".join([name if is_ours(cls) else cls.__name__, *telling])
+            if label in agents:
+                raise ValueError(f"{label} is given twice; tell two apart as in --agent sarsa,alpha=0.5")
+            agents[label] = cls(**{key: _value(cls, key, text, env) for key, text in picked.items()})
+    return agents
+
+
+def _value(cls: type[Algorithm], name: str, text: str, env: Any) -> Any:
+    fields = fields_of(cls)
+    kinds, value = (
+        kinds_of(fields[checks.choice(f"{cls.__name__} setting", name, fields)]),
+        values.literal(text),
+    )
+    if isinstance(value, tuple) and kinds & {"float", "int"}:
+        raise ValueError(f"{name} takes one number here, with a decimal point; `gridrl compare` takes a list")
+    if isinstance(value, str) and "Schedule" in kinds:
+        return values.schedule(name, value)
+    if isinstance(value, str) and "PolicyTable" in kinds:
+        return named_policy(name, value, env, exploring=name == "behaviour")
+    return text if kinds == {"str"} else value
+
+
+def named_policy(name: str, text: str, env: Any, *, exploring: bool = False) -> Any:
+    """ "uniform", the optimal policy, or a saved run's: greedy unless `exploring`."""
+    if text.lower().endswith(".npz"):
+        run = load(text)
+        return run.probabilities if exploring or run.q is None else run.policy
+    if checks.choice(name, text, ["uniform", "optimal", "RUN.npz"]) == "uniform":
+        return text
+    from gridrl_agents.planning import solve
+
+    return solve(env).policy
+
+
+def agent_class(name: str) -> type[Algorithm]:
+    """One of ours by name, or a user's as module:Class or file.py:Class."""
+    source, _, wanted = (name, "", "") if name.lower().endswith(".py") else name.rpartition(":")
+    if not source:
+        by_letters = {_letters(word): cls for key, cls in ALGORITHMS.items() for word in (key, cls.__name__)}
+        if _letters(name) not in by_letters:
+            advice = checks.suggest(name, ALGORITHMS)
+            raise ValueError(f"unknown agent {name!r:.60}. {advice}, or your own as file.py:Class")
+        return by_letters[_letters(name)]
+    module = _imported(source)
+    found = {k: v for k, v in vars(module).items() if isinstance(v, type) and issubclass(v, Algorithm)}
+    own = [key for key, cls in found.items() if not is_ours(cls)]
+    if wanted in found or (not wanted and len(own) == 1):
+        return found[wanted or own[0]]
+    if not own:
+        raise ValueError(f"{source} defines no subclass of gridrl_agents.Agent or Predictor")
+    raise ValueError(f"name an agent of {source} after a colon. {checks.suggest(wanted, own)}")
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\s_()-]", "", name.lower().replace("+", "plus"))
+
+
+def _imported(source: str) -> ModuleType:
+    path = Path(source if source.lower().endswith(".py") else f"{source}.py").expanduser()
+    is_file = source.lower().endswith(".py") or path.is_file()
+    folder = str(path.resolve().parent if is_file else Path.cwd())
+    if folder not in sys.path:
+        sys.path.append(folder)  # for the rule's own imports
+    # Python tells an edit by size and whole seconds, so cached bytecode could hide a quick one.
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        if not is_file:
+            return importlib.import_module(source)
+        import cloudpickle
+
+        module = ModuleType(f"rule_{re.sub(r'[^0-9A-Za-z]', '_', path.stem)}")
+        code = compile(path.read_bytes(), path.resolve(), "exec")
+        module.__file__, sys.modules[module.__name__] = code.co_filename, module
+        exec(code, vars(module))
+        cloudpickle.register_pickle_by_value(module)  # workers need not have the file
+        return module
+    finally:
+        sys.dont_write_bytecode = before
+
+
+@contextmanager
+def finding_the_line(agents: list[Algorithm], env: Any, seed: int, budget: dict[str, Any]) -> Iterator[None]:
+    """Compiled code reports no line. So if a user's rule fails, let it fail again as plain Python."""
+    try:
+        yield
+    except (IndexError, ZeroDivisionError, AssertionError) as error:
+        if not errors.users_frames(error):
+            steps = min(budget["steps"] or STEPS_TO_FIND_A_LINE, STEPS_TO_FIND_A_LINE)
+            for agent in {type(agent): agent for agent in agents if not is_ours(type(agent))}.values():
+                Training(agent, env, seed, debug=True).advance(episodes=budget["episodes"], steps=steps)
+        raise

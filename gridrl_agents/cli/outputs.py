@@ -1,0 +1,62 @@
+"""Where results go. Each place is checked before the work begins, and nothing is replaced unasked."""
+
+import itertools
+import os
+import re
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+PICTURES = (".png", ".svg", ".pdf")
+
+
+def claim(path: Path, suffixes: Iterable[str], overwrite: bool) -> Path:
+    """Check that this file may and can be written."""
+    path = path.expanduser()
+    if path.suffix.lower() not in suffixes:
+        raise ValueError(f"the name {path} must end in {' or '.join(suffixes)}")
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder; name a file")
+    if os.path.lexists(path) and not overwrite:
+        raise ValueError(f"{path} exists already; choose another name, or add --overwrite")
+    check_writable(path.parent)
+    return path
+
+
+def claim_folder(folder: Path, names: Iterable[str], overwrite: bool) -> Path:
+    """Check that these files of a folder may and can be written."""
+    folder = folder.expanduser()
+    check_writable(folder)
+    for name in names:
+        claim(folder / name, [Path(name).suffix], overwrite)
+    return folder
+
+
+def check_writable(folder: Path) -> None:
+    """Try the folder or, if it is yet to be made, the nearest one above it."""
+    try:
+        nearest = next(place for place in (folder, *folder.absolute().parents) if os.path.lexists(place))
+        with tempfile.TemporaryFile(dir=nearest, buffering=0) as file:
+            file.write(b"room?")
+    except OSError as error:
+        raise OSError(f"cannot write in {folder.absolute()}: {error.strerror}") from None
+
+
+def unused(name: str, *suffixes: str) -> Path:
+    """A new name in the current folder, with the first suffix. It is free with each of the others too."""
+    check_writable(Path())
+    stem = re.sub(r"[^\w.]+", "-", name).strip("-.")[:80]
+    stems = itertools.chain([stem], (f"{stem}-{count}" for count in itertools.count(2)))
+    free = next(stem for stem in stems if not any(os.path.lexists(stem + end) for end in suffixes))
+    return Path(free + suffixes[0])
+
+
+def picture_path(out: Path | None, name: str, overwrite: bool, *, wanted: bool = True) -> Path | None:
+    """The picture that --out names, or else a new one if one is `wanted`."""
+    if out is not None:
+        return claim(out, PICTURES, overwrite)
+    return unused(name, ".png") if wanted else None
+
+
+def announce(*paths: Path) -> None:
+    print("".join(f"\nWrote {path}" for path in paths))

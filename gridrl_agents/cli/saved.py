@@ -1,0 +1,148 @@
+"""`gridrl evaluate` and `gridrl show`."""
+
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import gymnasium as gym
+from typer import Argument, Option
+
+import gridrl_agents
+from gridrl_agents.cli import options, outputs, summary, terminal, values
+from gridrl_agents.cli.keeping import RUN
+from gridrl_agents.cli.terminal import counted, number
+from gridrl_agents.training.run import Run
+from gridrl_agents.views import plot_grid, save_figure
+from gridrl_agents.views.grids import SHOWS
+from gridrl_agents.views.tables import grid_of
+from gridrl_envs import checks
+
+VIEWS = (*SHOWS, "curves")
+
+
+def load_run(path: Path, agent: Any = None) -> Run:
+    """From its file, or from the folder that `gridrl train --out` wrote."""
+    path = path.expanduser()
+    return gridrl_agents.load(path / RUN if path.is_dir() else path, agent)
+
+
+def env_of(run: Run, name: str | None, arguments: list[str] | None) -> Any:
+    """The env that was named, or else the run's own."""
+    if name is None and arguments:
+        raise ValueError("--env-arg needs the env to be named too")
+    return run.make_env() if name is None else values.make_env(name, arguments)
+
+
+def evaluate(
+    file: Annotated[Path, Argument(metavar="RUN", help="A saved run.")],
+    env: options.EnvOfRun = None,
+    episodes: Annotated[int, options.count("How many to play.")] = 100,
+    seed: options.Seed = 0,
+    env_arg: options.EnvArgs = None,
+    render: Annotated[bool, Option("--render", help="Show an episode in a window.")] = False,
+    record: options.Record = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Play a saved run's greedy policy, with no learning and no exploration, and score it exactly."""
+    record = record and outputs.claim(record, [".gif"], overwrite)
+    run = load_run(file)
+    made = env_of(run, env, env_arg)
+    if render or record:
+        grid_of(made)
+    with terminal.progress_bar("Evaluating") as bar:
+        tried = gridrl_agents.evaluate(run, _Counted(made, episodes, bar), episodes, seed)
+    terminal.heading(f"{run.agent_name} on {env or summary.env_name(run)}: {counted(episodes, 'episode')}")
+    spread = f"from {number(tried.returns.min())} to {number(tried.returns.max())}"
+    rows = {
+        "Mean return": f"{number(tried.mean)} ({spread}; undiscounted)",
+        "Mean length": f"{number(tried.lengths.mean())} steps",
+        "Cut off by the time limit": counted(int(tried.cut_off.sum()), "episode"),
+    }
+    exact = summary.exact_score(run, made)
+    terminal.facts(rows | (summary.exact_facts(exact, predicting=run.q is None) if exact else {}))
+    if exact and exact.loops:
+        terminal.explain("The greedy policy loops: from the start it may never end the episode.")
+    if render or record:
+        from gridrl_agents import viewer
+
+        if record:
+            viewer.record(run, made, record, seed)
+            outputs.announce(record)
+        if render:
+            viewer.replay(run, made, seed)
+
+
+class _Counted(gym.Wrapper[Any, Any, Any, Any]):
+    """Reports the share of the episodes that have begun."""
+
+    def __init__(self, env: Any, episodes: int, report: Callable[[float], None]) -> None:
+        super().__init__(env)
+        self.shares, self.report = (begun / episodes for begun in itertools.count()), report
+
+    def reset(self, **arguments: Any) -> Any:
+        self.report(next(self.shares))
+        return self.env.reset(**arguments)
+
+
+def show(
+    source: Annotated[
+        str, Argument(metavar="FILE", help="A saved run, a study's folder, a world file or an env's id.")
+    ],
+    view: Annotated[str | None, Option(metavar="|".join(VIEWS), help="What to draw of a run.")] = None,
+    env_arg: options.EnvArgs = None,
+    out: options.PictureOut = None,
+    picture: options.Picture = True,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Print and draw a saved run, a study or a world."""
+    path, view = Path(source).expanduser(), view and checks.choice("view", view, VIEWS)
+    is_run = path.suffix.lower() == ".npz" or (path / RUN).is_file()
+    if env_arg and (is_run or path.is_dir()):
+        raise ValueError("--env-arg is for a world; a run or a study has its own env")
+    if view and not is_run:
+        raise ValueError("--view is for a saved run")
+    target = outputs.picture_path(
+        out, f"{path.resolve().stem}-{view or 'picture'}", overwrite, wanted=picture
+    )
+    draw = (
+        _show_run(path, view)
+        if is_run
+        else _show_study(path)
+        if path.is_dir()
+        else _show_world(source, env_arg)
+    )
+    if target:
+        outputs.announce(save_figure(draw(), target))
+
+
+def _show_run(path: Path, view: str | None) -> Callable[[], Any]:
+    run = load_run(path)
+    try:
+        env = run.make_env()
+    except ValueError:  # it had wrappers, so there are no exact scores
+        env = None
+    summary.summarise(run, env)
+    title = f"{run.agent_name} on {summary.env_name(run)}"
+    if view == "curves" or (view is None and run.world is None):
+        return lambda: gridrl_agents.plot_curves(run, title=title)
+    return lambda: plot_grid(run, show=view, title=title)
+
+
+def _show_study(folder: Path) -> Callable[[], Any]:
+    from gridrl_agents.cli.comparing import print_study
+
+    study = gridrl_agents.load_study(folder)
+    print_study(study)
+    return lambda: gridrl_agents.plot_curves(study)
+
+
+def _show_world(name: str, arguments: list[str] | None) -> Callable[[], Any]:
+    world = grid_of(values.make_env(name, arguments))
+    terminal.heading(f"{world.name or name}: {world.width:,} x {world.height:,} cells")
+    summary.print_map(world)
+    rules = {
+        key: value for key, value in world.settings().items() if key not in ("layout", "name", "changes")
+    }
+    terminal.facts({key: str(value) for key, value in rules.items() if value or key == "gamma"})
+    return lambda: plot_grid(world, title=world.name or name)

@@ -1,0 +1,84 @@
+"""`gridrl solve`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from gridrl_agents import planning
+from gridrl_agents.cli import options, outputs, summary, terminal, values
+from gridrl_agents.cli.terminal import counted, number
+from gridrl_agents.planning.api import METHODS
+from gridrl_agents.views import plot_grid, save_figure
+from gridrl_agents.views.grids import SHOWS
+from gridrl_agents.views.tables import grid_of
+from gridrl_envs import checks, world_of
+
+MOST_STATES_LISTED = 30
+
+
+def solve(
+    env: options.Env,
+    gamma: Annotated[float | None, Option(metavar="X", help="Discount. By default the world's own.")] = None,
+    method: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(METHODS)}.")] = "auto",
+    tol: Annotated[float, Option(metavar="X", help="How far a value may be from the truth.")] = 1e-8,
+    epsilon: Annotated[float, Option(metavar="X", help="Find the best epsilon-greedy policy.")] = 0.0,
+    horizon: Annotated[int | None, options.count("Count only this many steps.")] = None,
+    phase: Annotated[int, options.count("Which map to solve, if it changes.")] = 0,
+    max_sweeps: Annotated[int | None, options.count("Stop after this many sweeps.")] = None,
+    env_arg: options.EnvArgs = None,
+    masks: options.Masks = True,
+    view: Annotated[str, Option(metavar="|".join(SHOWS), help="What to draw.")] = "values",
+    out: options.PictureOut = None,
+    picture: options.Picture = True,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Work out the optimal values and policy, print them and draw them."""
+    made, view = values.make_env(env, env_arg), checks.choice("view", view, SHOWS)
+    grid = grid_of(made) if out else world_of(made)
+    name = (grid and grid.name) or env
+    target = outputs.picture_path(out, f"{name}-solution", overwrite, wanted=picture and grid is not None)
+    best = planning.solve(
+        made,
+        gamma=gamma,
+        tol=tol,
+        method=method,
+        horizon=horizon,
+        epsilon=epsilon,
+        phase=phase,
+        masks=masks,
+        max_sweeps=max_sweeps,
+    )
+    kind = "Best epsilon-greedy" if epsilon else "Optimal"
+    kind = kind if best.converged else "Unfinished"
+    terminal.heading(f"{env}, at gamma {best.gamma:g}")
+    if best.world:
+        summary.print_values(f"{kind} values", best.world, best.v)
+        summary.print_policy(f"{kind} policy (one of the best actions in each cell)", best.world, best.policy)
+    else:
+        _list_states(best)
+    terminal.facts(
+        {
+            "Value of the start": f"{best.start_value + 0.0:.6g}",
+            "Method": f"{best.method}, {counted(best.sweeps, 'sweep')}, residual {best.residual:.2g}",
+        }
+    )
+    if best.unbounded:
+        terminal.explain(
+            "Some values are unbounded: a loop pays for ever. Use --gamma below 1, or --horizon."
+        )
+    if not best.converged:
+        terminal.explain("The values have not converged. Allow more sweeps.")
+    if target:
+        figure = plot_grid(best, show=view, title=f"{name}: {kind.lower()} values and policy")
+        outputs.announce(save_figure(figure, target))
+
+
+def _list_states(best: planning.Solution) -> None:
+    states = (~best.model.terminal).nonzero()[0]
+    rows = (
+        (str(s), number(best.v[s]), " ".join(map(str, best.optimal[s].nonzero()[0])))
+        for s in states[:MOST_STATES_LISTED]
+    )
+    terminal.table(("State", "Value", "Best actions"), rows)
+    if len(states) > MOST_STATES_LISTED:
+        print(f"and {counted(len(states) - MOST_STATES_LISTED, 'more state')}")

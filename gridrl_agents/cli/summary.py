@@ -1,0 +1,110 @@
+"""A run in a few lines of the terminal."""
+
+from typing import Any
+
+import numpy as np
+
+from gridrl_agents.cli import terminal
+from gridrl_agents.cli.terminal import counted, number
+from gridrl_agents.training.evaluation import evaluate
+from gridrl_agents.training.run import Run
+from gridrl_agents.training.scoring import Score, diagnose, score
+from gridrl_agents.views.paths import follow
+from gridrl_envs import NoModelError, World
+from gridrl_envs.render import policy_text, values_text
+
+LAST_EPISODES = 100
+WIDEST_MAP, WIDEST_VALUES, TALLEST_MAP = 50, 21, 40  # in cells
+
+
+def env_name(run: Run) -> str:
+    """The world's own name if it came from a file, or else the env's id."""
+    return (
+        run.world.name
+        if run.origin.id == "GridWorld-v0" and run.world and run.world.name
+        else run.origin.name
+    )
+
+
+def summarise(run: Run, env: Any, *, trained: bool = True) -> None:
+    """Print what was learned, beside the truth. Unless `trained`, the returns are not the agent's own."""
+    length = f"{counted(run.episodes, 'episode')}, {counted(run.steps, 'step')}"
+    terminal.heading(f"{run.agent_name} on {env_name(run)}: {length}, seed {run.seed}")
+    if run.agent is not None:
+        print(_settings(run))
+    if run.world and run.q is None:
+        print_values("Learned values", run.world, run.v)
+    elif run.world:
+        print_path(run.world, run.policy)
+
+    rows, exact = {}, exact_score(run, env)
+    if trained and run.episodes:
+        last = run.returns[-LAST_EPISODES:]
+        how = "exploring" if run.given is None else "by the given policy"
+        rows[f"Mean return, last {counted(len(last), 'episode')}"] = f"{number(last.mean())} ({how})"
+    if exact:
+        rows |= exact_facts(exact, predicting=run.q is None)
+    elif env is not None and run.q is not None:
+        tried = evaluate(run, env, LAST_EPISODES, run.seed)
+        rows["Greedy policy's mean return"] = (
+            f"{number(tried.mean)} in {LAST_EPISODES} episodes; this env has no exact answer"
+        )
+    terminal.facts(rows)
+    for note in diagnose(run, exact) if trained else ():
+        terminal.explain(note)
+
+
+def exact_score(run: Run, env: Any) -> Score | None:
+    try:
+        return None if env is None else score(run, env)
+    except NoModelError:
+        return None
+
+
+def exact_facts(exact: Score, *, predicting: bool) -> dict[str, str]:
+    beside = f"(optimum {number(exact.optimal_value)}, at gamma {exact.gamma:g})"
+    value = f"{number(exact.value)} {beside}" + (": optimal" if exact.is_optimal else "")
+    rows = {f"{'Given' if predicting else 'Greedy'} policy's exact value": value}
+    if not predicting:
+        rows["Optimal actions"] = f"in {exact.optimal_share:.0%} of the reachable states"
+    against = "the policy's true values" if predicting else "the optimal values"
+    return rows | {"Error of the values": f"{number(exact.value_error)} (RMS, against {against})"}
+
+
+def print_path(world: World, policy: Any, title: str = "Greedy path") -> None:
+    """The way from the start. If chance can take the agent elsewhere, the whole policy."""
+    model = world.model
+    if model.width != 1 or len(model.start_states) > 1:
+        print_policy(title.replace("path", "policy"), world, policy)
+        return
+    path = follow(world, policy)
+    title += " (it never ends)" if path[-1] in path[:-1] else f" ({counted(len(path) - 1, 'step')})"
+    print_policy(title, world, policy, path)
+
+
+def print_policy(title: str, world: World, policy: Any, path: list[int] | None = None) -> None:
+    terminal.block(title, _too_large(world, WIDEST_MAP) or policy_text(world, policy, path))
+
+
+def print_values(title: str, world: World, v: Any) -> None:
+    terminal.block(title, _too_large(world, WIDEST_VALUES) or values_text(world, v))
+
+
+def print_map(world: World) -> None:
+    terminal.block("Map", _too_large(world, 2 * WIDEST_MAP) or "\n".join(world.layout))
+
+
+def _too_large(world: World, widest: int) -> str:
+    fits = world.width <= widest and world.height <= TALLEST_MAP
+    return "" if fits else f"(a map of {world.width:,} x {world.height:,} cells is too large to print)"
+
+
+def _settings(run: Run) -> str:
+    settings = run.need_agent().settings | {"gamma": run.gamma}
+    if settings.get("temperature") is not None or settings.get("behaviour") is not None:
+        del settings["epsilon"]
+    return ", ".join(
+        f"{name} {'a table' if isinstance(value, np.ndarray) else value}"
+        for name, value in settings.items()
+        if value is not None and (value != 0 if name == "bonus" else True)
+    )

@@ -1,0 +1,89 @@
+"""`gridrl train`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import gridrl_agents
+from gridrl_agents.cli import agents, options, outputs, terminal, values
+from gridrl_agents.cli.keeping import Keeper
+from gridrl_agents.cli.saved import env_of, load_run
+from gridrl_agents.compiler import is_ours
+from gridrl_agents.training.run import Run
+from gridrl_agents.views.tables import grid_of
+
+
+@agents.with_settings
+def train(
+    env: options.EnvOfRun = None,
+    agent: options.Agent = None,
+    episodes: options.Episodes = None,
+    steps: options.Steps = None,
+    seed: Annotated[int | None, options.count("Fixes all that is random.  [default: 0]")] = None,
+    env_arg: options.EnvArgs = None,
+    out: options.RunOut = None,
+    overwrite: options.Overwrite = False,
+    resume: Annotated[
+        Path | None, Option(metavar="RUN", help="Go on from a saved run, for a further budget.")
+    ] = None,
+    render: Annotated[bool, Option("--render", help="Train in a window, then replay the policy.")] = False,
+    record: options.Record = None,
+    debug: options.Debug = False,
+    masks: options.Masks = True,
+    *,
+    settings: dict[str, str],
+) -> None:
+    """Train one agent, by default q-learning for 500 episodes, and score it against the optimum.
+
+    Ctrl-C stops it and saves the work so far.
+
+    \b
+    A schedule is linear:START:END:OVER, exponential:START:END:DECAY or visits:START:END:POWER.
+    Example: gridrl train CliffWalk-v0 --agent sarsa --alpha 0.5 --epsilon linear:1:0.1:90
+    """
+    keeper, budget = Keeper(out, overwrite), options.budget(episodes, steps)
+    record = record and outputs.claim(record, [".gif"], overwrite)
+    earlier = None
+    if resume is not None:
+        earlier = _earlier_run(resume, agent, changes=[*settings, *["seed"] * (seed is not None)])
+        made, learner, seed = env_of(earlier, env, env_arg), earlier.need_agent(), earlier.seed
+        masks = masks and earlier.origin.masks
+    elif env is None:
+        raise ValueError("name an env, as in `gridrl train CliffWalk-v0`; `gridrl list` shows them")
+    else:
+        made, seed = values.make_env(env, env_arg), seed or 0
+        learner = agents.make_agent(agent or options.DEFAULT_AGENT, settings, made)
+    if render or record:
+        grid_of(made)
+    if render and (earlier or debug):
+        raise ValueError("--render starts afresh and compiled, so it cannot go with --resume or --debug")
+
+    own = None if is_ours(type(learner)) or agent is None else agent.partition(",")[0]
+    with keeper.rescuing(own), agents.finding_the_line([learner], made, seed, budget):
+        if render:
+            from gridrl_agents import viewer
+
+            run = viewer.watch(learner, made, seed, **budget)
+        else:
+            with terminal.progress_bar("Training") as bar:
+                how: dict[str, Any] = {"debug": debug, "masks": masks, "progress": None if debug else bar}
+                run = gridrl_agents.train(learner, made, seed=seed, resume=earlier, **budget, **how)
+    keeper.finish(run, made)
+    if record:
+        from gridrl_agents import viewer
+
+        if earlier or debug:
+            viewer.record(run, made, record, seed)
+        else:  # the seed gives the same run again, and the saved one is safe meanwhile
+            viewer.record(learner, made, record, seed, **budget)
+        outputs.announce(record)
+
+
+def _earlier_run(path: Path, agent: str | None, changes: list[str]) -> Run:
+    if changes:
+        raise ValueError(f"a resumed run keeps its settings and seed, so leave out {', '.join(changes)}")
+    run = load_run(path, agents.agent_class(agent) if agent else None)
+    if run.agent is None or not (agent or is_ours(type(run.agent))):
+        raise ValueError(f"{path} is a run of your own rule; add --agent FILE.py:{run.agent_name}")
+    return run

@@ -1,0 +1,88 @@
+"""Settings and env arguments, from the text that was typed."""
+
+import ast
+import dataclasses
+import re
+from typing import Any
+
+import gymnasium as gym
+
+import gridrl_envs
+from gridrl_agents.schedules import SCHEDULES, Schedule
+from gridrl_envs import checks
+
+WORDS = {"true": True, "false": False, "none": None}
+SCHEDULE_FORMS = (
+    "linear:START:END:OVER[:steps]",
+    "exponential:START:END:DECAY[:steps]",
+    "visits[:START:END:POWER]",
+)
+
+
+def literal(text: str) -> Any:
+    """A number, true, false, none, a list or a dict. Anything else stays text, and nothing is run."""
+    text = text.strip()
+    if text.lower() in WORDS:
+        return WORDS[text.lower()]
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        if re.fullmatch(r"\[[^][]*\]", text):  # the shell has eaten the quotes of ["up","down"]
+            return [item.strip() for item in text[1:-1].split(",")]
+        return text
+
+
+def pairs(option: str, typed: list[str] | None) -> dict[str, str]:
+    """NAME=VALUE words as a dict."""
+    found: dict[str, str] = {}
+    for word in typed or ():
+        name, equals, value = word.partition("=")
+        name = name.strip().replace("-", "_")
+        if not (name and equals):
+            raise ValueError(f"{option} takes NAME=VALUE, not {word!r:.60}")
+        if name in found:
+            raise ValueError(f"{name} is given twice")
+        found[name] = value
+    return found
+
+
+def schedule(name: str, text: str) -> Schedule:
+    """From such text as linear:1:0.1:90 or visits:power=0.8."""
+    kind, *parts = text.strip().lower().split(":")
+    forms = f"{name} must be a number or a schedule ({', '.join(SCHEDULE_FORMS)}), not {text!r:.60}"
+    if kind not in SCHEDULES:
+        raise ValueError(forms)
+    unnamed = [part for part in parts if "=" not in part]
+    fields = [field.name for field in dataclasses.fields(SCHEDULES[kind])]
+    if len(unnamed) > len(fields):
+        raise ValueError(forms)
+    named = [f"{field}={part}" for field, part in zip(fields, unnamed, strict=False)]
+    given = pairs(name, named + [part for part in parts if "=" in part])
+    try:
+        return SCHEDULES[kind](
+            **{checks.choice("part", field, fields): literal(part) for field, part in given.items()}
+        )
+    except TypeError:
+        raise ValueError(forms) from None
+    except ValueError as error:
+        raise ValueError(f"{name} {text}: {error}") from None
+
+
+def make_env(name: str, typed: list[str] | None = None) -> gym.Env[Any, Any]:
+    """The env for an id or a path, with the arguments of --env-arg."""
+    arguments: dict[str, Any] = {}
+    for key, text in pairs("--env-arg", typed).items():
+        table, dot, entry = key.partition(".")
+        if table in arguments and not (dot and isinstance(arguments[table], dict)):
+            raise ValueError(f"{table} is given twice")
+        arguments[table] = arguments.get(table, {}) | {entry: literal(text)} if dot else literal(text)
+    if "render_mode" in arguments:
+        raise ValueError("for a window use --render or `gridrl watch`, and not render_mode")
+    if arguments.get("max_episode_steps", -1) != -1:  # -1 is Gymnasium's way to say no limit
+        arguments["max_episode_steps"] = checks.integer(
+            "max_episode_steps", arguments["max_episode_steps"], 1
+        )
+    try:
+        return gridrl_envs.make(name, **arguments)
+    except (KeyError, AssertionError, gym.error.Error) as error:
+        raise ValueError(f"{name} cannot be made with {arguments or 'its defaults'}: {error}") from None

@@ -1,0 +1,95 @@
+"""`gridrl watch` and `gridrl play`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from gridrl_agents import viewer
+from gridrl_agents.cli import agents, options, outputs, terminal, values
+from gridrl_agents.cli.keeping import Keeper
+from gridrl_agents.cli.terminal import counted
+from gridrl_agents.training.run import Run
+
+Overlay = Annotated[str, Option(metavar="NAME", help=f"The first overlay: {', '.join(viewer.OVERLAYS)}.")]
+
+
+@agents.with_settings
+def watch(
+    env: options.Env,
+    agent: options.Agents = None,
+    episodes: options.Episodes = None,
+    steps: options.Steps = None,
+    seed: options.Seed = 0,
+    env_arg: options.EnvArgs = None,
+    view: Overlay = "values",
+    speed: Annotated[float | None, Option(metavar="X", help="Steps a second, up to inf.")] = None,
+    paused: Annotated[bool, Option("--paused", help="Start paused.")] = False,
+    record: Annotated[
+        Path | None,
+        Option(metavar="FILE.gif", help="Write a GIF and open no window. 500 episodes by default."),
+    ] = None,
+    out: options.RunOut = None,
+    overwrite: options.Overwrite = False,
+    *,
+    settings: dict[str, str],
+) -> None:
+    """Watch agents learn side by side, by default q-learning. The keys are shown in the window.
+
+    --agent also takes value-iteration, policy-iteration, truncated-policy-iteration and policy-evaluation.
+    """
+    keeper, made = Keeper(out, overwrite), values.make_env(env, env_arg)
+    typed = agent or [options.DEFAULT_AGENT]
+    planners = {name: name for name in typed if name in viewer.PLANNERS}
+    if planners and "gamma" in settings:
+        raise ValueError("a planner uses the world's discount, so set it with --env-arg gamma=X")
+    if settings and len(planners) == len(typed):
+        raise ValueError(f"a planner has no settings, so leave out {', '.join(settings)}")
+    learners = agents.make_agents([name for name in typed if name not in planners], settings, made, grid=True)
+    if out and (len(learners) != 1 or planners):
+        raise ValueError("--out saves one agent's run, so watch a single learner")
+    shown: dict[str, Any] = learners | planners
+    budget = options.budget(episodes, steps)
+    with agents.finding_the_line(list(learners.values()), made, seed, budget):
+        if record:
+            record = outputs.claim(record, [".gif"], overwrite)
+            results = viewer.record(shown, made, record, seed, show=view, **budget)
+        else:
+            results = viewer.watch(
+                shown, made, seed, episodes=episodes, steps=steps, show=view, speed=speed, paused=paused
+            )
+    for place, run in enumerate(run for run in results.values() if isinstance(run, Run)):
+        print(end="\n" * bool(place))
+        keeper.finish(run, run.make_env())  # its own, since the map may have been painted
+    if record:
+        outputs.announce(record)
+
+
+@agents.with_settings
+def play(
+    env: options.Env,
+    agent: options.Agent = None,
+    seed: options.Seed = 0,
+    env_arg: options.EnvArgs = None,
+    view: Overlay = "values",
+    save: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Save your moves, for `gridrl fit`.")
+    ] = None,
+    out: options.RunOut = None,
+    overwrite: options.Overwrite = False,
+    *,
+    settings: dict[str, str],
+) -> None:
+    """Drive with the arrow keys. An off-policy --agent, such as q-learning, learns from your moves."""
+    if agent is None and (settings or out):
+        raise ValueError("settings and --out need an --agent, such as q-learning; --save keeps your moves")
+    keeper, made = Keeper(out, overwrite), values.make_env(env, env_arg)
+    save = save and outputs.claim(save, [".csv"], overwrite)
+    learner = agents.make_agent(agent, settings, made) if agent else None
+    moves, run = viewer.play(made, learner, seed, save=save, show=view)
+    terminal.heading(f"You made {counted(len(moves), 'move')} in {counted(moves.episodes, 'episode')}")
+    if save and len(moves):
+        outputs.announce(save)
+    if run and run.steps:
+        print()
+        keeper.finish(run, made, trained=False)
