@@ -27,6 +27,8 @@ from .algorithms import setting as setting
 from .algorithms import table as table
 from .algorithms import variable as variable
 from .charts import plot_curves as plot_curves
+from .charts import plot_means as plot_means
+from .charts import plot_sensitivity as plot_sensitivity
 from .experience import Experience as Experience
 from .experience import collect as collect
 from .experience import fit as fit
@@ -41,7 +43,12 @@ from .schedules import Exponential as Exponential
 from .schedules import Linear as Linear
 from .schedules import Schedule as Schedule
 from .schedules import Visits as Visits
+from .studies import Results as Results
 from .studies import Study as Study
+from .studies import StudyFolderError as StudyFolderError
+from .studies import StudyInterrupted as StudyInterrupted
+from .studies import StudyWarning as StudyWarning
+from .studies import batched as batched
 from .studies import load_study as load_study
 from .studies import study as study
 from .training.by_hand import Learner as Learner

@@ -1,0 +1,266 @@
+"""A study's results side by side."""
+
+from __future__ import annotations
+
+import itertools
+import numbers
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridrl_agents.studies import report
+from gridrl_agents.studies.identity import plain
+from gridrl_agents.studies.plan import shown
+from gridrl_agents.studies.results import Results
+from gridrl_agents.studies.statistics import Difference, mean_interval, paired_differences
+from gridrl_envs import checks
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+LOWER_IS_BETTER = (
+    "value_error",
+    "mean_value_error",
+    "mean_length",
+    "loops",
+    "mean_loops",
+    "cut_off",
+    "steps",
+)
+
+
+class Sensitivity(NamedTuple):
+    """A measure against one setting, with the agent, the env and any other settings held fixed."""
+
+    name: str
+    setting: str
+    values: list[Any]
+    mean: NDArray[np.float64]
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+    best: Any  # the value with the best mean
+    note: str  # if that lies at the edge of the grid
+    label: str  # of the intervals
+
+
+class Study(Mapping[str, Results]):
+    """`Results` by name: "sarsa", or "sarsa alpha=0.5" with a grid, or "sarsa on cliff" with several envs.
+
+    `about` records the settings and the versions of the software.
+    """
+
+    def __init__(
+        self, results: list[Results], about: Callable[[], Any], rerun: Callable[..., Study] | None = None
+    ) -> None:
+        self._results, self._about, self._rerun = {each.name: each for each in results}, about, rerun
+        self.protocol = results[0].protocol
+
+    def __getitem__(self, name: str) -> Results:
+        if name not in self._results:
+            raise KeyError(f"no results are called {name!r}. {checks.suggest(name, list(self)[:100])}")
+        return self._results[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return dict(self._about())
+
+    @property
+    def complete(self) -> bool:
+        """False if the study was stopped before every run was carried out."""
+        return all(each.runs == self.protocol.runs for each in self.values())
+
+    # ---- Picking ----
+
+    def select(self, agent: str | None = None, env: str | None = None, **settings: Any) -> Study:
+        """The part with this agent, env and settings. An agent that lacks a setting is not left out by it."""
+        chosen = list(self.values())
+        for part, wanted in (("agent", agent), ("env", env)):
+            if wanted is not None:
+                checks.choice(part, wanted, dict.fromkeys(getattr(each, part) for each in chosen))
+                chosen = [each for each in chosen if getattr(each, part) == wanted]
+        for setting, value in settings.items():
+            checks.choice("grid setting", setting, dict.fromkeys(s for each in chosen for s in each.settings))
+            tried = {each.name: shown(each.settings[setting]) for each in chosen if setting in each.settings}
+            checks.choice(setting, shown(value), dict.fromkeys(tried.values()))
+            chosen = [each for each in chosen if tried.get(each.name, shown(value)) == shown(value)]
+        return Study(chosen, self._about, self._rerun)
+
+    def one(self, agent: str | None = None, env: str | None = None, **settings: Any) -> Results:
+        """The only Results that `select` leaves, as in `one("sarsa", alpha=0.5)`."""
+        first, *others = self.select(agent, env, **settings).values()
+        if others:
+            raise ValueError(
+                f"that fits {len(others) + 1:,} results, such as {first.name!r} and {others[0].name!r}"
+            )
+        return first
+
+    def best(self, measure: str = "mean_return", *, lower: bool | None = None) -> Study:
+        """Each agent's best settings on each env. Their means flatter them; see `rescore`.
+
+        lower: whether less is better. By default it is so for errors, lengths and loops.
+        """
+        groups = _grouped(self.values(), lambda each: (each.agent, each.env))
+        return Study([_best_of(group, measure, lower) for group in groups], self._about, self._rerun)
+
+    def rescore(
+        self,
+        measure: str = "mean_return",
+        *,
+        lower: bool | None = None,
+        runs: int | None = None,
+        **options: Any,
+    ) -> Study:
+        """Run the `best` settings again on fresh seeds, which takes away the luck of having been picked.
+
+        options: `workers`, `executor`, `folder` and `progress`, as for `study`.
+        """
+        if self._rerun is None:
+            raise ValueError(
+                "a loaded study does not hold its agents. Call study(...) again with the same folder, which "
+                "trains nothing anew, and rescore what that returns"
+            )
+        return self._rerun(list(self.best(measure, lower=lower)), runs, **options)
+
+    # ---- Comparing ----
+
+    def differences(
+        self, measure: str = "mean_return", *, against: str | None = None, confidence: float = 0.95
+    ) -> list[Difference]:
+        """Seed-by-seed differences between all pairs on the same env, or of all `against` one.
+
+        They are corrected for their number. A seed counts only if both of its runs are `counted`.
+        """
+        if against is None:
+            pairs = list(itertools.combinations(self.values(), 2))
+        else:
+            pairs = [(each, self[against]) for each in self.values() if each is not self[against]]
+        return paired_differences(_Pairs([(a, b) for a, b in pairs if a.env == b.env], measure), confidence)
+
+    def sensitivity(
+        self,
+        setting: str | None = None,
+        measure: str = "mean_return",
+        *,
+        lower: bool | None = None,
+        confidence: float = 0.95,
+    ) -> list[Sensitivity]:
+        """How a measure depends on a setting of the grid, by default its first."""
+        varied = list(dict.fromkeys(name for each in self.values() for name in each.settings))
+        if not varied:
+            raise ValueError(
+                'this study has no grid of settings; give it one, as in grid={"alpha": [0.1, 0.5]}'
+            )
+        chosen = checks.choice("grid setting", varied[0] if setting is None else setting, varied)
+        several_envs = len({each.env for each in self.values()}) > 1
+
+        def line_of(each: Results) -> str:
+            fixed = (f"{name}={shown(value)}" for name, value in each.settings.items() if name != chosen)
+            return " ".join([each.agent, *fixed, *(["on", each.env] if several_envs else [])])
+
+        curves = []
+        for group in _grouped([each for each in self.values() if chosen in each.settings], line_of):
+            ordered = all(isinstance(each.settings[chosen], numbers.Real) for each in group)
+            if ordered:
+                group.sort(key=lambda each: each.settings[chosen])
+            values, best = [plain(each.settings[chosen]) for each in group], _best_of(group, measure, lower)
+            mean, low, high, _, labels = zip(
+                *(_mean(each, measure, confidence) for each in group), strict=True
+            )
+            name, note = line_of(best), ""
+            if ordered and len(group) > 1 and best in (group[0], group[-1]):
+                edge = "lowest" if best is group[0] else "highest"
+                note = f"The best {chosen} for {name}, {shown(best.settings[chosen])}, is the {edge} tried."
+            bounds = np.array(mean), np.array(low), np.array(high)
+            curves.append(
+                Sensitivity(name, chosen, values, *bounds, values[group.index(best)], note, labels[0])
+            )
+        return curves
+
+    # ---- Showing ----
+
+    def summary(self, confidence: float = 0.95) -> list[dict[str, Any]]:
+        """A row of plain data for each Results: counts, and means with their `_low` and `_high` bounds."""
+        return [report.summary_row(each, confidence) for each in self.values()]
+
+    def table(self, confidence: float = 0.95) -> list[list[str]]:
+        """The summary as text to lay out: the headings, then a row for each Results."""
+        return report.table(self.summary(confidence), list(self.protocol.metrics))
+
+    def notes(self, confidence: float = 0.95) -> list[str]:
+        """What a reader of the table must know: what it shows, and which runs it leaves out."""
+        return report.notes(self, confidence)
+
+    def to_csv(self, path: str | os.PathLike[str], rows: str = "runs") -> Path:
+        """Write tidy CSV with a row for each of the "runs", "episodes" or "checkpoints".
+
+        rows="curves" gives the mean curves, and "summary" a row for each Results.
+        """
+        from gridrl_agents.studies.export import write_csv
+
+        return write_csv(self, path, rows)
+
+    def plot(self, show: Any = None, **options: Any) -> Figure:
+        """The learning curves or, for a grid of settings, `plot_sensitivity`. It takes their arguments."""
+        from gridrl_agents import charts
+
+        return charts.plot_study(self, show, **options)
+
+    def __repr__(self) -> str:
+        return report.as_text(self.table(), self.notes())
+
+    def _repr_png_(self) -> bytes | None:
+        from gridrl_agents.views.output import figure_png
+
+        return figure_png(self.plot()) if any(each.ok.any() for each in self.values()) else None
+
+
+class _Pairs(Mapping[tuple[str, str], tuple[Any, Any]]):
+    """The samples of each pair on the seeds that both have, made one pair at a time."""
+
+    def __init__(self, pairs: list[tuple[Results, Results]], measure: str) -> None:
+        self.pairs, self.measure = {(a.name, b.name): (a, b) for a, b in pairs}, measure
+
+    def __getitem__(self, names: tuple[str, str]) -> tuple[Any, Any]:
+        first, second = self.pairs[names]
+        seeds = [each.seeds[each.counted(self.measure)] for each in (first, second)]
+        values = [each.measure(self.measure)[each.counted(self.measure)] for each in (first, second)]
+        return values[0][np.isin(seeds[0], seeds[1])], values[1][np.isin(seeds[1], seeds[0])]
+
+    def __iter__(self) -> Iterator[tuple[str, str]]:
+        return iter(self.pairs)
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+
+def _grouped(results: Any, key: Callable[[Results], Any]) -> list[list[Results]]:
+    groups: dict[Any, list[Results]] = {}
+    for each in results:
+        groups.setdefault(key(each), []).append(each)
+    return list(groups.values())
+
+
+def _mean(results: Results, measure: str, confidence: float = 0.95) -> Any:
+    """NaN if no run is left to measure."""
+    return results.mean(measure, confidence) if results.ok.any() else mean_interval([], confidence)
+
+
+def _best_of(group: list[Results], measure: str, lower: bool | None) -> Results:
+    """Settings under which runs fail do not win by their survivors: the fewest failures come first."""
+    sign = -1 if (measure in LOWER_IS_BETTER if lower is None else checks.flag("lower", lower)) else 1
+
+    def merit(results: Results) -> tuple[float, float]:
+        mean = _mean(results, measure).estimate
+        return (-np.inf, 0) if np.isnan(mean) else (results.ok.mean(), sign * mean)
+
+    return max(group, key=merit)

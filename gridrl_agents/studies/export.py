@@ -1,0 +1,114 @@
+"""A study as tidy CSV: one observation to a row, and one variable to a column."""
+
+from __future__ import annotations
+
+import csv
+import itertools
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gridrl_agents.studies.report import identity_of
+from gridrl_agents.studies.results import Results
+from gridrl_envs import checks
+from gridrl_envs.atomic import atomic_write
+
+if TYPE_CHECKING:
+    from gridrl_agents.studies.comparison import Study
+
+ROWS_AT_ONCE = 50_000
+Block = dict[str, Any]  # some rows, as an array or one value for each column
+
+
+def write_csv(study: Study, path: str | os.PathLike[str], rows: str) -> Path:
+    checks.choice("kind of rows", rows, [*_BLOCKS, "summary"])
+    everyone = [each for each in study.values() if each.runs]
+    if rows == "summary":
+        sources = [iter([row]) for row in study.summary()]
+    else:
+        sources = [map(identity_of(each).__or__, _BLOCKS[rows](each)) for each in everyone]
+    firsts = [list(itertools.islice(source, 1)) for source in sources]
+    leading = [name for each in study.values() for name in identity_of(each)]
+    columns = list(
+        dict.fromkeys([*leading, *(name for first in firsts for block in first for name in block)])
+    )
+    with atomic_write(path, "utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(_cell, columns))
+        for first, source in zip(firsts, sources, strict=True):
+            for block in itertools.chain(first, source):
+                writer.writerows(_rows(block, columns))
+    return Path(path)
+
+
+def _rows(block: Block, columns: list[str]) -> Iterator[Any]:
+    count = next((len(values) for values in block.values() if isinstance(values, np.ndarray)), 1)
+    for first in range(0, count, ROWS_AT_ONCE):
+        some = slice(first, min(first + ROWS_AT_ONCE, count))
+        yield from zip(*(_cells(block.get(name), some) for name in columns), strict=True)
+
+
+def _cells(values: Any, some: slice) -> Any:
+    if not isinstance(values, np.ndarray):
+        return [_cell(values)] * (some.stop - some.start)
+    values = values[some]
+    if values.dtype.kind == "f" and np.isnan(values).any():
+        return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
+    return (values.astype(np.int8) if values.dtype.kind == "b" else values).tolist()
+
+
+def _cell(value: Any) -> Any:
+    """Empty for NaN. An apostrophe keeps a spreadsheet from taking a name for a formula."""
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+    return None if value != value else value
+
+
+def _runs(results: Results) -> Iterator[Block]:
+    ok, measures = results.ok, {name: results.measure(name) for name in results.measures}
+    if not ok.all():  # a flag of a run that failed is unknown, not false
+        measures |= {name: np.where(ok, v, np.nan) for name, v in measures.items() if v.dtype.kind == "b"}
+    yield {"seed": results.seeds, "status": results.status} | measures
+
+
+def _long(
+    results: Results, unit: str, x: Any, tables: dict[str, Any], present: Any = None
+) -> Iterator[Block]:
+    """Tables of (runs, points), with a row for each entry that is present."""
+    seeds, size = results.seeds, max(1, ROWS_AT_ONCE // max(len(x), 1))
+    for first in range(0, results.runs, size):
+        some = slice(first, first + size)
+        run, point = np.nonzero(
+            results.ok[some, None] & (np.ones(len(x), bool) if present is None else present[some] > 0)
+        )
+        yield {"seed": seeds[some][run], unit: x[point]} | {
+            name: t[some][run, point] for name, t in tables.items()
+        }
+
+
+def _episodes(results: Results) -> Iterator[Block]:
+    tables = {"return": results.returns, "length": results.lengths}
+    return _long(results, "episode", np.arange(1, results.lengths.shape[1] + 1), tables, results.lengths)
+
+
+def _checkpoints(results: Results) -> Iterator[Block]:
+    if not results.protocol.checkpoints:
+        raise ValueError('this study has no checkpoints; give it metrics=..., or write rows="episodes"')
+    names = dict.fromkeys(
+        ["total_reward", *(name for name in results.curves if name not in ("returns", "lengths"))]
+    )
+    tables = {name: results.metric(name) for name in names}
+    return _long(results, results.protocol.unit.removesuffix("s"), results.checkpoints, tables)
+
+
+def _curves(results: Results) -> Iterator[Block]:
+    for name in results.curves or ["returns"]:
+        curve = results.curve(name)
+        numbers = {"at": curve.x, "mean": curve.mean, "low": curve.low, "high": curve.high, "runs": curve.n}
+        yield {"curve": name, "unit": curve.unit} | numbers
+
+
+_BLOCKS = {"runs": _runs, "episodes": _episodes, "checkpoints": _checkpoints, "curves": _curves}

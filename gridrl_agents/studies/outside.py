@@ -1,0 +1,202 @@
+"""Learners that are not gridrl's: how one is made for a run, trained, and asked for its greedy policy."""
+
+import copy
+import functools
+import inspect
+import random
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from gridrl_agents.spaces import Numbering
+from gridrl_agents.studies.metrics import Tables
+from gridrl_agents.training.evaluation import policy_table
+from gridrl_agents.training.scoring import Scorer
+from gridrl_agents.training.task import observations_of
+
+WINNING_LEAD, MOST_VOTES = 6, 60
+_GLOBAL_GENERATORS = threading.Lock()
+_OFFERED: dict[str, Callable[[Any, int], Any]] = {  # what a class may ask for, by the name of the argument
+    "env": lambda env, _: env,
+    "seed": lambda _, seed: seed,
+    "rng": lambda _, seed: np.random.default_rng([seed, 1]),  # Gymnasium seeds the env with `seed` alone
+    "observation_space": lambda env, _: env.observation_space,
+    "action_space": lambda env, _: env.action_space,
+    "n_states": lambda env, _: observations_of(env).n,
+    "n_actions": lambda env, _: Numbering(env.action_space, "action").n,
+}
+
+
+def checked_learner(learner: Any) -> None:
+    if _is_model(learner):
+        raise TypeError(
+            "each run needs a new model, so pass a function that makes one, as in "
+            '`lambda env, seed: DQN("MlpPolicy", env, seed=seed)`'
+        )
+    if not (hasattr(learner, "start") or _is_stepwise(learner) or callable(learner)):
+        raise TypeError(
+            "an agent must be an algorithm such as QLearning(), a learner with act and learn, or a "
+            f"function (env, seed) that makes one, not {learner!r:.60}"
+        )
+
+
+def new_learner(source: Any, env: gym.Env[Any, Any], seed: int) -> Any:
+    """A fresh learner from a class, a function, an object with `start`, or a learner to copy."""
+    if isinstance(source.func if isinstance(source, functools.partial) else source, type):
+        parameters = inspect.signature(source).parameters
+        wanted = {name: offer(env, seed) for name, offer in _OFFERED.items() if name in parameters}
+        try:
+            inspect.signature(source).bind(**wanted)
+        except TypeError as error:
+            raise TypeError(
+                f"cannot make the learner: {error}. A study fills in only {', '.join(_OFFERED)}; "
+                "for anything else, pass `lambda env, seed: YourLearner(...)`"
+            ) from None
+        learner = source(**wanted)
+        learner = learner if wanted.keys() & {"seed", "rng"} else _reseeded(learner, seed)
+    elif hasattr(source, "start") or _is_stepwise(source):
+        learner = _reseeded(copy.deepcopy(source), seed)
+    else:
+        learner = source(env, seed)
+    if hasattr(learner, "start"):
+        started = learner.start(env, seed)
+        learner = learner if started is None else started
+    if not (_is_stepwise(learner) or _is_model(learner)):
+        raise TypeError(f"a learner needs act and learn, or learn and predict, and {learner!r:.60} has not")
+    return learner
+
+
+def teach(learner: Any, env: gym.Env[Any, Any], steps: int | None) -> None:
+    """Train until the env raises, which it does once the budget is spent."""
+    if not _is_stepwise(learner):
+        learner.learn(total_timesteps=steps)
+        return
+    act, learn = _given_what_it_takes(learner.act), _given_what_it_takes(learner.learn)
+    while True:
+        (observation, info), over = env.reset(), False
+        while not over:
+            action = act(observation, info)
+            next_observation, reward, terminated, truncated, info = env.step(action)
+            learn(observation, action, reward, next_observation, terminated, truncated, info)
+            observation, over = next_observation, terminated or truncated
+
+
+def refuse_without_steps(learner: Any, steps: int | None) -> None:
+    if steps is None and not _is_stepwise(learner):
+        raise ValueError(
+            f"{type(learner).__name__} plans its schedules by total_timesteps, so give the study steps=..."
+        )
+
+
+@contextmanager
+def seeded_globally(seed: int) -> Iterator[None]:
+    """Learners often draw from `random` or `np.random`, so each run has those to itself."""
+    with _GLOBAL_GENERATORS, _keeping_global_generators():
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        yield
+
+
+@contextmanager
+def _keeping_global_generators() -> Iterator[None]:
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
+
+
+class LearnerTables(Tables):
+    """An outside learner as a batch of one. It has `q` and `v` only if it keeps a table named `q`."""
+
+    def __init__(
+        self,
+        learner: Any,
+        env: Any,
+        scorer: Scorer | None,
+        seed: int,
+        steps: int,
+        episodes: int,
+        *,
+        last: bool,
+    ) -> None:
+        self.learner, self.env, self.scorer, self.last = learner, env, scorer, last
+        self.seed, self.steps, self.episodes = (np.array([number]) for number in (seed, steps, episodes))
+        q, model = getattr(learner, "q", None), self.model
+        if isinstance(q, np.ndarray) and (model is None or q.shape == (model.n_states, model.n_actions)):
+            self.q = q[None].astype(np.float64)
+            self.v = np.where(
+                True if model is None or model.mask is None else model.mask, self.q, -np.inf
+            ).max(-1)
+
+    def table(self, name: str) -> Any:
+        return [getattr(self.learner, name)]
+
+    @cached_property
+    def policy(self) -> Any:  # type: ignore[override]
+        learner = self.learner
+        with _keeping_global_generators():
+            if hasattr(learner, "snapshot") or hasattr(learner, "predict"):
+                return policy_table(learner, self.env)[None]
+            # Asking changes a learner's own generator, which must not change how it goes on.
+            asked = learner if self.last else copy.deepcopy(learner)
+            return policy_table(_UsualAction(asked, Numbering(self.env.action_space)), self.env)[None]
+
+
+class _UsualAction:
+    """`act` explores, so the greedy action is taken to be the one that it gives most often."""
+
+    def __init__(self, learner: Any, actions: Numbering) -> None:
+        self._ask, self._actions = _given_what_it_takes(learner.act), actions
+
+    def act(self, observation: Any, info: dict[str, Any]) -> Any:
+        votes: Counter[int] = Counter()
+        for _ in range(MOST_VOTES):
+            votes[self._actions.number(self._ask(observation, info))] += 1
+            (action, most), *others = votes.most_common(2)
+            if most - (others[0][1] if others else 0) >= WINNING_LEAD:
+                break
+        return self._actions.elements(action)
+
+
+def _is_stepwise(learner: Any) -> bool:
+    return hasattr(learner, "act") and hasattr(learner, "learn")
+
+
+def _is_model(learner: Any) -> bool:
+    return hasattr(learner, "learn") and hasattr(learner, "predict") and not hasattr(learner, "act")
+
+
+def _given_what_it_takes(method: Callable[..., Any]) -> Callable[..., Any]:
+    """A learner may leave the last arguments, such as `info`, out of its methods."""
+    parameters = inspect.signature(method).parameters.values()
+    if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
+        return method
+    # An optional argument of another name, as in `act(observation, greedy=False)`, is not ours to fill.
+    ours = ("info", "next_info", "truncated", "terminated", "done")
+    count = sum(
+        1 for parameter in parameters if parameter.default is parameter.empty or parameter.name in ours
+    )
+    return lambda *arguments: method(*arguments[:count])
+
+
+def _reseeded(learner: Any, seed: int) -> Any:
+    """Copies of one learner would otherwise all explore alike, and unseeded ones could not be repeated."""
+    attributes = getattr(learner, "__dict__", {})
+    for number, (name, value) in enumerate(list(attributes.items()), 1):
+        if isinstance(value, np.random.Generator):
+            attributes[name] = np.random.default_rng([seed, number])
+        elif isinstance(value, np.random.RandomState):
+            attributes[name] = np.random.RandomState([seed, number])
+        elif isinstance(value, random.Random):
+            attributes[name] = random.Random(f"{seed} {number}")
+        elif isinstance(value, gym.Space):
+            value.seed(seed + number)
+    return learner

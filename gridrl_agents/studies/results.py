@@ -1,0 +1,264 @@
+"""The runs of one agent, with one choice of settings, on one env."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridrl_agents.studies.metrics import greedy_scores
+from gridrl_agents.studies.part import OK, STATUSES, Columns, Part, episode_curves, stacked
+from gridrl_agents.studies.plan import Label, Protocol
+from gridrl_agents.studies.pools import usable_cores
+from gridrl_agents.studies.statistics import Interval, Moments, mean_interval, tolerance_interval
+from gridrl_agents.training.scoring import Scorer
+from gridrl_envs import checks
+
+SCORES = ("greedy_value", "loops", "optimal")
+NOT_MEASURES = ("status", "returns", "lengths", "q", "v", "policy")
+BANDS = ("confidence", "tolerance")
+ENTRIES_AT_ONCE = 1 << 18  # of a curve, so that its temporaries stay in the processor's cache
+
+
+class Curve(NamedTuple):
+    """A measure over time. `x` counts `unit`; `n` is the number of runs behind each point."""
+
+    x: NDArray[np.int64]
+    mean: NDArray[np.float64]
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+    n: NDArray[np.int64]
+    unit: str
+    label: str  # of the band from `low` to `high`
+
+
+class Results:
+    """Arrays have a row for each run. The row of a run that is not `ok` holds NaN (or 0, for integers).
+
+    `name` is the key in the Study; `agent`, `env` and `settings` (those from the grid) are its parts.
+    """
+
+    def __init__(
+        self,
+        label: Label,
+        protocol: Protocol,
+        baselines: Callable[[str], dict[str, float]],
+        scorer: Scorer | None = None,  # of the policies that are left to be scored
+    ) -> None:
+        self.name, self.agent, self.env, self.settings = label
+        self.protocol, self._baselines, self._scorer = protocol, baselines, scorer
+        self.errors: dict[int, str] = {}  # the traceback of each failed run, by seed
+        self._batches: list[Columns] = []
+        self._spans: list[tuple[int, int]] = []
+        self._moments: dict[str, Moments] = {}
+        self._columns: Columns = {}
+        self._waiting: dict[int, Part] = {}
+
+    # ---- Filling ----
+
+    def add(self, first: int, part: Part) -> None:
+        """Take in a batch. Batches count in the order of their runs, so that sums are always rounded alike."""
+        self._waiting[first] = part
+        while (following := self._spans[-1][1] if self._spans else 0) in self._waiting:
+            self._take(following)
+
+    def close(self) -> None:
+        """No more batches will come."""
+        for first in sorted(self._waiting):
+            self._take(first)
+
+    def _take(self, first: int) -> None:
+        part = self._waiting.pop(first)
+        self._batches.append(part.columns)
+        self._spans.append((first, first + len(part.columns["status"])))
+        self.errors |= part.errors
+        for name, moments in part.curves.items():
+            self._moments[name] = self._moments[name] + moments if name in self._moments else moments
+
+    # ---- Run by run ----
+
+    @property
+    def runs(self) -> int:
+        """How many were carried out, whatever their status."""
+        return sum(end - first for first, end in self._spans)
+
+    @property
+    def seeds(self) -> NDArray[np.int64]:
+        """`train(agent, env, seed=seeds[i])` repeats run `i`."""
+        return np.concatenate([np.zeros(0, np.int64), *(self.protocol.seeds(*span) for span in self._spans)])
+
+    @property
+    def status(self) -> NDArray[np.str_]:
+        """One of ok, diverged, endless (an episode never ended) and failed (see `errors`)."""
+        return np.array(STATUSES)[self._column("status")]
+
+    @property
+    def ok(self) -> NDArray[np.bool_]:
+        return np.asarray(self._column("status") == OK)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The number of runs with each status."""
+        counts = np.bincount(self._column("status"), minlength=len(STATUSES))
+        return dict(zip(STATUSES, counts.tolist(), strict=True))
+
+    @property
+    def returns(self) -> NDArray[np.float64]:
+        """(runs, episodes), undiscounted. On a budget in steps, a run with fewer episodes ends in NaN."""
+        return self._kept("returns", "episodes")
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        """(runs, episodes). On a budget in steps, a run with fewer episodes ends in 0."""
+        return self._kept("lengths", "episodes")
+
+    @property
+    def q(self) -> NDArray[np.float64]:
+        """(runs, states, actions)."""
+        return self._kept("q", "tables")
+
+    @property
+    def v(self) -> NDArray[np.float64]:
+        """(runs, states)."""
+        return self._kept("v", "tables")
+
+    @property
+    def policy(self) -> NDArray[np.intp]:
+        """(runs, states): the greedy actions."""
+        return self._kept("policy", "tables").astype(np.intp)
+
+    @property
+    def checkpoints(self) -> NDArray[np.int64]:
+        return np.array(self.protocol.checkpoints, np.int64)
+
+    def metric(self, name: str) -> NDArray[np.float64]:
+        """(runs, checkpoints): a metric or "total_reward"; by step also "episodes" and "last_return"."""
+        checks.choice("metric", name, [curve for curve in self.curves if curve not in ("returns", "lengths")])
+        return self._kept(f"curve.{name}", "episodes")
+
+    @property
+    def measures(self) -> list[str]:
+        """The names that `measure` takes."""
+        names = [name for name in self._names if name not in NOT_MEASURES and not name.startswith("curve.")]
+        return list(dict.fromkeys([*names, *(SCORES if self._scorer and "policy" in self._names else ())]))
+
+    def measure(self, name: str = "mean_return") -> NDArray[Any]:
+        """(runs,): one number about each run.
+
+        While learning: "mean_return", "mean_length", "total_reward", "steps", "episodes", "cut_off".
+        Exact, at the end: "greedy_value", "loops", "optimal"; for prediction, "value_error".
+        Of a metric: its name for its last value, and "mean_" and its name for its mean over checkpoints.
+        """
+        checks.choice("measure", name, self.measures)
+        return self._scores[name] if name in SCORES and self._scorer else self._column(name)
+
+    # ---- Over runs ----
+
+    def counted(self, name: str) -> NDArray[np.bool_]:
+        """The runs that a mean takes in: those that are ok, have a value and, for greedy_value, do not loop."""
+        counted = self.ok & np.isfinite(self.measure(name))
+        return (
+            counted & (self.measure("loops") == 0)
+            if name == "greedy_value" and "loops" in self.measures
+            else counted
+        )
+
+    def mean(self, name: str = "mean_return", confidence: float = 0.95) -> Interval:
+        """The mean of a measure over the `counted` runs, with its confidence interval."""
+        return mean_interval(self.measure(name)[self.counted(name)], confidence)
+
+    def spread(self, name: str = "mean_return", coverage: float = 0.9, confidence: float = 0.95) -> Interval:
+        """How single runs vary: the median of a measure, with a tolerance interval."""
+        return tolerance_interval(self.measure(name)[self.counted(name)], coverage, confidence)
+
+    @property
+    def curves(self) -> list[str]:
+        """The names that `curve` takes."""
+        names = (name.removeprefix("curve.") for name in self._names if name.startswith("curve."))
+        return [*self._moments] or [*(name for name in ("returns", "lengths") if name in self._names), *names]
+
+    def curve(
+        self,
+        name: str = "returns",
+        *,
+        band: str = "confidence",
+        confidence: float = 0.95,
+        coverage: float = 0.9,
+    ) -> Curve:
+        """The mean over runs of "returns" or "lengths" by episode, or of a metric by checkpoint.
+
+        band: "confidence" bounds the mean, and "tolerance" holds `coverage` of single runs.
+        """
+        self._need("curves", "curves")
+        by_episode = checks.choice("curve", name, self.curves) in ("returns", "lengths")
+        moments = self._moments[name] if self._moments else self._moments_of(name)
+        # A budget in steps gives some runs more episodes, and those runs are no fair sample.
+        size = int(self._column("episodes")[self.ok].min(initial=len(moments.n))) if by_episode else None
+        mean, low, high, n, label = moments.interval(confidence)
+        if checks.choice("band", band, BANDS) == "tolerance":
+            values = (getattr(self, name) if by_episode else self.metric(name))[self.ok, :size]
+            whole = np.isfinite(values).all(axis=0)
+            _, low, high, _, label = tolerance_interval(np.where(whole, values, 0), coverage, confidence)
+            low, high = np.where(whole, low, np.nan), np.where(whole, high, np.nan)
+        x = np.arange(1, len(mean) + 1) if by_episode else self.checkpoints
+        unit = "episodes" if by_episode else self.protocol.unit
+        return Curve(x[:size], mean[:size], low[:size], high[:size], n[:size], unit, label)
+
+    def baselines(self, name: str = "returns") -> dict[str, float]:
+        """The "optimal" and the "random" policy's value of a curve or measure, where a model gives them."""
+        return self._baselines({"mean_return": "returns", "last_return": "returns"}.get(name, name))
+
+    def _moments_of(self, name: str) -> Moments:
+        values = getattr(self, name) if name in ("returns", "lengths") else self.metric(name)
+        size = max(1, ENTRIES_AT_ONCE // max(values.shape[1], 1))
+        slices = np.split(values, range(size, len(values), size))
+        first, *rest = (
+            Moments.of(episode_curves(some, some)[name] if name == "lengths" else some) for some in slices
+        )
+        return sum(rest, first)
+
+    # ---- Columns, joined when first read ----
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return list(dict.fromkeys(name for batch in self._batches for name in batch))
+
+    def _column(self, name: str) -> NDArray[Any]:
+        if not self._batches:
+            return np.zeros(0, np.int8)
+        if name not in self._columns:
+            assert name in self._names
+            self._columns[name] = stacked(self._batches, name)
+            self._columns[name].setflags(write=False)
+            for batch in self._batches if name != "status" else ():
+                batch.pop(name, None)
+        return self._columns[name]
+
+    def _need(self, what: str, level: str) -> None:
+        if not self.protocol.keeps(level):
+            raise ValueError(f'this study has keep="{self.protocol.keep}"; for {what}, use keep="{level}"')
+
+    def _kept(self, name: str, level: str) -> NDArray[Any]:
+        self._need(f"each run's {name.removeprefix('curve.')}", level)
+        if name not in self._names:
+            raise ValueError(f"no run of {self.name} has left its {name}")
+        return self._column(name)
+
+    @cached_property
+    def _scores(self) -> Columns:
+        scorer, columns = self._scorer, (self._column("policy"), self._column("steps"), self.ok)
+        assert scorer is not None
+        greedy_scores(scorer, *(column[:1] for column in columns))  # type: ignore[arg-type]  # solves the env once
+        size = max(1, 200_000 // scorer.model.n_states)
+        pool = ThreadPoolExecutor(usable_cores())
+        try:
+            slices = (np.split(column, range(size, self.runs, size)) for column in columns)
+            parts = list(pool.map(lambda *some: greedy_scores(scorer, *some), *slices))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        return {name: np.concatenate([part[name] for part in parts]) for name in SCORES}
+
+    def __repr__(self) -> str:
+        return f"<Results of {self.name} on {self.env}: {self.runs:,} runs>"

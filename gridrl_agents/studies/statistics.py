@@ -1,0 +1,189 @@
+"""Intervals and tests. A sample is one number for each independent run, along the first axis."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridrl_envs import checks
+
+
+class Interval(NamedTuple):
+    """An estimate from `n` runs and its bounds. `label` says what kind of interval it is."""
+
+    estimate: Any
+    low: Any
+    high: Any
+    n: Any
+    label: str
+
+    def __str__(self) -> str:
+        if np.ndim(self.estimate):
+            return repr(self)
+        return f"{self.estimate:.5g} [{self.low:.5g}, {self.high:.5g}] ({self.label}, {self.n:,} runs)"
+
+
+class Difference(NamedTuple):
+    """The mean of `first` less `second` over the same seeds, allowing for all the comparisons made."""
+
+    first: str
+    second: str
+    estimate: float
+    low: float
+    high: float
+    p_value: float
+    n: int
+    label: str
+
+    @property
+    def significant(self) -> bool:
+        """Whether the interval leaves out 0."""
+        return self.low > 0 or self.high < 0
+
+    def __str__(self) -> str:
+        bounds = f"{self.estimate:.5g} [{self.low:.5g}, {self.high:.5g}]"
+        return f"{self.first} - {self.second}: {bounds}, p = {self.p_value:.2g} ({self.label})"
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The count, mean and sum of squared deviations of samples. Two can be added without their data."""
+
+    n: NDArray[np.float64]
+    mean: NDArray[np.float64]
+    squares: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, sample: Any) -> "Moments":
+        """Of the finite entries in each column."""
+        sample = np.asarray(sample, np.float64)
+        known = np.isfinite(sample)
+        n = known.sum(axis=0).astype(np.float64)
+        where: Any = True if known.all() else known
+        mean = sample.sum(axis=0, where=where) / np.maximum(n, 1)
+        return cls(n, mean, np.square(sample - mean).sum(axis=0, where=where))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        """By the pairwise update of Chan, Golub and LeVeque. The shorter curve counts as having ended."""
+        size = max(len(self.n), len(other.n))
+        first, second = (m.packed if len(m.n) == size else m._padded(size) for m in (self, other))
+        n, gap = first[0] + second[0], second[1] - first[1]
+        share = second[0] / np.maximum(n, 1)
+        return Moments(n, first[1] + gap * share, first[2] + second[2] + gap**2 * first[0] * share)
+
+    @property
+    def packed(self) -> NDArray[np.float64]:
+        return np.stack([self.n, self.mean, self.squares])
+
+    def _padded(self, size: int) -> NDArray[np.float64]:
+        return np.pad(self.packed, ((0, 0), (0, size - len(self.n))))
+
+    @property
+    def standard_error(self) -> Any:
+        with np.errstate(all="ignore"):
+            return np.sqrt(self.squares / (self.n - 1) / self.n)
+
+    def interval(self, confidence: float = 0.95) -> Interval:
+        """Student's t interval for the mean. It has no bounds (NaN) for fewer than two runs."""
+        from scipy.special import stdtrit
+
+        counts, places = np.unique(self.n, return_inverse=True)
+        quantile = stdtrit(counts - 1, (1 + checked_share("confidence", confidence)) / 2)[places]
+        half, mean = quantile * self.standard_error, np.where(self.n > 0, self.mean, np.nan)
+        label = f"{percent(confidence)} confidence interval of the mean"
+        return _interval(mean, mean - half, mean + half, self.n.astype(np.int64), label)
+
+
+def mean_interval(sample: Any, confidence: float = 0.95) -> Interval:
+    """The mean and Student's t interval for it: where the mean of endless runs would lie."""
+    return Moments.of(_finite(sample)).interval(confidence)
+
+
+def share_interval(successes: int, n: int, confidence: float = 0.95) -> Interval:
+    """The share of runs in which something happened, with the exact interval of Clopper and Pearson."""
+    from scipy.stats import binomtest
+
+    n = checks.integer("n", n, 1)
+    test = binomtest(checks.integer("successes", successes, 0, n), n)
+    low, high = test.proportion_ci(checked_share("confidence", confidence))
+    return _interval(successes / n, low, high, n, f"{percent(confidence)} confidence interval of the share")
+
+
+def tolerance_interval(sample: Any, coverage: float = 0.9, confidence: float = 0.95) -> Interval:
+    """The median, and bounds that hold at least `coverage` of single runs, with this confidence.
+
+    The bounds are order statistics (Wilks, 1941), so they assume nothing about the distribution.
+    """
+    from scipy.stats import binom
+
+    sample = _finite(sample)
+    n, coverage = len(sample), checked_share("coverage", coverage)
+    # Between the k-th least and the k-th greatest lie n - 2k + 1 of the n + 1 gaps.
+    k = (n - int(binom.ppf(checked_share("confidence", confidence), n, coverage))) // 2 if n else 0
+    label = f"{percent(coverage)} of single runs, with {percent(confidence)} confidence"
+    if k < 1:
+        raise ValueError(f"bounds on {label}, need {_runs_needed(coverage, confidence):,} runs, not {n:,}")
+    ordered = np.sort(sample, axis=0)
+    return _interval((ordered[(n - 1) // 2] + ordered[n // 2]) / 2, ordered[k - 1], ordered[-k], n, label)
+
+
+def paired_differences(
+    pairs: Mapping[tuple[str, str], tuple[Any, Any]], confidence: float = 0.95
+) -> list[Difference]:
+    """Paired t tests of several pairs of samples, corrected by Bonferroni's rule.
+
+    With this confidence all the intervals hold at once, and the p-values are adjusted to match.
+    """
+    from scipy.special import stdtr
+
+    confidence, count = checked_share("confidence", confidence), len(pairs)
+    label = f"{percent(confidence)} paired interval"
+    label += f", corrected for {count:,} comparisons" if count > 1 else ""
+    differences = []
+    for names, (first, second) in pairs.items():
+        if np.shape(first) != np.shape(second) or np.ndim(first) != 1:
+            raise ValueError(f"{names[0]} and {names[1]} must each have one number for every seed")
+        moments = Moments.of(_finite(first) - _finite(second))
+        mean, low, high, n, _ = moments.interval(1 - (1 - confidence) / count)
+        with np.errstate(all="ignore"):
+            t = abs(mean) / moments.standard_error if mean else 0.0
+        p_value = float(np.minimum(2 * stdtr(n - 1, -t) * count, 1))
+        differences.append(Difference(*names, mean, low, high, p_value, n, label))
+    return differences
+
+
+def checked_share(name: str, value: Any) -> float:
+    if not 0 < checks.number(name, value) < 1:
+        raise ValueError(f"{name} must lie between 0 and 1, as in 0.95, not {value}")
+    return float(value)
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
+def _runs_needed(coverage: float, confidence: float) -> int:
+    """The fewest whose least and greatest make a tolerance interval."""
+    from scipy.optimize import brentq
+
+    def missed(n: float) -> float:
+        return float(n * coverage ** (n - 1) - (n - 1) * coverage**n - (1 - confidence))
+
+    return math.ceil(brentq(missed, 1, 1e18, maxiter=500))
+
+
+def _finite(sample: Any) -> NDArray[np.float64]:
+    sample = np.asarray(sample, np.float64)
+    if not sample.ndim or not np.isfinite(sample).all():
+        raise ValueError("a sample must hold a finite number for each run, and no NaN or infinity")
+    return sample
+
+
+def _interval(estimate: Any, low: Any, high: Any, n: Any, label: str) -> Interval:
+    def plain(value: Any) -> Any:
+        return value if np.ndim(value) else np.asarray(value).item()
+
+    return Interval(plain(estimate), plain(low), plain(high), plain(n), label)
