@@ -26,7 +26,7 @@ class Entry(NamedTuple):
 
     reference: str
     title: str
-    runs: int | None  # the book's number; None if the figure is an exact solution
+    runs: int | None  # the book's number, or ours where it gives none; None for an exact solution
     code: str  # "module:function"
 
 

@@ -1,11 +1,14 @@
-"""What the figures' drawing has in common."""
+"""What the figures have in common. Lines are drawn from the table of numbers, so the two always agree."""
 
 from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from gridrl_agents.charts.axes import new_axes, style_of
 from gridrl_agents.figures.numbers import Numbers
+from gridrl_envs.render import palette
 
 Drawn = tuple[Figure, Numbers]
 
@@ -15,3 +18,29 @@ def panels(mosaic: str, width: float, height: float, **options: Any) -> tuple[Fi
     figure = Figure((width, height), layout=ConstrainedLayoutEngine(h_pad=0.08, w_pad=0.08))
     axes = figure.subplot_mosaic(mosaic, subplot_kw={"anchor": "N"}, **options)
     return figure, [axes[letter] for letter in sorted(axes)]
+
+
+def lines(ax: Axes, table: Numbers, x: str, ylabel: str, *, label: str = "{}", **style: Any) -> None:
+    """Draw `value` against the column `x` for each `line` of the table, in a band if it has one."""
+    new_axes(1, 1, ax)
+    for number, name in enumerate(dict.fromkeys(table["line"].tolist())):
+        line = {column: values[table["line"] == name] for column, values in table.items()}
+        look = style_of(number) | {"linewidth": 1.4, "markersize": 4} | style
+        ax.plot(line[x], line["value"], label=label.format(name), **look)
+        if "low" in line:
+            ax.fill_between(line[x], line["low"], line["high"], color=look["color"], alpha=0.2, linewidth=0)
+    ax.set(xlabel=x.capitalize(), ylabel=ylabel)
+    ax.margins(x=0.02)
+
+
+def mark(ax: Axes, name: str, *, x: float | None = None, y: float | None = None) -> None:
+    """A dotted line to compare with, at `x` or at `y`."""
+    draw: Any = ax.axvline if y is None else ax.axhline
+    draw(x if y is None else y, label=name, color=palette.INK, linewidth=1, linestyle=":")
+
+
+def caption(figure: Figure, text: str, runs: int | None = None) -> None:
+    """The small print: the settings, and what is behind each point."""
+    if runs is not None:
+        text += f"\nMean of {runs:,} runs, with its 95% confidence band." if runs > 1 else "\nOne run."
+    figure.supxlabel(text, fontsize=9, color=palette.MUTED)

@@ -1,6 +1,6 @@
 """The numbers of a figure, as one tidy table."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,28 @@ def cells(env: Any, v: NDArray[Any], best: NDArray[np.bool_] | None = None, **la
         acts = world.model.reachable
         table["best_actions"] = np.where(acts, [" ".join(names[row]) for row in best], "")
     return table
+
+
+def curves(result: Mapping[str, Any], name: str, **labels: Any) -> Numbers:
+    """One of a study's mean curves and its confidence band, with a `line` for each of the results."""
+    tables = []
+    for line, results in result.items():
+        curve = results.curve(name)
+        x = {curve.unit.removesuffix("s"): curve.x}
+        tables.append(
+            rows(**labels, line=line, **x, value=curve.mean, low=curve.low, high=curve.high, runs=curve.n)
+        )
+    return joined(tables)
+
+
+def by_alpha(result: Mapping[str, Any], measure: str, **labels: Any) -> Numbers:
+    """The mean of a measure in a study over a grid of step sizes, with a `line` for each agent."""
+    tables = []
+    for results in result.values():
+        mean, low, high, runs, _ = results.mean(measure)
+        place = {"line": results.agent, "alpha": results.settings["alpha"]}
+        tables.append(rows(**labels, **place, value=mean, low=low, high=high, runs=runs))
+    return joined(tables)
 
 
 def joined(tables: Iterable[Numbers]) -> Numbers:

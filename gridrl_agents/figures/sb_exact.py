@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from gridrl_agents import plot_grid, policy_value, solve, sweeps
-from gridrl_agents.figures.drawing import Drawn, panels
+from gridrl_agents.figures.drawing import Drawn, caption, panels
 from gridrl_agents.figures.numbers import cells, joined
 from gridrl_envs import make
 
@@ -44,5 +44,5 @@ def figure_4_1() -> Drawn:
         greedy = replace(sweep, followed=None)  # arrows for the greedy policy, not the random one
         plot_grid(greedy, title=f"k = {k}".replace("inf", "\N{INFINITY}"), ax=ax)
         tables.append(cells(env, sweep.v, sweep.greedy, k=k))
-    figure.supxlabel("Values of the random policy, and the greedy actions for them. A goal is worth 0.")
+    caption(figure, "Values of the random policy, and the greedy actions for them. A goal is worth 0.")
     return figure, joined(tables)

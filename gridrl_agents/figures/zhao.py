@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from gridrl_agents import plot_grid, solve
-from gridrl_agents.figures.drawing import Drawn, panels
-from gridrl_agents.figures.numbers import cells, joined
+from gridrl_agents import Agent, QLearning, Sarsa, plot_grid, solve, study, train
+from gridrl_agents.figures.drawing import Drawn, caption, lines, panels
+from gridrl_agents.figures.numbers import cells, curves, joined, rows
+from gridrl_agents.views import greedy_path
 from gridrl_envs import make
 
 
@@ -23,6 +24,7 @@ def figure_3_4() -> Drawn:
         best = solve(endless_grid(forbidden), gamma=gamma)
         plot_grid(best, path=False, title=f"({panel}) gamma {gamma:g}, forbidden {forbidden}", ax=ax)
         tables.append(cells(best.world, best.v, best.optimal, panel=panel, gamma=gamma, forbidden=forbidden))
+    caption(figure, "Optimal values, and every optimal action. A ring means stay.")
     return figure, joined(tables)
 
 
@@ -34,4 +36,52 @@ def figure_5_7() -> Drawn:
         best = solve(endless_grid(forbidden=-10), epsilon=epsilon)
         plot_grid(best, path=False, title=f"({panel}) epsilon {epsilon:g}", ax=ax)
         tables.append(cells(best.world, best.v, best.optimal, panel=panel, epsilon=epsilon))
+    caption(figure, "Values with the exploration included, and the greedy actions. A ring means stay.")
     return figure, joined(tables)
+
+
+def figure_7_2(**options: Any) -> Drawn:
+    """Sarsa learns the way from the start, and little about the cells that are off it."""
+    return find_a_path(Sarsa(alpha=0.1, epsilon=0.1), **options)
+
+
+def figure_7_3(**options: Any) -> Drawn:
+    """The same task for Q-learning."""
+    return find_a_path(QLearning(alpha=0.1, epsilon=0.1), **options)
+
+
+def find_a_path(agent: Agent, **options: Any) -> Drawn:
+    env = make("ForbiddenGrid-v0", rewards={"bump": -10, "forbidden": -10, "goal": 0, "step": -1})
+    result = study(agent, env, episodes=500, keep="curves", score=False, **options)
+    (results,) = result.values()
+    first = train(agent, env, episodes=500, seed=results.seeds[0])
+    path = greedy_path(first)
+    outcome = "loops" if path[-1] in path[:-1] else f"takes {len(path) - 1} steps"
+
+    figure, (grid, top, bottom) = panels("ab;ac", 10.5, 5.8, width_ratios=(1, 1.3))
+    plot_grid(first, show="policy", title=f"The first run's greedy path {outcome}", ax=grid)
+    returns, lengths = (curves(result, name, panel=name) for name in ("returns", "lengths"))
+    lines(top, returns, "episode", "Total reward", linewidth=1)
+    lines(bottom, lengths, "episode", "Episode length", linewidth=1)
+    caption(figure, "alpha 0.1, epsilon 0.1, gamma 0.9.", options["runs"])
+    visited = rows(panel="path", line=results.name, step=range(len(path)), value=path)
+    return figure, joined([returns, lengths, visited])
+
+
+def figure_7_4(**options: Any) -> Drawn:
+    """One long random walk is enough to find the optimal policy, and sooner if Q starts near the truth."""
+    env = endless_grid(forbidden=-1, max_episode_steps=-1)
+    agents = {f"q0 = {q0}": QLearning(alpha=0.1, behaviour="uniform", q0=q0) for q0 in (0, 10, 100)}
+    every = range(0, 100_000, 250)
+    result = study(agents, env, steps=100_000, checkpoints=every, metrics=["value_error"], **options)
+    first = train(agents["q0 = 0"], env, steps=100_000, seed=result["q0 = 0"].seeds[0])
+
+    figure, (optimal, behaviour, learned, *charts) = panels("abc;def", 12, 8.4, height_ratios=(1.7, 1))
+    plot_grid(solve(env), path=False, title="Optimal values and actions", ax=optimal)
+    plot_grid("uniform", env, title="The behaviour policy", ax=behaviour)
+    plot_grid(first, path=False, title="Learned in the first run, from q0 = 0", ax=learned)
+    for ax, name in zip(charts, agents, strict=True):
+        lines(ax, curves({name: result[name]}, "value_error"), "step", "RMS error of the values")
+        ax.set(title=name, xticks=(0, 50_000, 100_000))
+    caption(figure, "alpha 0.1, gamma 0.9.", options["runs"])
+    return figure, curves(result, "value_error")

@@ -1,0 +1,95 @@
+"""Sutton & Barto, chapter 6: temporal-difference control."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gridrl_agents import DoubleQLearning, ExpectedSarsa, QLearning, Sarsa, plot_grid, solve, study
+from gridrl_agents.figures.drawing import Drawn, caption, lines, mark, panels
+from gridrl_agents.figures.numbers import by_alpha, curves, joined
+from gridrl_agents.policies import greedy_actions
+from gridrl_envs import make
+
+
+def example_6_5(**options: Any) -> Drawn:
+    """The curve grows steeper as Sarsa's episodes grow shorter."""
+    env = make("WindyGrid-v0")
+    result = study(Sarsa(alpha=0.5, epsilon=0.1), env, steps=8000, checkpoints=range(0, 8000, 10), **options)
+    table, best = curves(result, "episodes"), solve(env)
+
+    figure, (chart, grid) = panels("ab", 11.5, 5.2)
+    lines(chart, table, "step", "Episodes finished")
+    plot_grid(
+        best, show="policy", arrows="none", title=f"The best path: {-best.start_value:g} steps", ax=grid
+    )
+    caption(figure, "alpha 0.5, epsilon 0.1.", options["runs"])
+    return figure, table
+
+
+def example_6_6(**options: Any) -> Drawn:
+    """Q-learning learns the shortest path, and falls off it as it explores. Sarsa allows for exploring."""
+    env = make("CliffWalkTextbook-v0", max_episode_steps=-1)
+    agents = {"Sarsa": Sarsa(alpha=0.5, epsilon=0.1), "Q-learning": QLearning(alpha=0.5, epsilon=0.1)}
+    result = study(agents, env, episodes=500, keep="tables", score=False, **options)
+    table = curves(result, "returns")
+
+    figure, (*grids, chart) = panels("ab;cc", 10, 7.6, height_ratios=(1, 2))
+    for ax, (name, results) in zip(grids, result.items(), strict=True):
+        policy = greedy_actions(results.q.mean(axis=0))
+        plot_grid(policy, env, title=f"{name}: greedy by the runs' mean Q", ax=ax)
+    lines(chart, table, "episode", "Sum of rewards during the episode")
+    mark(chart, "optimal, without exploring", y=solve(env).start_value)
+    chart.set_ylim(-100, 0)
+    chart.legend(loc="lower right")
+    caption(figure, "alpha 0.5, epsilon 0.1. The first episodes are off the scale.", options["runs"])
+    return figure, table
+
+
+def figure_6_3(runs: int, progress: Callable[[float], Any] | None, **options: Any) -> Drawn:
+    """Expected Sarsa is best at any step size. In the long run, Sarsa needs a small one."""
+    env = make("CliffWalkTextbook-v0", max_episode_steps=-1)
+    agents = {"Sarsa": Sarsa(), "Q-learning": QLearning(), "Expected Sarsa": ExpectedSarsa()}
+    options |= {"grid": {"alpha": np.arange(2, 21) / 20}, "keep": "summary", "score": False}
+
+    long_runs = math.ceil(runs / 5000)  # the book has 10 of these, to 50,000 short ones
+    split = runs / (runs + 1000 * long_runs)  # the short runs' share of the episodes
+    short = study(agents, env, runs=runs, episodes=100, progress=_part(progress, 0, split), **options)
+    long = study(agents, env, runs=long_runs, episodes=100_000, progress=_part(progress, split, 1), **options)
+    interim = by_alpha(short, "mean_return", panel="interim")
+    asymptotic = by_alpha(long, "mean_return", panel="asymptotic")
+
+    figure, (ax,) = panels("a", 8.5, 6.4)
+    ylabel = "Sum of rewards per episode"
+    lines(ax, asymptotic, "alpha", ylabel, label="{}, asymptotic", marker="o")
+    lines(ax, interim, "alpha", ylabel, label="{}, interim", marker="o", linestyle=":", fillstyle="none")
+    ax.set(ylim=(-160, 0), xticks=np.arange(1, 11) / 10, xlabel="Step size alpha")
+    ax.legend(loc="lower center", bbox_to_anchor=(0.52, 0), ncols=2, fontsize=9)
+    caption(
+        figure,
+        f"Interim: the first 100 episodes, runs = {runs:,}. Asymptotic: 100,000 episodes, runs = {long_runs:,}.\n"
+        "epsilon 0.1. Bands are 95% confidence intervals of the mean.",
+    )
+    return figure, joined([interim, asymptotic])
+
+
+def figure_6_5(**options: Any) -> Drawn:
+    """Going left loses 0.1 on average, but the largest of many noisy estimates makes it look good."""
+    agents = {"Q-learning": QLearning(), "Double Q-learning": DoubleQLearning()}
+    result = study(agents, make("MaximizationBias-v0"), episodes=300, keep="curves", score=False, **options)
+    table = curves(result, "lengths")
+    table |= {name: table[name] - 1 for name in ("value", "low", "high")}  # left takes 2 steps, and right 1
+
+    figure, (ax,) = panels("a", 8, 5.4)
+    lines(ax, table, "episode", "Share of runs that go left from A")
+    mark(ax, "optimal, with exploration", y=0.1 / 2)
+    ax.set_ylim(0, 1)
+    ax.yaxis.set_major_formatter("{x:.0%}")
+    ax.legend()
+    caption(figure, "alpha 0.1, epsilon 0.1, ten actions in B.", options["runs"])
+    return figure, table
+
+
+def _part(progress: Callable[[float], Any] | None, start: float, end: float) -> Any:
+    return progress and (lambda done: progress(start + done * (end - start)))

@@ -1,0 +1,68 @@
+"""Sutton & Barto, chapters 6 and 7: prediction on the random walk."""
+
+from typing import Any
+
+import numpy as np
+
+from gridrl_agents import TD0, MonteCarloPrediction, NStepTD, policy_value, study, train
+from gridrl_agents.figures.drawing import Drawn, caption, lines, panels
+from gridrl_agents.figures.numbers import by_alpha, curves, joined, rows
+from gridrl_envs import make
+
+
+def example_6_2(**options: Any) -> Drawn:
+    """TD(0) gets nearer to the true values than Monte Carlo, and sooner."""
+    env = make("RandomWalk-v0")
+    td = {f"TD, alpha {a}": TD0(alpha=a, v0=0.5) for a in (0.05, 0.1, 0.15)}
+    mc = {
+        f"MC, alpha {a}": MonteCarloPrediction(alpha=a, v0=0.5, first_visit=False)
+        for a in (0.01, 0.02, 0.03, 0.04)
+    }
+    result = study(td | mc, env, episodes=100, checkpoints=range(101), metrics=["value_error"], **options)
+    errors = curves(result, "value_error", panel="error")
+
+    agent, seed = td["TD, alpha 0.1"], result["TD, alpha 0.1"].seeds[0]
+    values = {f"after {n}": train(agent, env, episodes=n, seed=seed).v for n in (0, 1, 10, 100)}
+    values["true values"] = policy_value(env, "uniform")
+    estimates = joined(
+        rows(panel="values", line=name, state=list("ABCDE"), value=v[1:-1]) for name, v in values.items()
+    )
+
+    figure, (left, right) = panels("ab", 11, 5.2)
+    lines(left, estimates, "state", "Estimated value", marker="o")
+    left.lines[-1].set(color="black")
+    left.set(title="The first run of TD(0), alpha 0.1", ylim=(0, 1))
+    left.legend(title="Episodes")
+    lines(right, errors, "episode", "RMS error over the five states")
+    for line in right.lines[len(td) :]:
+        line.set_linestyle("--")
+    right.set(title="TD(0) and every-visit Monte Carlo", ylim=(0, 0.25))
+    right.legend(ncols=2, fontsize=9)
+    caption(figure, "All values start at 0.5.", options["runs"])
+    return figure, joined([errors, estimates])
+
+
+def figure_7_2(**options: Any) -> Drawn:
+    """An n between one step and the whole episode does best."""
+    env = make("RandomWalk-v0", length=19, left_reward=-1)
+    agents = {f"n = {n}": NStepTD(n=n) for n in (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)}
+    alphas = (np.arange(1, 41) / 40) ** 2  # closer together near 0, where a large n has its best
+    result = study(
+        agents,
+        env,
+        episodes=10,
+        grid={"alpha": alphas.round(6)},
+        checkpoints=1,
+        metrics=["value_error"],
+        keep="summary",
+        score=False,
+        **options,
+    )
+    table = by_alpha(result, "mean_value_error")
+
+    figure, (ax,) = panels("a", 8.5, 5.8)
+    lines(ax, table, "alpha", "RMS error, mean over the first 10 episodes")
+    ax.set(xlim=(0, 1), ylim=(0.25, 0.55), xlabel="Step size alpha")
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    caption(figure, "All values start at 0, and every setting sees the same walks.", options["runs"])
+    return figure, table
