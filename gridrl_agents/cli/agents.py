@@ -2,8 +2,6 @@
 
 import importlib
 import inspect
-import itertools
-import math
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -22,8 +20,8 @@ from gridrl_agents.training.saving import load
 from gridrl_agents.training.session import Training
 from gridrl_envs import checks
 
-MOST_AGENTS = 10_000  # in a grid of settings
 STEPS_TO_FIND_A_LINE = 200_000
+RULE_ERRORS = (IndexError, AssertionError, RuntimeError)  # the last is a study's, if every run failed
 SET_HELP = "Any setting by name, such as one of your own class. Repeat it for more."
 
 
@@ -72,29 +70,36 @@ def make_agent(typed: str, settings: dict[str, str], env: Any) -> Algorithm:
     return agent
 
 
-def make_agents(
-    typed: list[str], settings: dict[str, str], env: Any, *, grid: bool = False
-) -> dict[str, Algorithm]:
-    """Agents by label. Each takes those of `settings` that it has. In a `grid`, commas part values."""
+def make_agents(typed: list[str], settings: dict[str, str], env: Any) -> dict[str, Algorithm]:
+    """Agents by label. Each takes those of `settings` that it has, unless it is given its own."""
     parts = [re.split(r",\s*(?=[\w-]+=)", text) for text in typed]
     classes = [agent_class(name) for name, *_ in parts]
     for name in settings:
         checks.choice(f"{' or '.join(cls.__name__ for cls in classes)} setting", name, fields_of(*classes))
     agents: dict[str, Algorithm] = {}
     for (name, *words), cls in zip(parts, classes, strict=True):
-        fields, own = fields_of(cls), values.pairs("--agent", words)
-        texts = {key: text for key, text in settings.items() if key in fields} | own
-        choices = {key: text.split(",") if grid else [text] for key, text in texts.items()}
-        if len(agents) + math.prod(map(len, choices.values())) > MOST_AGENTS:
-            raise ValueError(f"the grid has more than the limit of {MOST_AGENTS:,} agents")
-        for chosen in itertools.product(*choices.values()):
-            picked = dict(zip(choices, chosen, strict=True))
-            telling = [f"{key}={text}" for key, text in picked.items() if key in own or len(choices[key]) > 1]
-            label = " ".join([name if is_ours(cls) else cls.__name__, *telling])
-            if label in agents:
-                raise ValueError(f"{label} is given twice; tell two apart as in --agent sarsa,alpha=0.5")
-            agents[label] = cls(**{key: _value(cls, key, text, env) for key, text in picked.items()})
+        label = " ".join([name if is_ours(cls) else cls.__name__, *words])
+        if label in agents:
+            raise ValueError(f"{label} is given twice; tell two apart as in --agent sarsa,alpha=0.5")
+        texts = {key: text for key, text in settings.items() if key in fields_of(cls)}
+        texts |= values.pairs("--agent", words)
+        agents[label] = cls(**{key: _value(cls, key, text, env) for key, text in texts.items()})
     return agents
+
+
+def make_grid(
+    typed: list[str], settings: dict[str, str], env: Any
+) -> tuple[dict[str, Algorithm], dict[str, list[Any]]]:
+    """Agents by label, and the grid of those settings that list several values."""
+    lists = {name: text.split(",") for name, text in settings.items() if re.match(r"[^([]*,", text)}
+    agents = make_agents(typed, settings | {name: texts[0] for name, texts in lists.items()}, env)
+    grid = {}
+    for name, texts in lists.items():
+        cls = next(type(agent) for agent in agents.values() if name in agent.settings)
+        if "PolicyTable" in kinds_of(fields_of(cls)[name]) or any(f" {name}=" in label for label in agents):
+            raise ValueError(f"give {name} to each agent and not as a list, as in --agent NAME,{name}=VALUE")
+        grid[name] = [_value(cls, name, text, env) for text in texts]
+    return agents, grid
 
 
 def _value(cls: type[Algorithm], name: str, text: str, env: Any) -> Any:
@@ -113,7 +118,7 @@ def _value(cls: type[Algorithm], name: str, text: str, env: Any) -> Any:
 
 
 def named_policy(name: str, text: str, env: Any, *, exploring: bool = False) -> Any:
-    """ "uniform", the optimal policy, or a saved run's: greedy unless `exploring`."""
+    """The uniform policy, the optimal one, or a saved run's: greedy unless `exploring`."""
     if text.lower().endswith(".npz"):
         run = load(text)
         return run.probabilities if exploring or run.q is None else run.policy
@@ -175,8 +180,8 @@ def finding_the_line(agents: list[Algorithm], env: Any, seed: int, budget: dict[
     """Compiled code reports no line. So if a user's rule fails, let it fail again as plain Python."""
     try:
         yield
-    except (IndexError, ZeroDivisionError, AssertionError) as error:
-        if not errors.users_frames(error):
+    except Exception as error:
+        if type(error) in RULE_ERRORS and not errors.users_frames(error):
             steps = min(budget["steps"] or STEPS_TO_FIND_A_LINE, STEPS_TO_FIND_A_LINE)
             for agent in {type(agent): agent for agent in agents if not is_ours(type(agent))}.values():
                 Training(agent, env, seed, debug=True).advance(episodes=budget["episodes"], steps=steps)

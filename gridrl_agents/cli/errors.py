@@ -11,6 +11,7 @@ INTERRUPTED = 130  # the exit status that shells expect after Ctrl-C
 
 # The library's messages advise in Python. Here is the same advice for the command line.
 IN_OPTIONS = {
+    "with load_study": "with `gridrl show`",
     "debug=True": "--debug",
     "masks=False": "--no-masks",
     'decimal="." or ","': "--decimal . or --decimal ,",
@@ -30,6 +31,8 @@ def describe(error: BaseException) -> str:
         return "".join(["this is not valid Python\n", *traceback.format_exception_only(error)]).rstrip()
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
+    # A study quotes a failed run's traceback, of which the last line is enough here.
+    message = re.sub(r"(?s)\s*Traceback \(most recent call last\):.*\n(?=\S)", " ", message.rstrip())
     for python, option in IN_OPTIONS.items():
         message = message.replace(python, option)
     speaks_for_itself = isinstance(error, ValueError | TypeError | OSError | RuntimeError | ArithmeticError)
@@ -39,7 +42,7 @@ def describe(error: BaseException) -> str:
 def users_frames(error: BaseException) -> list[traceback.FrameSummary]:
     """The calls that led to the error from the command on, other than gridrl's and the libraries'."""
     ours = Path(__file__).parents[1]
-    known = [ours, ours.with_name("gridrl_envs"), sysconfig.get_path("stdlib")]
+    known = [ours, ours.with_name("gridrl_envs"), Path(sysconfig.get_path("stdlib"))]
     return [
         frame
         for frame in traceback.extract_tb(error.__traceback__)

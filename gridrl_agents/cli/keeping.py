@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import typer
-
-from gridrl_agents.cli import errors, outputs, summary
+from gridrl_agents.cli import outputs, summary
+from gridrl_agents.compiler import is_ours
 from gridrl_agents.training.run import Run
 from gridrl_agents.training.session import EndlessEpisodeError
 from gridrl_agents.training.train import Interrupted
@@ -20,7 +19,8 @@ RUN, EPISODES, CURVES, GRID = "run.npz", "episodes.csv", "curves.png", "policy.p
 class Keeper:
     """`out` is an .npz file, a folder, or None. Making a Keeper checks it."""
 
-    def __init__(self, out: Path | None, overwrite: bool) -> None:
+    def __init__(self, out: Path | None, overwrite: bool, agent: str | None = None) -> None:
+        self.agent = agent or "FILE.py:CLASS"  # as it was typed
         self.file = self.folder = None
         if out is not None and out.suffix[1:].isalpha() and not out.is_dir():
             self.file = outputs.claim(out, [".npz"], overwrite)
@@ -28,30 +28,37 @@ class Keeper:
             self.folder = outputs.claim_folder(out, (RUN, EPISODES, CURVES, GRID), overwrite)
             self.file = self.folder / RUN
 
+    def rescue(self, run: Run) -> None:
+        """Save a run that stopped early: under a new name, if there is no `out`."""
+        path = self.file or outputs.unused(f"{run.agent_name}-interrupted", ".npz")
+        run.save(path)
+        words = ["gridrl", "train", "--resume", str(path)]
+        words += [] if is_ours(type(run.agent)) else ["--agent", self.agent.partition(",")[0]]
+        print(
+            f"Stopped after {run.episodes:,} episodes and {run.steps:,} steps, and saved. "
+            f"To go on: {shlex.join(words)}",
+            file=sys.stderr,
+        )
+
     @contextmanager
-    def rescuing(self, agent: str | None = None) -> Iterator[None]:
-        """If training stops early, save the work so far: under a new name, if there is no `out`."""
+    def rescuing(self) -> Iterator[None]:
+        """Rescue the run if Ctrl-C or an endless episode stops it."""
         try:
             yield
         except (Interrupted, EndlessEpisodeError) as stop:
             if stop.run is not None:
-                path = self.file or outputs.unused(f"{stop.run.agent_name}-interrupted", ".npz")
-                stop.run.save(path)
-                words = ["gridrl", "train", "--resume", str(path), *(["--agent", agent] if agent else [])]
-                print(
-                    f"Stopped after {stop.run.episodes:,} episodes and {stop.run.steps:,} steps, and saved. "
-                    f"To go on: {shlex.join(words)}",
-                    file=sys.stderr,
-                )
-            if isinstance(stop, Interrupted):
-                raise typer.Exit(errors.INTERRUPTED) from None
+                self.rescue(stop.run)
             raise
 
     def finish(self, run: Run, env: object, *, trained: bool = True) -> None:
         """Save, print the summary and draw. Saving comes first, so that nothing else can lose the run."""
-        if self.file:
-            run.save(self.file)
-        summary.summarise(run, env, trained=trained)
+        try:
+            if self.file:
+                run.save(self.file)
+            summary.summarise(run, env, trained=trained)
+        except KeyboardInterrupt:
+            self.rescue(run)
+            raise
         if self.file:
             outputs.announce(self.file, *(_illustrate(run, self.folder) if self.folder else ()))
 

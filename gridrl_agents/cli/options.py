@@ -1,19 +1,20 @@
 """The arguments that several commands share."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 
 def whole_number(text: Any) -> int:
     """A whole number, which may be written as 1e6 or 1_000_000."""
-    try:
+    with suppress(ValueError):
         return int(text)
-    except ValueError:
-        if not float(text).is_integer():
-            raise
-        return int(float(text))
+    with suppress(ValueError):
+        if float(text).is_integer():
+            return int(float(text))
+    raise BadParameter(f"{text!r:.60} is not a whole number")
 
 
 def count(help: str) -> Any:

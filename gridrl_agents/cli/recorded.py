@@ -25,7 +25,8 @@ def collect(
     target = outputs.claim(out, [".csv"], overwrite) if out else outputs.unused("experience", ".csv")
     made = values.make_env(env, env_arg)
     acting = agents.named_policy("policy", policy, made)
-    moves = experience.collect(acting, made, seed=seed, **options.budget(episodes, steps))
+    with terminal.progress_bar("Collecting") as bar:
+        moves = experience.collect(acting, made, seed=seed, progress=bar, **options.budget(episodes, steps))
     moves.save(target)
     mean = f", with a mean return of {number(moves.returns.mean())}" if len(moves) else ""
     terminal.heading(f"{counted(len(moves), 'move')} in {counted(moves.episodes, 'episode')}{mean}")
@@ -52,7 +53,7 @@ def fit(
     settings: dict[str, str],
 ) -> None:
     """Learn from recorded moves, by default with q-learning. ENV is where they were made."""
-    keeper, made = Keeper(out, overwrite), values.make_env(env, env_arg)
+    keeper, made = Keeper(out, overwrite, agent), values.make_env(env, env_arg)
     learner = agents.make_agent(agent or options.DEFAULT_AGENT, settings, made)
     moves = experience.Experience.load(file, decimal=decimal)
     with keeper.rescuing(), terminal.progress_bar("Fitting") as bar:

@@ -134,7 +134,7 @@ def _show_study(folder: Path) -> Callable[[], Any]:
 
     study = gridrl_agents.load_study(folder)
     print_study(study)
-    return lambda: gridrl_agents.plot_curves(study)
+    return study.plot
 
 
 def _show_world(name: str, arguments: list[str] | None) -> Callable[[], Any]:

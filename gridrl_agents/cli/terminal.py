@@ -24,10 +24,11 @@ def heading(text: str) -> None:
     _console().print(Text(text, "bold"), soft_wrap=True)
 
 
-def explain(text: str) -> None:
-    """A paragraph."""
+def explain(*texts: str) -> None:
+    """A paragraph, in which each text starts a line."""
     width = min(shutil.get_terminal_size((WIDEST_PROSE, 0)).columns, WIDEST_PROSE)
-    print(f"\n{textwrap.fill(text, width, break_on_hyphens=False, break_long_words=False)}")
+    wrapper = textwrap.TextWrapper(width, break_on_hyphens=False, break_long_words=False)
+    print("", *map(wrapper.fill, texts), sep="\n")
 
 
 def block(title: str, text: str) -> None:

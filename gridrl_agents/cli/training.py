@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import gridrl_agents
-from gridrl_agents.cli import agents, options, outputs, terminal, values
+from gridrl_agents.cli import agents, options, outputs, startup, terminal, values
 from gridrl_agents.cli.keeping import Keeper
 from gridrl_agents.cli.saved import env_of, load_run
 from gridrl_agents.compiler import is_ours
@@ -42,7 +42,7 @@ def train(
     A schedule is linear:START:END:OVER, exponential:START:END:DECAY or visits:START:END:POWER.
     Example: gridrl train CliffWalk-v0 --agent sarsa --alpha 0.5 --epsilon linear:1:0.1:90
     """
-    keeper, budget = Keeper(out, overwrite), options.budget(episodes, steps)
+    keeper, budget = Keeper(out, overwrite, agent), options.budget(episodes, steps)
     record = record and outputs.claim(record, [".gif"], overwrite)
     earlier = None
     if resume is not None:
@@ -59,17 +59,19 @@ def train(
     if render and (earlier or debug):
         raise ValueError("--render starts afresh and compiled, so it cannot go with --resume or --debug")
 
-    own = None if is_ours(type(learner)) or agent is None else agent.partition(",")[0]
-    with keeper.rescuing(own), agents.finding_the_line([learner], made, seed, budget):
+    startup.load_numba_without_scipy()
+    with keeper.rescuing(), agents.finding_the_line([learner], made, seed, budget):
         if render:
             from gridrl_agents import viewer
 
             run = viewer.watch(learner, made, seed, **budget)
+            if run.episodes != budget["episodes"] and run.steps != steps:
+                keeper.rescue(run)
         else:
             with terminal.progress_bar("Training") as bar:
                 how: dict[str, Any] = {"debug": debug, "masks": masks, "progress": None if debug else bar}
                 run = gridrl_agents.train(learner, made, seed=seed, resume=earlier, **budget, **how)
-    keeper.finish(run, made)
+    keeper.finish(run, run.make_env() if render else made)  # the map may have been painted
     if record:
         from gridrl_agents import viewer
 

@@ -84,5 +84,7 @@ def make_env(name: str, typed: list[str] | None = None) -> gym.Env[Any, Any]:
         )
     try:
         return gridrl_envs.make(name, **arguments)
+    except TypeError as error:
+        raise TypeError(str(error).partition(" was raised from the environment creator")[0]) from None
     except (KeyError, AssertionError, gym.error.Error) as error:
         raise ValueError(f"{name} cannot be made with {arguments or 'its defaults'}: {error}") from None

@@ -45,7 +45,7 @@ def watch(
         raise ValueError("a planner uses the world's discount, so set it with --env-arg gamma=X")
     if settings and len(planners) == len(typed):
         raise ValueError(f"a planner has no settings, so leave out {', '.join(settings)}")
-    learners = agents.make_agents([name for name in typed if name not in planners], settings, made, grid=True)
+    learners = agents.make_agents([name for name in typed if name not in planners], settings, made)
     if out and (len(learners) != 1 or planners):
         raise ValueError("--out saves one agent's run, so watch a single learner")
     shown: dict[str, Any] = learners | planners

@@ -1,6 +1,7 @@
 """Recording what a policy does."""
 
 from array import array
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,22 @@ from gridrl_agents.training.runs import checked_seed
 from gridrl_agents.training.session import checked_budget
 from gridrl_agents.training.task import checked_env, observations_of
 
+REPORT_EVERY = 1000  # steps
+
 
 def collect(
-    policy: Any, env: Any, *, episodes: int | None = None, steps: int | None = None, seed: int | None = 0
+    policy: Any,
+    env: Any,
+    *,
+    episodes: int | None = None,
+    steps: int | None = None,
+    seed: int | None = 0,
+    progress: Callable[[float], Any] | None = None,
 ) -> Experience:
     """Record `policy` acting for `episodes` or `steps`; given both, until the first is reached.
 
     `policy` is "uniform" or anything that `evaluate` takes. A Run acts greedily; pass `run.probabilities` to
-    have it explore. Without `steps`, an episode is bounded as in `evaluate`.
+    have it explore. Without `steps`, an episode is bounded as in `evaluate`. `progress` is as in `train`.
     """
     (episodes, steps), seed = checked_budget(episodes, steps), checked_seed(seed)
     if min(size for size in (episodes, steps) if size is not None) > MAX_ROWS:
@@ -34,6 +43,8 @@ def collect(
             raise ValueError(
                 f"{ended:,} episodes filled the limit of {MAX_ROWS:,} transitions; ask for fewer"
             )
+        if progress and count % REPORT_EVERY == 0:
+            progress(max(count / (steps or MAX_ROWS), ended / (episodes or MAX_ROWS)))
         if t == 0:
             observation, info = env.reset() if count else first_reset(env, seed, policy)
             s = state_number(observation)

@@ -150,7 +150,7 @@ def _check_rows(experience: Experience, runs: Runs) -> None:
         if task.model.changes:
             raise ValueError("experience cannot be fitted on an env whose legal actions change")
         refuse(~task.mask[s, a], "the action is illegal in that state; masks=False allows it")
-        stuck = ~task.mask.any(axis=1)[experience.next_s] & ~experience.terminated
+        stuck = (task.mask.sum(axis=1) == 0)[experience.next_s] & ~experience.terminated
         refuse(stuck, "no action is legal in the next state, so the episode must terminate")
     if runs.agent.given_policy() is not None:
         refuse(runs.agents["guide"][s, a] == 0, "the agent's given policy never takes that action there")

@@ -1,0 +1,131 @@
+"""`gridrl demo`. Every number that it prints comes from the runs that it has just made."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Option
+
+import gridrl_envs
+from gridrl_agents import (
+    ExpectedSarsa,
+    Linear,
+    NStepSarsa,
+    QLearning,
+    Run,
+    Sarsa,
+    Study,
+    epsilon_greedy,
+    plot_curves,
+    plot_grid,
+    policy_value,
+    solve,
+    study,
+    train,
+)
+from gridrl_agents.cli import options, outputs, summary, terminal
+from gridrl_agents.cli.comparing import print_table
+from gridrl_agents.cli.terminal import counted, number
+from gridrl_agents.views import save_figure
+from gridrl_envs import checks
+
+EPISODES, EPSILON = 500, 0.1
+MOST_RUNS = 100_000
+FILES = ("cliff-paths.png", "cliff-curves.png", "forbidden-paths.png", "forbidden-curves.png")
+
+
+def demo(
+    runs: Annotated[int, options.count("Seeds for each agent.")] = 200,
+    seed: options.Seed = 0,
+    out: Annotated[
+        Path | None, Option(metavar="FOLDER", help="For the figures. By default, a new folder here.")
+    ] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Q-learning against Sarsa on the cliff, then the TD methods on the forbidden grid. Needs no display."""
+    folder = outputs.claim_folder(out or outputs.unused("gridrl-demo", ""), FILES, overwrite)
+    checks.integer("runs", runs, 1, MOST_RUNS)
+    print("Each agent is compiled on its first use, so the first demo is the slowest.\n")
+    figures = _cliff(runs, seed)
+    print("\n")
+    figures += _forbidden_grid(runs, seed)
+    outputs.announce(
+        *(save_figure(figure, folder / name) for figure, name in zip(figures, FILES, strict=True))
+    )
+    print("\nNext, try: gridrl watch CliffWalk-v0 --agent sarsa --agent q-learning")
+
+
+def _cliff(runs: int, seed: int) -> list[Any]:
+    env = gridrl_envs.make("CliffWalk-v0")
+    agents = {"Q-learning": QLearning(alpha=0.5, epsilon=EPSILON), "Sarsa": Sarsa(alpha=0.5, epsilon=EPSILON)}
+    result, typical = _compare("The cliff", f"alpha 0.5, epsilon {EPSILON}", agents, env, runs, seed)
+    terminal.explain(
+        "Online return is what an agent earns per episode while it explores, ± a 95% confidence interval. "
+        "Greedy value is the exact worth of its final policy with no exploring. The last two columns count "
+        "the runs whose policy is optimal, and those whose policy loops, which that mean leaves out."
+    )
+    for name, run in typical.items():
+        assert run.world is not None
+        summary.print_path(run.world, run.policy, f"{name}, a typical greedy path")
+    terminal.explain(
+        "Q-learning learns the best policy for an agent that never explores, so it hugs the cliff, and its "
+        "random steps often take it over the edge. Sarsa learns the value of what it really does, random "
+        "steps included, so it keeps its distance: a longer path, but fewer falls while it learns."
+    )
+    loops = int(result["Sarsa"].measure("loops").sum())
+    terminal.explain(
+        f"Sarsa's final greedy policy loops in {loops:,} of {counted(runs, 'run')}. Such loops are no bug. "
+        "With a constant alpha and epsilon its values never settle, and at any moment a step into a wall or "
+        "back again may look best. While it learns, the next updates and random steps undo that; a frozen "
+        "policy is stuck. Letting alpha and epsilon fall makes loops rare."
+    )
+    return [_paths(typical, columns=1, panel=(8, 3.6)), plot_curves(result, smooth=10, title="The cliff")]
+
+
+def _forbidden_grid(runs: int, seed: int) -> list[Any]:
+    env, falling = gridrl_envs.make("ForbiddenGrid-v0"), Linear(1.0, EPSILON, over=90)
+    agents = {
+        "Q-learning": QLearning(epsilon=falling),
+        "Sarsa": Sarsa(epsilon=falling),
+        "Expected Sarsa": ExpectedSarsa(epsilon=falling),
+        "10-step Sarsa": NStepSarsa(n=10, epsilon=falling),
+    }
+    settings = f"alpha 0.1, epsilon from 1 to {EPSILON} over 90 episodes"
+    result, typical = _compare("The forbidden grid", settings, agents, env, runs, seed)
+    best, loops = solve(env), int(result["Sarsa"].measure("loops").sum())
+    exploring = policy_value(env, epsilon_greedy(best.optimal, EPSILON))[best.model.start_states[0]]
+    terminal.explain(
+        f"Sarsa keeps away from the goal in {loops:,} of {counted(runs, 'run')}, and that is no bug either. "
+        "The goal pays 1, but a forbidden cell or the edge costs 10. The best route is worth "
+        f"{number(best.start_value)} without exploring and {number(exploring)} with epsilon {EPSILON}: "
+        "random steps along it cost more than the goal pays. Sarsa counts that cost, so waiting in a safe "
+        "cell can look as good as going on. Q-learning does not count it."
+    )
+    curves = plot_curves(result, smooth=10, title="The forbidden grid")
+    return [_paths(typical, columns=2, panel=(4.6, 5.2)), curves]
+
+
+def _compare(
+    title: str, settings: str, agents: dict[str, Any], env: Any, runs: int, seed: int
+) -> tuple[Study, dict[str, Run]]:
+    """Run the study and print its table. Also returns each agent's run with the median greedy value."""
+    terminal.heading(f"{title} ({env.spec.id}): {counted(runs, 'run')} of {EPISODES} episodes")
+    print(settings, flush=True)
+    with terminal.progress_bar(title) as bar:
+        result = study(agents, env, runs=runs, episodes=EPISODES, seed=seed, progress=bar)
+    print_table(result)
+    typical = {}
+    for name, results in result.items():
+        median = np.argsort(results.measure("greedy_value"), kind="stable")[runs // 2]
+        typical[name] = train(agents[name], env, episodes=EPISODES, seed=int(results.seeds[median]))
+    return result, typical
+
+
+def _paths(runs: dict[str, Run], columns: int, panel: tuple[float, float]) -> Any:
+    from matplotlib.figure import Figure
+
+    rows = len(runs) // columns
+    figure = Figure((panel[0] * columns, panel[1] * rows), layout="constrained")
+    for ax, (name, run) in zip(figure.subplots(rows, columns).flat, runs.items(), strict=True):
+        plot_grid(run, title=f"{name}: the median run (seed {run.seed})", ax=ax)
+    return figure

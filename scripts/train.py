@@ -1,0 +1,41 @@
+"""Train one agent, set it beside the optimum, and draw what it learned.
+
+python scripts/train.py [ENV] [AGENT] [--episodes N] [--seed N] [--render]
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import gridrl_envs
+from gridrl_agents import ALGORITHMS, diagnose, evaluate, plot_curves, plot_grid, score, train
+from gridrl_agents.views import save_figure
+
+parser = argparse.ArgumentParser(description="Train one agent on a grid world.")
+parser.add_argument("env", nargs="?", default="CliffWalk-v0", help="an id or a world file")
+parser.add_argument("agent", nargs="?", default="q-learning", choices=ALGORITHMS, metavar="agent")
+parser.add_argument("--episodes", type=int, default=500)
+parser.add_argument("--seed", type=int, default=0)
+parser.add_argument("--render", action="store_true", help="replay the greedy policy in a window")
+options = parser.parse_args()
+
+env = gridrl_envs.make(options.env)
+out = Path(tempfile.mkdtemp(prefix="train-", dir="."))  # a new folder each time
+run = train(ALGORITHMS[options.agent](), env, episodes=options.episodes, seed=options.seed)
+
+exact = score(run)
+print(run)
+print(f"Mean return of its policy: {evaluate(run, env).mean:.4g}")
+print(f"Exact value: {exact.value:.4g}, against an optimum of {exact.optimal_value:.4g}")
+for note in diagnose(run, exact):
+    print(note)
+
+run.save(out / "run.npz")
+save_figure(plot_grid(run, title=f"{run.agent_name} after {run.episodes:,} episodes"), out / "policy.png")
+save_figure(plot_curves(run, smooth=10), out / "curves.png")
+print(f"The run and its figures are in {out.name}")
+
+if options.render:
+    from gridrl_agents.viewer import replay
+
+    replay(run)
