@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)))
 MARKERS = "os^Dv<>P"
-BASELINE_DASHES = {"optimal": (0, (6, 3)), "random": (0, (1, 2))}
+BASELINE_DASHES = {"optimal": (0, (6, 3)), "random": (0, (7, 2, 1, 2))}
 MOST_LINES = 64
 AXIS_LABELS = {
     "returns": "Return of the episode",
@@ -114,8 +115,6 @@ def draw_legend(ax: Axes, title: str | None = None) -> None:
 
 def finish(figure: Figure, grid: Any, title: str | None, caption: list[str], *, own: bool) -> Figure:
     """Add the title and the small print. In the user's axes, the print goes under the x label."""
-    import textwrap
-
     width = int(figure.get_figwidth() * 15) if own else 70
     small = "\n".join(literal(textwrap.fill(line, width)) for line in caption if line)
     if own:

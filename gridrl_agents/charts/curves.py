@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gridrl_agents.charts import axes
 from gridrl_agents.charts.lines import Line, lines_of
+from gridrl_agents.studies.comparison import Study
 from gridrl_agents.studies.results import BANDS, Curve
 from gridrl_agents.views.output import literal
 from gridrl_envs import checks
@@ -47,15 +47,11 @@ def plot_curves(
     lines, smooth = lines_of(source), checks.integer("smooth", smooth, 1)
     kind = checks.choice("band", band or BANDS[0], BANDS)
     names = _panels(lines, show, ax)
-    envs = (
-        list(dict.fromkeys(line.env for line in lines))
-        if isinstance(source, Mapping) and hasattr(source, "protocol")
-        else [None]
-    )
+    envs = list(dict.fromkeys(line.env for line in lines)) if isinstance(source, Study) else [None]
     # With one env, more than two panels wrap into rows; with several, each env has its row.
     columns = len(names) if len(envs) > 1 or len(names) < 4 or ax is not None else 2
     figure, grid = axes.new_axes(len(envs) * -(-len(names) // columns), columns, ax)
-    panels, bands, clipped = iter(grid.flat), set(), False
+    panels, bands, clipped, partial = iter(grid.flat), set(), False, set()
     for env in envs:
         chosen = [line for line in lines if env in (None, line.env)]
         axes.refuse_crowd(len(chosen))
@@ -68,6 +64,7 @@ def plot_curves(
             }
             clipped |= _draw(panel, name, chosen, curves, smooth, band is not None)
             bands |= {curve.label for curve in curves.values() if band and curve.n.max(initial=0) > 1}
+            partial |= {name for n, curve in curves.items() if (curve.n < chosen[n].counted).any()}
             if baselines:
                 axes.draw_baselines(panel, axes.shared([line.baselines(name) for line in chosen]))
             if ylim is not None and name == names[0]:
@@ -80,6 +77,7 @@ def plot_curves(
     if title is None and ax is None and len({line.env for line in lines}) == 1:
         title = lines[0].env
     caption = _caption(lines, bands, smooth, clipped and ylim is None, names)
+    caption += [f"Where a run's {name} is infinite or unknown, it is in no mean." for name in sorted(partial)]
     return axes.finish(figure, grid, title, caption, own=ax is None)
 
 
@@ -127,15 +125,12 @@ def _zoom(panel: Axes, drawn: list[Any]) -> bool:
     settled = settled[np.isfinite(settled)]
     if not len(settled) or not np.ptp(settled):
         return False
-    (bottom, top), low, high = panel.get_ylim(), settled.min(), settled.max()
-    reach = 0.5 * (high - low)
-    if top - bottom < 3 * (high - low):
+    means = np.concatenate([parts[0] for parts in drawn])
+    low, high, span = settled.min(), settled.max(), np.ptp(settled)
+    below, above = low - np.nanmin(means), np.nanmax(means) - high
+    if max(below, above) < 2 * span:
         return False
-    margin = 0.05 * (high - low)
-    panel.set_ylim(
-        low - (reach if bottom < low - 2 * reach else margin),
-        high + (reach if top > high + 2 * reach else margin),
-    )
+    panel.set_ylim(low - np.clip(below, span / 20, span / 2), high + np.clip(above, span / 20, span / 2))
     return True
 
 
@@ -163,9 +158,7 @@ def _caption(lines: list[Line], bands: set[str], smooth: int, clipped: bool, nam
     if len(lines) <= 4 and set(names) & set(BY_EPISODE):
         said.append("Thin dashes: mean over all episodes.")
     said += ["The first few points are off the scale."] if clipped else []
-    said += (
-        ["Greedy values that are infinite, from loops, are in no mean."] if "greedy_value" in names else []
-    )
+    said += ()
     left_out = [f"{line.left_out:,} of {line.name}" for line in lines if line.left_out]
     return [
         " ".join(said),

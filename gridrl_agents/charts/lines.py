@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gridrl_agents.studies.comparison import Study
 from gridrl_agents.studies.places import Place
 from gridrl_agents.studies.results import Curve, Results
 from gridrl_agents.studies.statistics import Moments, tolerance_interval
@@ -29,8 +30,8 @@ class Line:
 
 def lines_of(source: Any) -> list[Line]:
     named = source.items() if isinstance(source, Mapping) else [(None, source)]
-    several_envs = hasattr(source, "protocol")  # then each env has its own panels, and names need not say it
-    lines = [_line(name, each, short=several_envs) for name, each in named]
+    # In a study each env has its own panels, so names need not say it.
+    lines = [_line(name, each, short=isinstance(source, Study)) for name, each in named]
     if not lines:
         raise ValueError("there is nothing to plot")
     return lines

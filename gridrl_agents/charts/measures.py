@@ -60,7 +60,8 @@ def plot_sensitivity(
     figure, grid = axes.new_axes(-(-len(envs) // columns), columns, ax, height=4.2)
     for unused in grid.flat[len(envs) :]:
         unused.set_visible(False)
-    notes, label = [], ""
+    notes: list[str] = []
+    label = ""
     for env, panel in zip(envs, grid.flat, strict=False):
         part = study.select(env=env)
         curves = part.sensitivity(setting, measure, lower=lower, confidence=confidence)

@@ -109,7 +109,7 @@ def load_study(folder: str | os.PathLike[str]) -> Study:
             for arm in about["results"]
         ]
         batches = _batches([checks.integer("batch", arm["batch"], 1) for arm in about["results"]], protocol)
-        result = Study(everyone, lambda: about)
+        result = Study(everyone, about.copy)
     except (KeyError, TypeError, ValueError, IndexError) as error:
         raise StudyFolderError(f"{store.index} is damaged or is not a study ({error!r:.200})") from None
     for first, arm, end in batches:
@@ -133,10 +133,10 @@ def _carry_out(
         raise TypeError(f"progress must be a function, not {progress!r:.60}")
     pools, store = Pools(workers, executor), None if folder is None else Folder(folder)
     sizes = [arm.batch_size(protocol, len(arms)) for arm in arms]
-    about: Callable[[], Any] = functools.cache(functools.partial(_describe, arms, protocol, sizes))
+    about: Callable[[], Any] = functools.partial(_describe, arms, protocol, sizes)
     if store:
         recorded = store.claim(about())
-        sizes, about = [arm["batch"] for arm in recorded["results"]], lambda: recorded
+        sizes, about = [arm["batch"] for arm in recorded["results"]], recorded.copy
         store.refuse_unwritable()
     # Scoring can cost more than training, so it waits until it is asked for wherever the policies can.
     can_wait = not store and protocol.keeps("episodes")
@@ -185,7 +185,7 @@ def _finished(
     under_way: dict[Future[Part], Batch] = {}
     try:
         while not interrupts:
-            if len(under_way) < 2 * pools.workers and (batch := next(batches, None)):
+            if len(under_way) < pools.room and (batch := next(batches, None)):
                 first, arm, end = batch
                 if part := store and _saved(store, batch):
                     yield batch, part

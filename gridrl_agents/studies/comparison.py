@@ -144,6 +144,7 @@ class Study(Mapping[str, Results]):
             pairs = list(itertools.combinations(self.values(), 2))
         else:
             pairs = [(each, self[against]) for each in self.values() if each is not self[against]]
+        pairs = [pair for pair in pairs if all(each.ok.any() for each in pair)]
         return paired_differences(_Pairs([(a, b) for a, b in pairs if a.env == b.env], measure), confidence)
 
     def sensitivity(
@@ -256,11 +257,11 @@ def _mean(results: Results, measure: str, confidence: float = 0.95) -> Any:
 
 
 def _best_of(group: list[Results], measure: str, lower: bool | None) -> Results:
-    """Settings under which runs fail do not win by their survivors: the fewest failures come first."""
+    """No setting wins by its survivors: those with the fewest runs left out of the mean come first."""
     sign = -1 if (measure in LOWER_IS_BETTER if lower is None else checks.flag("lower", lower)) else 1
 
     def merit(results: Results) -> tuple[float, float]:
         mean = _mean(results, measure).estimate
-        return (-np.inf, 0) if np.isnan(mean) else (results.ok.mean(), sign * mean)
+        return (-np.inf, 0) if np.isnan(mean) else (results.counted(measure).mean(), sign * mean)
 
     return max(group, key=merit)

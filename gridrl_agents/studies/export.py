@@ -56,7 +56,7 @@ def _cells(values: Any, some: slice) -> Any:
         return [_cell(values)] * (some.stop - some.start)
     values = values[some]
     if values.dtype.kind == "f" and np.isnan(values).any():
-        return np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
+        return [None if value != value else value for value in values.tolist()]
     return (values.astype(np.int8) if values.dtype.kind == "b" else values).tolist()
 
 

@@ -41,7 +41,8 @@ class Folder:
             raise StudyFolderError(f"{self.index} is damaged or is not a study ({error!r:.200})") from None
         if newer:
             raise StudyFolderError(
-                f"{self.path} has format {about['format']}, and this gridrl reads up to {FORMAT}; upgrade gridrl"
+                f"{self.path} has format {about['format']}, and this gridrl reads up to {FORMAT}; "
+                "upgrade gridrl"
             )
         return dict(about)
 
@@ -51,7 +52,7 @@ class Folder:
         if self.index.exists():
             recorded = self.read()
             versions = [{"gridrl": each.get("versions", {}).get("gridrl")} for each in (recorded, about)]
-            if change := _first_change(recorded, about) or _first_change(*versions):
+            if change := _first_change(recorded, about) or _first_change(versions[0], versions[1]):
                 raise StudyFolderError(
                     f"{self.path} holds a different study: {change}. Use another folder, or read this one "
                     "with load_study"

@@ -1,6 +1,7 @@
 """Telling one study from another, so that a folder never mixes two."""
 
 import dataclasses
+import dis
 import functools
 import hashlib
 import sys
@@ -14,7 +15,7 @@ from gridrl_agents.algorithms import Algorithm
 from gridrl_agents.compiler.sources import home_of, is_library, is_ours
 from gridrl_agents.studies.places import Place
 from gridrl_agents.training.origin import Origin
-from gridrl_envs import Model, World
+from gridrl_envs import World
 
 PROBE_STEPS = 300
 DEEPEST = 8
@@ -34,13 +35,17 @@ def describe_agent(agent: Any) -> dict[str, Any]:
 
 
 def describe_env(place: Place) -> dict[str, Any]:
-    about: dict[str, Any] = {"time_limit": place.time_limit, "masks": place.masks, "env": str(place.sample)}
+    about: dict[str, Any] = {
+        "time_limit": place.time_limit,
+        "masks": place.masks,
+        "gamma": place.gamma,
+        "env": str(place.sample),
+    }
     if place.is_made:
         about["function"] = fingerprint(place.source)
     try:
         origin = Origin.of(place.sample, place.task).to_json()
         about |= {name: origin[name] for name in ("id", "kwargs", "grid", "dynamics")}
-        about["gamma"] = place.task.gamma
     except TypeError:  # its spaces fit no table, so only outside learners run on it
         about["kwargs"] = fingerprint(getattr(place.sample.spec, "kwargs", None))
     if place.model is None:  # know it by what it does, if it always does the same
@@ -98,7 +103,7 @@ def _facts(thing: Any, depth: int, seen: set[int]) -> Any:
         return of(thing.fget if isinstance(thing, property) else thing.__func__)
     if isinstance(thing, World):
         return of(thing.settings())
-    if dataclasses.is_dataclass(thing) or isinstance(thing, Model):
+    if dataclasses.is_dataclass(thing):
         return of(type(thing), *(getattr(thing, field.name) for field in dataclasses.fields(thing)))
     return name if _is_installed(thing) else of(type(thing), getattr(thing, "__dict__", None))
 
@@ -121,7 +126,7 @@ def _code_of(thing: Any) -> list[Any]:
     names, pending = set(), [thing.__code__]
     while pending:
         code = pending.pop()
-        names |= set(code.co_names)
+        names |= {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
         pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
     read = {name: thing.__globals__[name] for name in names if name in thing.__globals__}
     cells = [cell.cell_contents for cell in thing.__closure__ or ()]

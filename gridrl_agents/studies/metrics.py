@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -81,13 +81,13 @@ class RunsTables(Tables):
         return table
 
     @cached_property
-    def v(self) -> Any:  # type: ignore[override]
+    def v(self) -> Any:
         terminal = self.runs.task.terminal_at(int(self.steps[0]))
         table = self.table("v") if self.q is None else self.q
         return state_values(table, self.mask, terminal, of_actions=self.q is not None)
 
     @cached_property
-    def policy(self) -> Any:  # type: ignore[override]
+    def policy(self) -> Any:
         if self.q is None:
             return np.broadcast_to(self.runs.agents["guide"].argmax(axis=1), self.v.shape)
         return greedy_actions(self.q, self.mask)
@@ -135,20 +135,15 @@ def _value_error(tables: Tables) -> Any:
     return tables.truth.value_error(tables.v, tables.true_v)
 
 
-def _of_greedy_policy(measure: Callable[[Truth, Any], Any]) -> Metric:
-    def metric(tables: Tables) -> Any:
-        if tables.predicts:
-            return np.full(len(tables.seed), np.nan)
-        return measure(tables.truth, tables.policy)
-
-    return batched(metric)
+def _of_greedy_policy(measure: Callable[[Truth, Any], Any], tables: Tables) -> Any:
+    return np.full(len(tables.seed), np.nan) if tables.predicts else measure(tables.truth, tables.policy)
 
 
 METRICS = {
     "value_error": batched(_value_error),
-    "greedy_value": _of_greedy_policy(Truth.start_values),
-    "optimal_share": _of_greedy_policy(Truth.optimal_share),
-    "loops": _of_greedy_policy(Truth.loops),
+    "greedy_value": batched(partial(_of_greedy_policy, Truth.start_values)),
+    "optimal_share": batched(partial(_of_greedy_policy, Truth.optimal_share)),
+    "loops": batched(partial(_of_greedy_policy, Truth.loops)),
 }
 
 

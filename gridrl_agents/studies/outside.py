@@ -17,7 +17,9 @@ import numpy as np
 from gridrl_agents.spaces import Numbering
 from gridrl_agents.studies.metrics import Tables
 from gridrl_agents.training.evaluation import policy_table
+from gridrl_agents.training.runs import DIVERGED, state_values
 from gridrl_agents.training.scoring import Scorer
+from gridrl_agents.training.session import Learning
 from gridrl_agents.training.task import observations_of
 
 WINNING_LEAD, MOST_VOTES = 6, 60
@@ -34,7 +36,7 @@ _OFFERED: dict[str, Callable[[Any, int], Any]] = {  # what a class may ask for, 
 
 
 def checked_learner(learner: Any) -> None:
-    if _is_model(learner):
+    if _is_model(learner) and not isinstance(learner, type):
         raise TypeError(
             "each run needs a new model, so pass a function that makes one, as in "
             '`lambda env, seed: DQN("MlpPolicy", env, seed=seed)`'
@@ -127,27 +129,35 @@ class LearnerTables(Tables):
         *,
         last: bool,
     ) -> None:
+        """`env` is the wrapper that the learner was given."""
         self.learner, self.env, self.scorer, self.last = learner, env, scorer, last
         self.seed, self.steps, self.episodes = (np.array([number]) for number in (seed, steps, episodes))
         q, model = getattr(learner, "q", None), self.model
         if isinstance(q, np.ndarray) and (model is None or q.shape == (model.n_states, model.n_actions)):
             self.q = q[None].astype(np.float64)
-            self.v = np.where(
-                True if model is None or model.mask is None else model.mask, self.q, -np.inf
-            ).max(-1)
+            mask, terminal = (model.mask, model.terminal) if model else (None, False)
+            self.v = state_values(self.q, mask, terminal, of_actions=True)
+
+    @property
+    def diverged(self) -> bool:
+        """Minus infinity is a common mark for an illegal action, so that does not count."""
+        return self.q is not None and not (self.q < DIVERGED).all()
 
     def table(self, name: str) -> Any:
         return [getattr(self.learner, name)]
 
     @cached_property
-    def policy(self) -> Any:  # type: ignore[override]
-        learner = self.learner
+    def policy(self) -> Any:
+        learner, env = self.learner, self.env.env
         with _keeping_global_generators():
-            if hasattr(learner, "snapshot") or hasattr(learner, "predict"):
-                return policy_table(learner, self.env)[None]
+            if isinstance(learner, Learning) or hasattr(learner, "predict"):
+                return policy_table(learner, env)[None]
             # Asking changes a learner's own generator, which must not change how it goes on.
-            asked = learner if self.last else copy.deepcopy(learner)
-            return policy_table(_UsualAction(asked, Numbering(self.env.action_space)), self.env)[None]
+            space = env.action_space.np_random.bit_generator.state
+            asked = learner if self.last else copy.deepcopy(learner, {id(self.env): self.env})
+            policy = policy_table(_UsualAction(asked, Numbering(env.action_space)), env)[None]
+            env.action_space.np_random.bit_generator.state = space
+            return policy
 
 
 class _UsualAction:

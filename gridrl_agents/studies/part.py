@@ -40,7 +40,7 @@ def stacked(batches: Sequence[Columns], name: str) -> NDArray[Any]:
     arrays = [batch[name] for batch in batches if name in batch]
     if len(arrays) == len(batches) and len({array.shape[1:] for array in arrays}) == 1:
         return np.concatenate(arrays)
-    shape, dtype = np.max([array.shape for array in arrays], axis=0)[1:], np.result_type(*arrays[:1])
+    shape, dtype = np.max([array.shape for array in arrays], axis=0)[1:], arrays[0].dtype
     ends = np.cumsum([len(batch["status"]) for batch in batches])
     column = np.full((ends[-1], *shape), blank_for(dtype), dtype)
     for batch, end in zip(batches, ends, strict=True):
@@ -49,6 +49,6 @@ def stacked(batches: Sequence[Columns], name: str) -> NDArray[Any]:
     return column
 
 
-def episode_curves(returns: NDArray[Any], lengths: NDArray[Any]) -> dict[str, NDArray[Any]]:
-    """The two curves by episode, with NaN where a run had no such episode."""
-    return {"returns": returns, "lengths": np.where(lengths > 0, lengths, np.nan)}
+def lengths_or_nan(lengths: NDArray[Any]) -> NDArray[Any]:
+    """With NaN where a run had no such episode."""
+    return np.where(lengths > 0, lengths, np.nan)

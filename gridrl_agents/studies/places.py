@@ -12,8 +12,8 @@ import gymnasium as gym
 from gridrl_agents.planning import Truth, policy_value, solve
 from gridrl_agents.training.evaluation import step_limit
 from gridrl_agents.training.scoring import Scorer
-from gridrl_agents.training.task import Task, checked_env
-from gridrl_envs import Model, NoModelError, model_of, time_limit_of
+from gridrl_agents.training.task import FOREIGN_GAMMA, Task, checked_env
+from gridrl_envs import Model, ModelEnv, NoModelError, World, model_of, time_limit_of
 
 MOST_BASELINE_WORK = 500_000_000  # outcomes backed up; a baseline that needs more is left out
 MOST_BASELINE_STATES = 100_000
@@ -25,7 +25,8 @@ class Place:
     def __init__(self, source: Any, masks: bool, first_seed: int) -> None:
         self.source, self.masks, self.first_seed = source, masks, first_seed
         self.is_made = callable(source) and not isinstance(source, gym.Env)
-        self.varies = self.is_made and _takes_seed(source)
+        self._seed_as = _seed_parameter(source) if self.is_made else None
+        self.varies = self._seed_as is not None
         self._scorers: dict[float, Scorer] = {}
 
     def __reduce__(self) -> Any:
@@ -42,11 +43,18 @@ class Place:
     def new_env(self, seed: int) -> gym.Env[Any, Any]:
         if not self.is_made:
             return checked_env(pickle.loads(self._pickled))
-        return checked_env(self.source(seed) if self.varies else self.source())
+        if self._seed_as is None:
+            made = self.source()
+        else:
+            made = self.source(seed=seed) if self._seed_as == "name" else self.source(seed)
+        return gym.make("GridWorld-v0", world=made) if isinstance(made, World) else checked_env(made)
 
     def at(self, seed: int) -> "Place":
         """The place of one run."""
-        return Place(self.new_env(seed), self.masks, seed) if self.varies else self
+        if not self.varies:
+            return self
+        env = self.new_env(seed)
+        return Place(lambda: env, self.masks, seed)
 
     @cached_property
     def _pickled(self) -> bytes:
@@ -62,6 +70,11 @@ class Place:
             return model_of(self.sample, self.masks)
         except NoModelError:
             return None
+
+    @property
+    def gamma(self) -> float:
+        inner = self.sample.unwrapped
+        return inner.gamma if isinstance(inner, ModelEnv) else FOREIGN_GAMMA
 
     @cached_property
     def time_limit(self) -> int | None:
@@ -120,7 +133,10 @@ def packed(thing: Any) -> bytes:
         ) from None
 
 
-def _takes_seed(function: Any) -> bool:
-    if isinstance(function, type):  # an env's class: its first argument is not a seed
-        return False
-    return bool(inspect.signature(function).parameters)
+def _seed_parameter(function: Any) -> str | None:
+    """How a maker of envs takes the seed: by "name", by "position", or not at all."""
+    parameters = inspect.signature(function).parameters
+    if "seed" in parameters and parameters["seed"].kind is not inspect.Parameter.POSITIONAL_ONLY:
+        return "name"
+    required = (p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters.values())
+    return "position" if any(required) else None

@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 from gridrl_agents.algorithms import Algorithm, Predictor
 from gridrl_agents.studies.metrics import METRICS, Metric
 from gridrl_agents.studies.outside import checked_learner
+from gridrl_agents.studies.part import STATUSES
 from gridrl_agents.studies.places import Place
 from gridrl_agents.training.drivers import CompiledDriver
 from gridrl_agents.training.runs import Runs, checked_algorithm
 from gridrl_agents.training.scoring import Scorer
-from gridrl_envs import ModelEnv, checks, sampling
+from gridrl_envs import checks, sampling
 
 KEEPS = ("summary", "curves", "episodes", "tables")  # each keeps all that those before it do
 SEEDS = 2**32  # NumPy's global generator, and so many a library, takes no larger seed
@@ -30,11 +31,12 @@ USUAL_CHECKPOINTS = 100
 USUAL_BYTES, MOST_BYTES = 1 << 30, 8 << 30  # of results: unless `keep` asks for more, and even then
 BATCH_BYTES, BATCH_STEPS, FEWEST_BATCHES = 12 << 20, 50_000_000, 24
 SUMMARY_BYTES = 64  # of one run
-RESERVED_NAMES = {
-    *("name", "agent", "env", "run", "seed", "status", "episode", "step", "policy", "q", "v", "optimal"),
-    *("returns", "lengths", "mean_return", "mean_length", "total_reward", "last_return"),
-    *("steps", "episodes", "cut_off", "return", "length"),
+COLUMN_NAMES = {  # of results and their CSV files
+    *("name", "agent", "env", "runs", "seed", "status", "episode", "step", "return", "length", *STATUSES),
+    *("mean_return", "mean_length", "total_reward", "last_return", "steps", "episodes", "cut_off", "optimal"),
+    *("curve", "unit", "at", "mean", "low", "high"),
 }
+TABLE_NAMES = ("returns", "lengths", "q", "v", "policy")
 
 
 class Label(NamedTuple):
@@ -103,7 +105,7 @@ class Arm:
 
     @cached_property
     def _trial(self) -> tuple[bool, int]:
-        """Whether the compiled loop serves, and a run's bytes. Settings that do not fit the env raise here."""
+        """Whether the compiled loop serves, and a run's bytes. Settings that misfit the env raise here."""
         if not self.is_ours:
             return False, 0
         runs = Runs(self.agent, self.place.task, [0])
@@ -128,10 +130,7 @@ class Arm:
         elif self.is_ours and self.agent.gamma is not None:
             scorer = place.scorer(self.agent.gamma)
         else:
-            inner = place.sample.unwrapped
-            scorer = place.model and place.scorer(
-                (inner if isinstance(inner, ModelEnv) else place.model).gamma
-            )
+            scorer = place.scorer(place.gamma)
         return self._scorers.setdefault(place, scorer) if place is self.place else scorer
 
     def batch_size(self, protocol: Protocol, arms: int) -> int:
@@ -242,7 +241,11 @@ def checked_metrics(metrics: Any, arms: list[Arm]) -> dict[str, Metric]:
         metrics = dict(zip(names, listed, strict=True))
     checked = {}
     for name, metric in (_checked_names("metric", metrics) if metrics else {}).items():
-        taken = name in RESERVED_NAMES or (name in METRICS and metric != name)
+        taken = (
+            name in (*COLUMN_NAMES, *TABLE_NAMES)
+            or name.startswith("curve.")
+            or (name in METRICS and metric != name)
+        )
         if taken or (name.startswith("mean_") and name[5:] in metrics):
             raise ValueError(f"a study measures {name!r} by itself; give your metric another name")
         if isinstance(metric, str):

@@ -37,6 +37,11 @@ class Pools:
         self._processes: Any = None
         self._packed: dict[int, bytes] = {}
 
+    @property
+    def room(self) -> int:
+        """How many batches to hand over: a spare for each worker, unless two pools would both fill up."""
+        return self.workers * (1 if self._threads and self._processes else 2)
+
     def submit(self, job: Job, first: int, end: int) -> "Future[Part]":
         if self.given is None and (job.arm.is_compiled or self.workers == 1):
             self._threads = self._threads or ThreadPoolExecutor(self.workers, "gridrl")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 from gridrl_agents.studies.identity import plain
 from gridrl_agents.studies.part import STATUSES
+from gridrl_agents.studies.plan import COLUMN_NAMES
 from gridrl_agents.studies.results import Results
 from gridrl_agents.studies.statistics import percent
 
@@ -14,13 +16,19 @@ if TYPE_CHECKING:
     from gridrl_agents.studies.comparison import Study
 
 MEANS = ("mean_return", "mean_length", "total_reward", "greedy_value", "value_error")
-HEADINGS = {"mean_return": "online return", "greedy_value": "greedy value", "value_error": "value error"}
+HEADINGS = {
+    "mean_return": "online return",
+    "total_reward": "total reward",
+    "greedy_value": "greedy value",
+    "value_error": "value error",
+}
 MOST_NOTES = 8  # of one kind
 
 
 def identity_of(results: Results) -> dict[str, Any]:
     """The columns that say whose a row is."""
-    settings = {name: plain(value) for name, value in results.settings.items()}
+    taken = {*COLUMN_NAMES, *results.protocol.metrics}
+    settings = {"setting_" * (name in taken) + name: plain(value) for name, value in results.settings.items()}
     return {"name": results.name, "agent": results.agent, "env": results.env} | settings
 
 
@@ -41,7 +49,7 @@ def table(rows: list[dict[str, Any]], metrics: list[str]) -> list[list[str]]:
     names = ["name", "runs", *(status for status in STATUSES[1:] if any(row[status] for row in rows))]
     names += ["mean_return" if ended else "total_reward", "greedy_value", "optimal", "loops", "value_error"]
     names = [name for name in dict.fromkeys(names + metrics) if any(name in row for row in rows)]
-    headings = [name if name in metrics else HEADINGS.get(name, name.replace("_", " ")) for name in names]
+    headings = [HEADINGS.get(name, name) for name in names]
     return [["agent", *headings[1:]], *([_cell(row, name) for name in names] for row in rows)]
 
 
@@ -124,8 +132,6 @@ def _at_most(said: list[str]) -> list[str]:
 
 
 def as_text(rows: list[list[str]], said: list[str]) -> str:
-    import textwrap
-
     from rich.cells import cell_len
 
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_agents.studies.metrics import greedy_scores
-from gridrl_agents.studies.part import OK, STATUSES, Columns, Part, episode_curves, stacked
-from gridrl_agents.studies.plan import Label, Protocol
+from gridrl_agents.studies.part import OK, STATUSES, Columns, Part, lengths_or_nan, stacked
+from gridrl_agents.studies.plan import TABLE_NAMES, Label, Protocol
 from gridrl_agents.studies.pools import usable_cores
 from gridrl_agents.studies.statistics import Interval, Moments, mean_interval, tolerance_interval
 from gridrl_agents.training.scoring import Scorer
 from gridrl_envs import checks
 
 SCORES = ("greedy_value", "loops", "optimal")
-NOT_MEASURES = ("status", "returns", "lengths", "q", "v", "policy")
+NOT_MEASURES = ("status", *TABLE_NAMES)
 BANDS = ("confidence", "tolerance")
 ENTRIES_AT_ONCE = 1 << 18  # of a curve, so that its temporaries stay in the processor's cache
 
@@ -55,11 +55,12 @@ class Results:
         self._moments: dict[str, Moments] = {}
         self._columns: Columns = {}
         self._waiting: dict[int, Part] = {}
+        self._names: dict[str, None] = {}  # of the columns, in order
 
     # ---- Filling ----
 
     def add(self, first: int, part: Part) -> None:
-        """Take in a batch. Batches count in the order of their runs, so that sums are always rounded alike."""
+        """Take in a batch. They count in the order of their runs, so that sums are always rounded alike."""
         self._waiting[first] = part
         while (following := self._spans[-1][1] if self._spans else 0) in self._waiting:
             self._take(following)
@@ -73,6 +74,7 @@ class Results:
         part = self._waiting.pop(first)
         self._batches.append(part.columns)
         self._spans.append((first, first + len(part.columns["status"])))
+        self._names |= dict.fromkeys(part.columns)
         self.errors |= part.errors
         for name, moments in part.curves.items():
             self._moments[name] = self._moments[name] + moments if name in self._moments else moments
@@ -157,7 +159,7 @@ class Results:
     # ---- Over runs ----
 
     def counted(self, name: str) -> NDArray[np.bool_]:
-        """The runs that a mean takes in: those that are ok, have a value and, for greedy_value, do not loop."""
+        """The runs that a mean takes in: those that are ok, have a value and, for greedy_value, no loop."""
         counted = self.ok & np.isfinite(self.measure(name))
         return (
             counted & (self.measure("loops") == 0)
@@ -214,22 +216,15 @@ class Results:
         values = getattr(self, name) if name in ("returns", "lengths") else self.metric(name)
         size = max(1, ENTRIES_AT_ONCE // max(values.shape[1], 1))
         slices = np.split(values, range(size, len(values), size))
-        first, *rest = (
-            Moments.of(episode_curves(some, some)[name] if name == "lengths" else some) for some in slices
-        )
+        first, *rest = (Moments.of(lengths_or_nan(some) if name == "lengths" else some) for some in slices)
         return sum(rest, first)
 
     # ---- Columns, joined when first read ----
-
-    @cached_property
-    def _names(self) -> list[str]:
-        return list(dict.fromkeys(name for batch in self._batches for name in batch))
 
     def _column(self, name: str) -> NDArray[Any]:
         if not self._batches:
             return np.zeros(0, np.int8)
         if name not in self._columns:
-            assert name in self._names
             self._columns[name] = stacked(self._batches, name)
             self._columns[name].setflags(write=False)
             for batch in self._batches if name != "status" else ():
@@ -250,7 +245,7 @@ class Results:
     def _scores(self) -> Columns:
         scorer, columns = self._scorer, (self._column("policy"), self._column("steps"), self.ok)
         assert scorer is not None
-        greedy_scores(scorer, *(column[:1] for column in columns))  # type: ignore[arg-type]  # solves the env once
+        greedy_scores(scorer, *(column[:1] for column in columns))  # solves the env once
         size = max(1, 200_000 // scorer.model.n_states)
         pool = ThreadPoolExecutor(usable_cores())
         try:

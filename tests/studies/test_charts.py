@@ -1,0 +1,84 @@
+"""What the charts draw, read back from their axes."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+from gridrl_agents import QLearning, Sarsa, plot_curves, plot_sensitivity, study, train
+from gridrl_agents.views import figure_png
+
+AGENTS = {"sarsa": Sarsa(alpha=0.5), "q": QLearning(alpha=0.5)}
+
+
+@pytest.fixture
+def cliff():
+    return gym.make("CliffWalk-v0")
+
+
+def lines(ax):
+    return {line.get_label(): line for line in ax.lines if not line.get_label().startswith("_")}
+
+
+def test_curves_show_the_mean_its_band_and_the_baselines(cliff):
+    result = study(AGENTS, cliff, runs=50, episodes=60)
+    figure = result.plot()
+    (sarsa, _, optimal, random), (lengths, _) = (lines(ax).values() for ax in figure.axes)
+    np.testing.assert_allclose(sarsa.get_ydata(), result["sarsa"].returns.mean(axis=0))
+    np.testing.assert_allclose(lengths.get_ydata(), result["sarsa"].lengths.mean(axis=0))
+    assert sarsa.get_label() == f"sarsa (mean {result['sarsa'].returns.mean():.4g})"
+    assert optimal.get_ydata()[0] == -12
+    assert -112 < random.get_ydata()[0] < -100
+    assert "95% confidence interval" in figure.get_supxlabel()
+    assert "90% of single runs" in result.plot("returns", band="tolerance").get_supxlabel()
+
+
+def test_runs_are_drawn_as_their_study_is(cliff):
+    runs = [train(AGENTS["q"], cliff, episodes=20, seed=seed, score_every=5) for seed in range(3)]
+    result = study({"q": AGENTS["q"]}, cliff, runs=3, episodes=20, metrics="value_error", checkpoints=5)
+    for show in ("returns", "lengths", "value_error"):
+        ours, theirs = (lines(plot_curves(source, show).axes[0]) for source in ({"q": runs}, result))
+        assert list(ours) == list(theirs)
+        for label, line in ours.items():
+            np.testing.assert_allclose(line.get_xydata(), theirs[label].get_xydata())
+
+
+def test_smoothing_and_long_runs(cliff):
+    run = train(AGENTS["q"], cliff, episodes=50_000)
+    assert len(plot_curves(run).axes[0].lines[0].get_xdata()) == 2000
+    short = train(AGENTS["q"], cliff, episodes=30)
+    smoothed = plot_curves(short, smooth=10).axes[0].lines[0].get_ydata()
+    assert (smoothed[0], smoothed[-1]) == pytest.approx((short.returns[0], short.returns[-10:].mean()))
+
+
+def test_a_grid_is_drawn_as_sensitivity_with_a_note_on_its_edge(cliff):
+    result = study(AGENTS, cliff, runs=20, episodes=200, grid={"alpha": [0.001, 0.01, 0.1]}, keep="summary")
+    figure = result.plot()
+    assert lines(figure.axes[0])["q"].get_ydata()[2] == result["q alpha=0.1"].mean().estimate
+    assert figure.axes[0].get_xscale() == "log"
+    assert "highest tried" in figure.get_supxlabel()
+    assert [label.get_text() for label in result.best().plot().axes[0].get_yticklabels()] == list(
+        result.best()
+    )
+    ax = Figure().add_subplot()
+    assert plot_sensitivity(result, measure="mean_length", ax=ax) is ax.figure
+
+
+def test_names_stay_text_and_several_envs_get_a_row_each(cliff):
+    envs = {"$a^": cliff, "b": gym.make("DynaMaze-v0")}
+    figure = study({"_$\\frac$": AGENTS["q"]}, envs, runs=2, steps=300).plot()
+    assert [ax.get_xlabel() for ax in figure.axes] == ["Step"] * 4
+    assert len(figure.axes[0].get_legend().get_texts()) == 1
+    assert figure_png(figure).startswith(b"\x89PNG")
+
+
+def test_what_cannot_be_drawn_is_named(cliff):
+    result = study(AGENTS, cliff, runs=3, episodes=3)
+    with pytest.raises(ValueError, match="Did you mean 'returns'"):
+        result.plot("retruns")
+    with pytest.raises(ValueError, match="need 46 runs"):
+        result.plot(band="tolerance")
+    with pytest.raises(ValueError, match="no grid"):
+        plot_sensitivity(result)
+    with pytest.raises(TypeError, match="takes a Run"):
+        plot_curves(cliff)

@@ -1,0 +1,177 @@
+"""A study's folder, Ctrl-C and kill -9."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from gridrl_agents import QLearning, Sarsa, StudyFolderError, StudyInterrupted, load_study, study
+
+AGENTS = {"sarsa": Sarsa(alpha=0.5), "q": QLearning(alpha=0.5)}
+
+
+def run(folder, **changes):
+    given = {"agents": AGENTS, "env": gym.make("CliffWalk-v0"), "runs": 48, "episodes": 30} | changes
+    return study(**given, folder=folder)
+
+
+def interrupt_at(share):
+    sent = []
+
+    def progress(done):
+        if done >= share and not sent:
+            sent.append(signal.raise_signal(signal.SIGINT))
+
+    return progress
+
+
+@pytest.mark.parametrize("keep", ["summary", "curves", "episodes", "tables"])
+def test_an_interrupted_study_carries_on_to_the_same_results(tmp_path, keep):
+    options = {"keep": keep, "metrics": {"q/max": lambda run: run.q.max()}, "checkpoints": 10}
+    with pytest.raises(StudyInterrupted) as stopped:
+        run(tmp_path, progress=interrupt_at(0.3), workers=2, **options)
+    partial, whole = stopped.value.study, run(None, **options)
+    assert not partial.complete and "Unfinished" in str(partial)
+    assert load_study(tmp_path).table() == partial.table()
+    assert np.array_equal(partial["q"].measure(), whole["q"].measure()[partial["q"].seeds])
+    written = {file: file.stat().st_ino for file in tmp_path.glob("parts/*.npz")}
+
+    for result in (run(tmp_path, workers=1, **options), load_study(tmp_path)):
+        assert result.complete and str(result) == str(whole)
+        assert result["q"].baselines() == whole["q"].baselines()
+        for name in whole["q"].measures:
+            assert np.array_equal(result["q"].measure(name), whole["q"].measure(name))
+        for name in whole["q"].curves:
+            assert np.array_equal(result["q"].curve(name).high, whole["q"].curve(name).high)
+    assert written and all(file.stat().st_ino == inode for file, inode in written.items())
+
+
+def test_a_study_stopped_before_every_agent_has_run_still_shows_itself(tmp_path):
+    with pytest.raises(StudyInterrupted) as stopped:
+        run(None, grid={"alpha": np.linspace(0.1, 1, 10)}, workers=1, progress=interrupt_at(0.01))
+    partial = stopped.value.study
+    assert min(results.runs for results in partial.values()) == 0
+    assert "Unfinished" in str(partial)
+    assert partial._repr_png_().startswith(b"\x89PNG")
+    assert partial.to_csv(tmp_path / "runs.csv").read_text().count("\n") > 1
+    assert all(difference.n for difference in partial.differences())
+
+
+def scaled(factor):
+    return gym.wrappers.TransformReward(gym.make("CliffWalk-v0"), lambda reward: reward * factor)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "words"),
+    [
+        ({}, {"runs": 3}, "runs is 2 there, not 3"),
+        ({}, {"seed": 1}, "first_seed"),
+        ({}, {"agents": AGENTS | {"q": QLearning(alpha=0.4)}}, "alpha is 0.5 there, not 0.4"),
+        ({}, {"agents": {"q": AGENTS["q"]}}, "it has sarsa, q, not q"),
+        ({}, {"env": gym.make("CliffWalk-v0", slip=0.1)}, "CliffWalk-v0/"),
+        ({}, {"env": gym.make("CliffWalk-v0", max_episode_steps=9)}, "time_limit"),
+        ({"env": scaled(1)}, {"env": scaled(2)}, "behaviour has changed"),
+        (
+            {"metrics": {"m": lambda run: run.q.max()}},
+            {"metrics": {"m": lambda run: run.q.min()}},
+            "m has changed",
+        ),
+    ],
+)
+def test_a_folder_refuses_a_different_study(tmp_path, first, second, words):
+    common = {"runs": 2, "episodes": 2, "workers": 1}
+    kept = run(tmp_path, **common | first).table()
+    with pytest.raises(StudyFolderError, match=words):
+        run(tmp_path, **common | second)
+    assert run(tmp_path, **common | first).table() == kept
+
+
+def test_a_folder_that_cannot_be_written_is_noticed_before_training(tmp_path):
+    (tmp_path / "file").write_text("")
+    shares = []
+    with pytest.raises(OSError, match="file"):
+        run(tmp_path / "file" / "study", progress=shares.append)
+    assert not shares
+
+
+def test_damage_is_reported_on_loading_and_mended_by_running_again(tmp_path):
+    whole = run(tmp_path)
+    part = tmp_path / "parts" / "1-0.npz"
+    part.write_bytes(part.read_bytes()[:-100])
+    with pytest.raises(StudyFolderError, match=r"1-0\.npz is damaged"):
+        load_study(tmp_path)
+    run(tmp_path)
+    assert np.array_equal(load_study(tmp_path)["q"].returns, whole["q"].returns)
+    for text, words in (("{", "damaged"), ('{"format": 1}', "damaged"), ('{"format": 99}', "upgrade")):
+        (tmp_path / "study.json").write_text(text)
+        with pytest.raises(StudyFolderError, match=words):
+            load_study(tmp_path)
+    with pytest.raises(FileNotFoundError, match="holds no study"):
+        load_study(tmp_path / "parts")
+
+
+def test_format_1_stays_readable(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "study")
+    assert json.loads((folder / "study.json").read_text())["format"] == 1
+    results = load_study(folder).one("q", alpha=0.5)
+    assert results.returns.shape == (2, 30)
+    assert np.array_equal(results.returns, 1 - results.lengths)  # each step costs 1, but for the last
+    assert results.measure("greedy_value").tolist() == [-2, -2]
+    assert results.metric("optimal_share").shape == (2, 3)
+    assert results.baselines()["optimal"] == -2
+
+
+SCRIPT = """
+import sys
+import gymnasium as gym
+from gridrl_agents import QLearning, StudyInterrupted, study
+
+env = gym.make("CliffWalk-v0", slip=0.1)
+env = gym.wrappers.TransformReward(env, float) if sys.argv[2] == "foreign" else env
+runs, episodes = (48, 3000) if sys.argv[2] == "foreign" else (1200, 5000)
+try:
+    study(QLearning(), env, runs=runs, episodes=episodes, keep="curves", workers=2, folder=sys.argv[1])
+except StudyInterrupted as stopped:
+    print("kept", stopped.study.one().runs)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+@pytest.mark.parametrize("kind", ["compiled", "foreign"])
+def test_a_study_survives_ctrl_c_and_kill_9(tmp_path, kind):
+    def start(folder):
+        command = [sys.executable, "-c", SCRIPT, tmp_path / folder, kind]
+        return subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
+        )
+
+    def after_another_part(process):
+        count = len(list(tmp_path.glob("broken/parts/*.npz")))
+        while len(list(tmp_path.glob("broken/parts/*.npz"))) < count + 2 and process.poll() is None:
+            time.sleep(0.005)
+        return process
+
+    process = after_another_part(start("broken"))
+    os.killpg(process.pid, signal.SIGINT)  # a terminal sends it to the workers too
+    out, errors = process.communicate(timeout=30)
+    assert (out, errors) == (b"kept %d\n" % load_study(tmp_path / "broken").one().runs, b"")
+
+    process = after_another_part(start("broken"))
+    process.kill()
+    process.communicate(timeout=30)  # the pipes close only once no worker is left behind
+    assert not load_study(tmp_path / "broken").complete
+
+    for folder in ("broken", "whole"):
+        assert start(folder).communicate(timeout=150) == (b"", b"")
+    broken, whole = (load_study(tmp_path / folder).one() for folder in ("broken", "whole"))
+    assert np.array_equal(broken.curve().low, whole.curve().low)
+    assert np.array_equal(broken.measure(), whole.measure())
