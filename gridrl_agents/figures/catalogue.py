@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import math
 import os
 import pkgutil
 from collections.abc import Callable
@@ -78,7 +79,7 @@ class Redrawn:
             writer = csv.writer(file)
             writer.writerow(self.numbers)
             for row in zip(*(column.tolist() for column in self.numbers.values()), strict=True):
-                writer.writerow(cell if cell == cell else "" for cell in row)  # NaN does not apply
+                writer.writerow(map(_as_text, row))
         return picture, table
 
     def __repr__(self) -> str:
@@ -88,6 +89,12 @@ class Redrawn:
         from gridrl_agents.views import figure_png
 
         return figure_png(self.figure)
+
+
+def _as_text(cell: Any) -> str:
+    if isinstance(cell, float):
+        return "" if math.isnan(cell) else f"{cell:.12g}"
+    return str(cell)
 
 
 def make_figure(

@@ -25,7 +25,7 @@ def lines(ax: Axes, table: Numbers, x: str, ylabel: str, *, label: str = "{}", *
     new_axes(1, 1, ax)
     for number, name in enumerate(dict.fromkeys(table["line"].tolist())):
         line = {column: values[table["line"] == name] for column, values in table.items()}
-        look = style_of(number) | {"linewidth": 1.4, "markersize": 4} | style
+        look: dict[str, Any] = style_of(number) | {"linewidth": 1.4, "markersize": 4} | style
         ax.plot(line[x], line["value"], label=label.format(name), **look)
         if "low" in line:
             ax.fill_between(line[x], line["low"], line["high"], color=look["color"], alpha=0.2, linewidth=0)

@@ -6,17 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from gridrl_agents import DoubleQLearning, ExpectedSarsa, QLearning, Sarsa, plot_grid, solve, study
+from gridrl_agents import (
+    DoubleQLearning,
+    ExpectedSarsa,
+    QLearning,
+    Sarsa,
+    greedy_actions,
+    plot_grid,
+    solve,
+    study,
+)
 from gridrl_agents.figures.drawing import Drawn, caption, lines, mark, panels
 from gridrl_agents.figures.numbers import by_alpha, curves, joined
-from gridrl_agents.policies import greedy_actions
 from gridrl_envs import make
 
 
 def example_6_5(**options: Any) -> Drawn:
     """The curve grows steeper as Sarsa's episodes grow shorter."""
     env = make("WindyGrid-v0")
-    result = study(Sarsa(alpha=0.5, epsilon=0.1), env, steps=8000, checkpoints=range(0, 8000, 10), **options)
+    agent = Sarsa(alpha=0.5, epsilon=0.1)
+    result = study(agent, env, steps=8000, checkpoints=range(0, 8000, 10), keep="curves", **options)
     table, best = curves(result, "episodes"), solve(env)
 
     figure, (chart, grid) = panels("ab", 11.5, 5.2)
@@ -32,13 +41,14 @@ def example_6_6(**options: Any) -> Drawn:
     """Q-learning learns the shortest path, and falls off it as it explores. Sarsa allows for exploring."""
     env = make("CliffWalkTextbook-v0", max_episode_steps=-1)
     agents = {"Sarsa": Sarsa(alpha=0.5, epsilon=0.1), "Q-learning": QLearning(alpha=0.5, epsilon=0.1)}
-    result = study(agents, env, episodes=500, keep="tables", score=False, **options)
-    table = curves(result, "returns")
+    table = curves(study(agents, env, episodes=500, keep="curves", score=False, **options), "returns")
+    # One run of Sarsa may end on any route, or in a loop. The mean of some runs' tables shows the usual one.
+    some = study(agents, env, episodes=500, keep="tables", runs=100, seed=options["seed"], workers=1)
 
     figure, (*grids, chart) = panels("ab;cc", 10, 7.6, height_ratios=(1, 2))
-    for ax, (name, results) in zip(grids, result.items(), strict=True):
+    for ax, (name, results) in zip(grids, some.items(), strict=True):
         policy = greedy_actions(results.q.mean(axis=0))
-        plot_grid(policy, env, title=f"{name}: greedy by the runs' mean Q", ax=ax)
+        plot_grid(policy, env, title=f"{name}: greedy by the mean Q of 100 runs", ax=ax)
     lines(chart, table, "episode", "Sum of rewards during the episode")
     mark(chart, "optimal, without exploring", y=solve(env).start_value)
     chart.set_ylim(-100, 0)
@@ -48,7 +58,7 @@ def example_6_6(**options: Any) -> Drawn:
 
 
 def figure_6_3(runs: int, progress: Callable[[float], Any] | None, **options: Any) -> Drawn:
-    """Expected Sarsa is best at any step size. In the long run, Sarsa needs a small one."""
+    """Expected Sarsa does best at every step size. In the long run, Sarsa needs a small one."""
     env = make("CliffWalkTextbook-v0", max_episode_steps=-1)
     agents = {"Sarsa": Sarsa(), "Q-learning": QLearning(), "Expected Sarsa": ExpectedSarsa()}
     options |= {"grid": {"alpha": np.arange(2, 21) / 20}, "keep": "summary", "score": False}
@@ -68,8 +78,8 @@ def figure_6_3(runs: int, progress: Callable[[float], Any] | None, **options: An
     ax.legend(loc="lower center", bbox_to_anchor=(0.52, 0), ncols=2, fontsize=9)
     caption(
         figure,
-        f"Interim: the first 100 episodes, runs = {runs:,}. Asymptotic: 100,000 episodes, runs = {long_runs:,}.\n"
-        "epsilon 0.1. Bands are 95% confidence intervals of the mean.",
+        f"Interim: {runs:,} x the first 100 episodes. Asymptotic: {long_runs:,} x 100,000 episodes.\n"
+        "epsilon 0.1. Bands: 95% confidence. Asymptotic Sarsa is off the scale at alpha 1.",
     )
     return figure, joined([interim, asymptotic])
 

@@ -18,7 +18,8 @@ def example_6_2(**options: Any) -> Drawn:
         f"MC, alpha {a}": MonteCarloPrediction(alpha=a, v0=0.5, first_visit=False)
         for a in (0.01, 0.02, 0.03, 0.04)
     }
-    result = study(td | mc, env, episodes=100, checkpoints=range(101), metrics=["value_error"], **options)
+    options |= {"checkpoints": range(101), "metrics": ["value_error"], "keep": "curves"}
+    result = study(td | mc, env, episodes=100, **options)
     errors = curves(result, "value_error", panel="error")
 
     agent, seed = td["TD, alpha 0.1"], result["TD, alpha 0.1"].seeds[0]

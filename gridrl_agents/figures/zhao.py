@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from gridrl_agents import Agent, QLearning, Sarsa, plot_grid, solve, study, train
 from gridrl_agents.figures.drawing import Drawn, caption, lines, panels
 from gridrl_agents.figures.numbers import cells, curves, joined, rows
@@ -59,12 +61,15 @@ def find_a_path(agent: Agent, **options: Any) -> Drawn:
     outcome = "loops" if path[-1] in path[:-1] else f"takes {len(path) - 1} steps"
 
     figure, (grid, top, bottom) = panels("ab;ac", 10.5, 5.8, width_ratios=(1, 1.3))
-    plot_grid(first, show="policy", title=f"The first run's greedy path {outcome}", ax=grid)
+    plot_grid(first, show="policy", title=f"Greedy path {outcome}", ax=grid)
     returns, lengths = (curves(result, name, panel=name) for name in ("returns", "lengths"))
     lines(top, returns, "episode", "Total reward", linewidth=1)
     lines(bottom, lengths, "episode", "Episode length", linewidth=1)
-    caption(figure, "alpha 0.1, epsilon 0.1, gamma 0.9.", options["runs"])
-    visited = rows(panel="path", line=results.name, step=range(len(path)), value=path)
+    caption(
+        figure, "alpha 0.1, epsilon 0.1, gamma 0.9. The policy is that of the first run.", options["runs"]
+    )
+    y, x = np.divmod(path, 5)
+    visited = rows(panel="path", line=results.name, step=range(len(path)), x=x, y=y)
     return figure, joined([returns, lengths, visited])
 
 
@@ -72,16 +77,16 @@ def figure_7_4(**options: Any) -> Drawn:
     """One long random walk is enough to find the optimal policy, and sooner if Q starts near the truth."""
     env = endless_grid(forbidden=-1, max_episode_steps=-1)
     agents = {f"q0 = {q0}": QLearning(alpha=0.1, behaviour="uniform", q0=q0) for q0 in (0, 10, 100)}
-    every = range(0, 100_000, 250)
-    result = study(agents, env, steps=100_000, checkpoints=every, metrics=["value_error"], **options)
+    options |= {"checkpoints": range(0, 100_000, 250), "metrics": ["value_error"], "keep": "curves"}
+    result = study(agents, env, steps=100_000, **options)
     first = train(agents["q0 = 0"], env, steps=100_000, seed=result["q0 = 0"].seeds[0])
 
     figure, (optimal, behaviour, learned, *charts) = panels("abc;def", 12, 8.4, height_ratios=(1.7, 1))
     plot_grid(solve(env), path=False, title="Optimal values and actions", ax=optimal)
-    plot_grid("uniform", env, title="The behaviour policy", ax=behaviour)
-    plot_grid(first, path=False, title="Learned in the first run, from q0 = 0", ax=learned)
+    plot_grid("uniform", env, title="Behaviour: all five actions alike", ax=behaviour)
+    plot_grid(first, path=False, title="Learned from q0 = 0", ax=learned)
     for ax, name in zip(charts, agents, strict=True):
         lines(ax, curves({name: result[name]}, "value_error"), "step", "RMS error of the values")
         ax.set(title=name, xticks=(0, 50_000, 100_000))
-    caption(figure, "alpha 0.1, gamma 0.9.", options["runs"])
+    caption(figure, "alpha 0.1, gamma 0.9. The learned values are those of the first run.", options["runs"])
     return figure, curves(result, "value_error")
