@@ -4,7 +4,7 @@ Averages 10 runs of 500 episodes for each agent, plots the curves and replays bo
 window or, with no display, as a GIF.
 """
 
-import tempfile
+import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -18,7 +18,8 @@ RUNS, EPISODES = 10, 500
 
 env = gym.make("CliffWalk-v0")
 agents = {"Q-learning": QLearning(alpha=0.5, epsilon=0.1), "Sarsa": Sarsa(alpha=0.5, epsilon=0.1)}
-out = Path(tempfile.mkdtemp(prefix="cliff-walk-", dir="."))  # a new folder each time
+out = Path(time.strftime("cliff-walk-%Y%m%d-%H%M%S"))
+out.mkdir()  # a new folder each time
 
 result = study(agents, env, runs=RUNS, episodes=EPISODES, seed=0)
 print(result)
@@ -29,7 +30,7 @@ for name, agent in agents.items():
     seed = result[name].seeds[0]  # repeats the study's first run
     runs[name] = train(agent, env, episodes=EPISODES, seed=seed)
     save_figure(plot_grid(runs[name], title=name), out / f"{name}.png")
-print(f"\nThe figures are in {out.name}")
+print(f"\nThe figures are in {out}")
 
 try:
     replay(runs, env)

@@ -1,6 +1,6 @@
 """The TD methods on the forbidden grid (after Zhao, chapter 7): each one's policy, values and curves."""
 
-import tempfile
+import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -21,7 +21,8 @@ from gridrl_agents import (
 )
 from gridrl_agents.views import save_figure
 
-out = Path(tempfile.mkdtemp(prefix="forbidden-grid-", dir="."))  # a new folder each time
+out = Path(time.strftime("forbidden-grid-%Y%m%d-%H%M%S"))
+out.mkdir()  # a new folder each time
 
 
 def report(name: str, run: Run, curves: list[str]) -> None:
@@ -31,10 +32,9 @@ def report(name: str, run: Run, curves: list[str]) -> None:
         print(f"  {note}")
     stem = name.lower().replace(" ", "-")
     save_figure(plot_grid(run, show="policy", title=f"{name}: policy"), out / f"{stem}-policy.png")
-    save_figure(
-        plot_grid(run, arrows="none", path=False, title=f"{name}: values"), out / f"{stem}-values.png"
-    )
-    save_figure(plot_curves(run, curves, title=name), out / f"{stem}-curves.png")
+    values = plot_grid(run, arrows="none", path=False, title=f"{name}: state values")
+    save_figure(values, out / f"{stem}-values.png")
+    save_figure(plot_curves({name: run}, curves), out / f"{stem}-curves.png")
 
 
 # On-policy: each agent acts by what it has learned so far.
@@ -47,9 +47,9 @@ for name, agent in {
 }.items():
     report(name, train(agent, env, episodes=500, seed=0), ["returns", "lengths"])
 
-# Off-policy: one long random walk. Its reward says nothing of what is learned, so the curves are exact scores.
+# Off-policy: one long random walk. Its reward says nothing of what is learned, so we plot exact scores.
 endless = gym.make("ForbiddenGrid-v0", continuing=True, max_episode_steps=100_000)
 run = train(QLearning(behaviour="uniform"), endless, steps=100_000, seed=0, score_every=500)
 report("Off-policy Q-learning", run, ["value_error", "optimal_share"])
 
-print(f"\nThe figures are in {out.name}")
+print(f"\nThe figures are in {out}")

@@ -4,7 +4,7 @@ python scripts/train.py [ENV] [AGENT] [--episodes N] [--seed N] [--render]
 """
 
 import argparse
-import tempfile
+import time
 from pathlib import Path
 
 import gridrl_envs
@@ -20,7 +20,8 @@ parser.add_argument("--render", action="store_true", help="replay the greedy pol
 options = parser.parse_args()
 
 env = gridrl_envs.make(options.env)
-out = Path(tempfile.mkdtemp(prefix="train-", dir="."))  # a new folder each time
+out = Path(time.strftime("train-%Y%m%d-%H%M%S"))
+out.mkdir()  # a new folder each time
 run = train(ALGORITHMS[options.agent](), env, episodes=options.episodes, seed=options.seed)
 
 exact = score(run)
@@ -33,7 +34,7 @@ for note in diagnose(run, exact):
 run.save(out / "run.npz")
 save_figure(plot_grid(run, title=f"{run.agent_name} after {run.episodes:,} episodes"), out / "policy.png")
 save_figure(plot_curves(run, smooth=10), out / "curves.png")
-print(f"The run and its figures are in {out.name}")
+print(f"The run and its figures are in {out}")
 
 if options.render:
     from gridrl_agents.viewer import replay

@@ -101,7 +101,7 @@ def _forbidden_grid(runs: int, seed: int) -> list[Any]:
         "random steps along it cost more than the goal pays. Sarsa counts that cost, so waiting in a safe "
         "cell can look as good as going on. Q-learning does not count it."
     )
-    curves = plot_curves(result, smooth=10, title="The forbidden grid")
+    curves = plot_curves(result, smooth=10, ylim=(-80, 5), title="The forbidden grid")
     return [_paths(typical, columns=2, panel=(4.6, 5.2)), curves]
 
 
@@ -123,9 +123,10 @@ def _compare(
 
 def _paths(runs: dict[str, Run], columns: int, panel: tuple[float, float]) -> Any:
     from matplotlib.figure import Figure
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
 
     rows = len(runs) // columns
-    figure = Figure((panel[0] * columns, panel[1] * rows), layout="constrained")
+    figure = Figure((panel[0] * columns, panel[1] * rows), layout=ConstrainedLayoutEngine(h_pad=0.1))
     for ax, (name, run) in zip(figure.subplots(rows, columns).flat, runs.items(), strict=True):
         plot_grid(run, title=f"{name}: the median run (seed {run.seed})", ax=ax)
     return figure
