@@ -4,29 +4,21 @@ import itertools
 import os
 import re
 import time
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from gridrl_agents.training.train import deferred_interrupt
 from gridrl_agents.viewer import scene
 from gridrl_agents.viewer.widgets import Control
-from gridrl_envs import checks
+from gridrl_envs.render.layout import checked_size
 from gridrl_envs.render.paint_pygame import pygame
 from gridrl_envs.render.window import Window
 
 FPS = 60
 SIZE = (1280, 720)
-SMALLEST, LARGEST = (480, 320), (7680, 4320)
+SMALLEST = (480, 320)
 NOTICE_SECONDS = 4.0
 ADVICE = "To write a GIF instead, use --record FILE.gif, or record(...) in Python."
-
-
-def checked_size(size: Any) -> tuple[int, int]:
-    if not isinstance(size, Sequence) or len(size) != 2:
-        raise TypeError(f"size must be (width, height) in pixels, not {size!r:.60}")
-    width, height = map(checks.integer, ("the width", "the height"), size, SMALLEST, LARGEST)
-    return width, height
 
 
 def unused_path(folder: str | os.PathLike[str], name: str, suffix: str) -> Path:
@@ -41,7 +33,7 @@ class App:
 
     def __init__(self, title: str, size: Any) -> None:
         self.title = title
-        self.window = Window(f"gridrl: {title}", checked_size(size), ADVICE, SMALLEST)
+        self.window = Window(f"gridrl: {title}", checked_size(size, SMALLEST), ADVICE, SMALLEST)
         self.screen = scene.Screen([], [])
         self.notice, self._notice_left = "", 0.0
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from gridrl_envs import World, time_limit_of
 
@@ -26,6 +27,12 @@ class Brush:
     @property
     def name(self) -> str:
         return self.symbol if self._tiles[0].kind == "custom" else self._tiles[0].kind
+
+
+def cells_between(first: tuple[int, int], last: tuple[int, int]) -> list[list[int]]:
+    """The (x, y) along a straight stroke, since a quick mouse skips cells."""
+    count = max(abs(last[0] - first[0]), abs(last[1] - first[1])) + 1
+    return list(np.linspace(first, last, count).round().astype(int).tolist())
 
 
 def env_with(world: World, like: Any) -> Any:

@@ -1,16 +1,13 @@
 """A person drives, and an off-policy agent may learn from the moves."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from gridrl_agents.algorithms import ALGORITHMS, OffPolicyAgent, OffPolicyMonteCarlo
+from gridrl_agents.experience import Experience
 from gridrl_agents.training.run import Run
 from gridrl_agents.training.runs import checked_seed
 from gridrl_agents.training.session import Step
@@ -26,9 +23,6 @@ from gridrl_agents.viewer.widgets import Control
 from gridrl_agents.views.tables import grid_of
 from gridrl_envs import checks
 from gridrl_envs.render import Overlay
-
-if TYPE_CHECKING:
-    from gridrl_agents.experience import Experience
 
 KEYS = {"up-left": "q", "up-right": "e", "down-left": "z", "down-right": "c", "stay": "space"}  # and arrows
 REST = 0.8  # seconds on the last cell of an episode
@@ -123,10 +117,7 @@ class Game(App):
         return [Panel("You", progress, world, Overlay(), agent, card, self._curve)]
 
     def experience(self) -> Experience:
-        from gridrl_agents.experience import Experience
-
-        kinds = Step.__annotations__.values()
-        return Experience(*(np.array([step[i] for step in self.steps], kind) for i, kind in enumerate(kinds)))
+        return Experience(**{name: [getattr(step, name) for step in self.steps] for name in Step._fields})
 
     def result(self) -> Played:
         return Played(self.experience(), self._hand.snapshot() if self.stage else None)

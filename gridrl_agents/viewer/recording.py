@@ -2,20 +2,20 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gridrl_agents.viewer import scene
-from gridrl_agents.viewer.app import checked_size
+from gridrl_agents.viewer.app import SMALLEST
 from gridrl_agents.viewer.gif import write_gif
 from gridrl_agents.viewer.stage import Stage
 from gridrl_agents.viewer.subjects import Learner, Planner, Subject, subjects_of
 from gridrl_envs import checks
 from gridrl_envs.atomic import atomic_write
-from gridrl_envs.render import natural_size
+from gridrl_envs.render.layout import checked_size, natural_size
 from gridrl_envs.render.paint_pygame import blank, pixels_of
 
 MOST_FRAMES = 10_000
@@ -54,7 +54,7 @@ def record(
     if size is None and len(subjects) == 1 and subjects[0].curve is None:
         width, height = natural_size(subjects[0].world, cell=80)
         size = max(width, 640), max(height + 80, 320)
-    surface = blank(checked_size(SIZE if size is None else size))
+    surface = blank(checked_size(SIZE if size is None else size, SMALLEST))
 
     def pictures() -> Iterator[tuple[Any, float]]:
         for seconds in _moments(stage, frames, fps):
@@ -64,7 +64,7 @@ def record(
     with atomic_write(path) as file:
         write_gif(file, pictures())
     results = [subject.result() for subject in subjects]
-    return dict(zip(agents, results, strict=True)) if isinstance(agents, dict) else results[0]
+    return dict(zip(agents, results, strict=True)) if isinstance(agents, Mapping) else results[0]
 
 
 def _moments(stage: Stage, frames: int, fps: float) -> Iterator[float]:

@@ -148,12 +148,11 @@ def _sidebar(panels: Sequence[Panel], area: Area, em: int) -> list[Shape]:
             shapes += _card(panel, colour, Area(area.x, y, area.width, height - 0.5 * em), em, brief)
             y += height
     kinds = list(dict.fromkeys(panel.axes for panel in panels if panel.curve))
-    for axes in kinds:  # learners and planners count different things
-        height = min((area.bottom - y) / (len(kinds) - kinds.index(axes)), 20 * em)
-        if height >= LEAST_CHART * em:
-            curves = [(p.curve, _colour(i)) for i, p in enumerate(panels) if p.curve and p.axes == axes]
-            shapes += chart(curves, *axes, Area(area.x, y, area.width, height), em)
-            y += height
+    kinds = kinds[: int((area.bottom - y) / (LEAST_CHART * em))]
+    height = min((area.bottom - y) / max(len(kinds), 1), 20 * em)
+    for row, axes in enumerate(kinds):  # learners and planners count different things
+        curves = [(p.curve, _colour(i)) for i, p in enumerate(panels) if p.curve and p.axes == axes]
+        shapes += chart(curves, *axes, Area(area.x, y + row * height, area.width, height), em)
     return shapes
 
 
@@ -164,7 +163,9 @@ def _card(panel: Panel, colour: str, area: Area, em: int, brief: bool) -> list[S
     left, room = area.x + 0.8 * em, area.width - 1.2 * em
     shapes: list[Shape] = [Box(*area, palette.PANEL), Box(area.x, area.y, 0.25 * em, area.height, colour)]
     y = area.y + 0.9 * em
-    if not brief:
+    if brief:
+        heading = f"{shortened(panel.name, small, room / 3)}: {heading}"
+    else:
         shapes.append(
             Label(left, y, shortened(panel.name, em, room, bold=True), em, colour, "left", bold=True)
         )

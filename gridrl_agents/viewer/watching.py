@@ -10,7 +10,7 @@ from typing import Any
 
 from gridrl_agents.algorithms import Algorithm
 from gridrl_agents.viewer.app import ADVICE, SIZE, App, unused_path
-from gridrl_agents.viewer.painting import Brush, env_with
+from gridrl_agents.viewer.painting import Brush, cells_between, env_with
 from gridrl_agents.viewer.scene import Panel
 from gridrl_agents.viewer.stage import Stage
 from gridrl_agents.viewer.subjects import Learner, Planner, subjects_of
@@ -64,6 +64,7 @@ class Viewer(App):
         self.speed = speed if speed == math.inf else checks.number("speed", speed, 1)
         self.brush = Brush(self.subjects[0].world)
         self._stroke: str | None = None  # the symbol being dragged
+        self._dragged_from: tuple[int, int] | None = None
         self._owed = self._in_gear = self._rested = 0.0
         self._burst = 1  # as many steps as fit in a frame
         self._replayed_result = self._was_paused = False
@@ -216,15 +217,22 @@ class Viewer(App):
         ):
             self._stroke = None
         cell = next(filter(None, (grid.cell_at(*event.pos) for grid in self.screen.grids)), None)
-        if cell is None or not (pressed or self._stroke) or not self._paintable:
+        before, self._dragged_from = self._dragged_from, cell
+        if cell is None or not (pressed or self._stroke):
             return
-        world, (x, y) = self.subjects[0].world, cell
-        there = world.tiles[world.cells[y, x]].symbol
+        if not self._paintable:
+            self.say("Painting needs agents or planners at work in one of gridrl's own worlds")
+            return
         if pressed:
-            erasing = event.button == pygame.BUTTON_RIGHT or there == self.brush.symbol
+            erasing = event.button == pygame.BUTTON_RIGHT or self._symbol_at(*cell) == self.brush.symbol
             self._stroke = self.brush.eraser if erasing else self.brush.symbol
-        if self._stroke and there != self._stroke:
-            self.paint(x, y, self._stroke)
+        for x, y in cells_between(cell if pressed else before or cell, cell):
+            if self._stroke and self._symbol_at(x, y) != self._stroke:
+                self.paint(x, y, self._stroke)
+
+    def _symbol_at(self, x: int, y: int) -> str:
+        world = self.subjects[0].world
+        return world.tiles[world.cells[y, x]].symbol
 
     def paint(self, x: int, y: int, symbol: str) -> None:
         """Change a cell of the map. Agents carry on with what they know; planners start again."""

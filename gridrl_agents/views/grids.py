@@ -92,16 +92,22 @@ def overlay_of(tables: Tables, show: str, arrows: Any, path: bool) -> Overlay:
         action_values=tables.q if show == "actions" else None,
         label="action value" if show == "actions" else "value",
         policy=arrows,
-        path=follow(tables.world, tables.policy)
-        if path and has_path(tables) and tables.policy is not None
-        else (),
+        path=_path_of(tables) if path else (),
     )
 
 
-def has_path(tables: Tables) -> bool:
-    """Whether one path stands for the policy: there is one start, and some action is preferred there."""
-    starts = tables.world.model.start_states
-    return tables.arrows is not None and len(starts) == 1 and np.ptp(1.0 * tables.arrows[starts[0]]) > 0
+def _path_of(tables: Tables) -> list[int]:
+    """The greedy path, if one stands for the policy. One that gets nowhere is drawn up to its first tie."""
+    model, arrows = tables.world.model, tables.arrows
+    if tables.policy is None or arrows is None or len(model.start_states) > 1:
+        return []
+    path = follow(tables.world, tables.policy)
+    ties = (arrows[path] == arrows[path].max(axis=1, keepdims=True)).sum(axis=1)
+    if ties[0] == model.n_actions > 1:
+        return []
+    if path[-1] in path[:-1] and (ties > 1).any():
+        path = path[: (ties > 1).argmax() + 1]
+    return path if len(path) > 1 else []
 
 
 def run_png(run: Any) -> bytes | None:

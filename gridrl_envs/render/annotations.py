@@ -80,10 +80,18 @@ def policy_arrows(
     """An arrow for each action, as long as its probability, and a ring for staying."""
     thickness = max(1.3, grid.cell * (0.02 + 0.09 * reach))
     lengths = np.rint(np.clip(np.nan_to_num(policy[states]), 0, 1) * reach * grid.cell).astype(int)
-    for action, move in enumerate(moves):
-        for length in set(lengths[:, action].tolist()) - {0, 1}:
-            outline = ring(0.55 * length, thickness) if move == (0, 0) else arrow(move, length, thickness)
-            yield Stamps(outline, grid.places(states[lengths[:, action] == length], down=down), palette.INK)
+    # Many ties would make a black blot, so they are finer, and paler where nothing at all is preferred.
+    ties = (lengths == lengths.max(axis=1, keepdims=True)).sum(axis=1)
+    undecided, fine = (ties == len(moves)) & (ties > 1), max(1.1, 0.55 * thickness)
+    for among, weight, colour in (
+        (~undecided & (ties < 3), thickness, palette.INK),
+        (~undecided & (ties >= 3), fine, palette.INK),
+        (undecided, fine, palette.MUTED),
+    ):
+        for move, own in zip(moves, lengths.T * among, strict=True):
+            for length in set(own.tolist()) - {0, 1}:
+                outline = ring(0.45 * length, weight) if move == (0, 0) else arrow(move, length, weight)
+                yield Stamps(outline, grid.places(states[own == length], down=down), colour)
 
 
 def marks(states: Sequence[int], grid: Grid) -> Shape:
@@ -93,7 +101,7 @@ def marks(states: Sequence[int], grid: Grid) -> Shape:
 
 def agent(place: Point, radius: float, move: tuple[int, int] | None) -> list[Shape]:
     """A disc that points the way of its action."""
-    radius = max(radius, 4)
+    radius = max(radius, 5)
     shapes: list[Shape] = [
         Stamps(disc(radius + max(1, 0.12 * radius)), [place], palette.PAPER),
         Stamps(disc(radius), [place], palette.AGENT),

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gridrl_envs import checks
 from gridrl_envs.render import annotations as notes
 from gridrl_envs.render import legend, palette, terrain
 from gridrl_envs.render.grid import Grid
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 MARGIN = 8
 TEXT = 16  # the legend's size, unless given
 LARGEST_CELL = 180
+LARGEST_SIZE = (7680, 4320)
 WEDGED = 16  # the smallest cell that is cut into wedges
 
 
@@ -38,6 +40,13 @@ class Picture(NamedTuple):
     def agent(self, state: int, move: tuple[int, int] | None = None) -> list[Shape]:
         """The shapes of an agent in this state, to paint on top."""
         return notes.agent(self.grid.places([state], down=self.hub)[0], self.radius, move)
+
+
+def checked_size(size: Any, least: tuple[int, int]) -> tuple[int, int]:
+    if not isinstance(size, Sequence) or len(size) != 2:
+        raise TypeError(f"size must be (width, height) in pixels, not {size!r:.60}")
+    width, height = map(checks.integer, ("the width", "the height"), size, least, LARGEST_SIZE)
+    return width, height
 
 
 def natural_size(world: World, overlay: Overlay | None = None, cell: int = 64) -> tuple[int, int]:

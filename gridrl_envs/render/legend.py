@@ -39,11 +39,14 @@ def legend_rows(
         if tile.kind != "start" or scale is None:
             text = shortened(_describe(world, tile), size, room - 1.4 * size)
             entries.append(_keyed(partial(_swatch, colours[index], size), text, size))
-    if len(overlay.path):
-        entries.append(_keyed(lambda x, y: list(trail([(x + 3, y), (x + size - 2, y)], 28)), "path", size))
     notes = [f"step {signed(world.rewards['step'])}"]
     notes += [f"slip {world.slip:.2g}"] * bool(world.slip) + ["↑ wind"] * any(world.wind)
     entries += [_note(note, size) for note in notes]
+    path = _keyed(lambda x, y: list(trail([(x + 3, y), (x + size - 2, y)], 28)), "path", size)
+    if len(overlay.path):
+        entries.append(path)
+    elif overlay.policy is not None:  # a path comes and goes with learning, and the map must stand still
+        entries.append(path._replace(shapes=lambda x, y: []))
 
     rows: list[list[Entry]] = [[]]
     for entry in entries:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_envs.render import palette
-from gridrl_envs.render.layout import Picture, lay_out, natural_size
+from gridrl_envs.render.layout import Picture, checked_size, lay_out, natural_size
 from gridrl_envs.render.overlay import Overlay
 
 if TYPE_CHECKING:
@@ -23,13 +23,14 @@ Patch = tuple[tuple[slice, slice], NDArray[np.uint8]]
 class Renderer:
     """Draws a world with the agent in it. Copies and pickles leave the window and the caches behind."""
 
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, size: tuple[int, int] | None = None) -> None:
+        """`size` is the (width, height) of a frame; by default, one that suits the map."""
         self._window: Window | None = None
-        self._size: tuple[int, int] | None = None
+        self._size = None if size is None else checked_size(size, (16, 16))
         self.set_world(world)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Renderer, (self.world,)
+        return Renderer, (self.world, self._size)
 
     def set_world(self, world: World) -> None:
         """Draw another map from now on. Frames keep their size, as a video needs."""
