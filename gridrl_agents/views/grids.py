@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from gridrl_agents.views.output import figure_png, literal, with_fonts
 from gridrl_agents.views.paths import follow
 from gridrl_agents.views.tables import Tables, tables_of
@@ -68,7 +66,8 @@ def plot_grid(
             world, overlay, cell=(128 if len(world.moves) > 4 else 104) if show == "actions" else 80
         )
         above = 0 if title is None else 22 + 22 * len(str(title).splitlines())
-        figure = Figure(np.divide((size[0], size[1] + above), PIXELS_PER_INCH), facecolor=palette.PAPER)
+        inches = size[0] / PIXELS_PER_INCH, (size[1] + above) / PIXELS_PER_INCH
+        figure = Figure(inches, facecolor=palette.PAPER)
         ax = figure.add_axes((0, 0, 1, size[1] / (size[1] + above)))
         picture = lay_out(world, overlay, size)
     else:

@@ -34,7 +34,7 @@ def tables_of(source: Any, env: Any = None, holds: str | None = None) -> Tables:
     """The tables of `source`, on `env`'s map or its own. A bare array `holds` one of `plot_grid`'s shows."""
     if isinstance(source, World) or hasattr(source, "unwrapped"):
         return Tables(grid_of(source))
-    own = getattr(getattr(source, "problem", source), "world", None)
+    own: Any = getattr(getattr(source, "problem", source), "world", None)
     if env is None and own is None:
         raise ValueError(f"{type(source).__name__} has no grid of its own; pass the grid world as env")
     world = own if env is None or (own and grid_of(env).changes) else grid_of(env)  # it knows its phase

@@ -53,6 +53,7 @@ def action_numbers(q: NDArray[Any], states: States, moves: Moves, grid: Grid, sc
     across, room = (0.31, 0.28) if three_abreast else (0.255, 0.43)
     rows = q[states]
     texts, size = _fitted(rows.ravel(), scale.decimals, largest, room * grid.cell)
+    size = max(SMALLEST, int(0.92 * size))  # bold is wider
     top, bottom = (pick.reduce(rows, axis=1) for pick in (np.fmax, np.fmin))
     best = ((top == rows.T) & (top > bottom)).tolist()
     labels: list[Shape] = []

@@ -66,7 +66,7 @@ class Renderer:
 
         if self._window is None:
             advice = 'Use render_mode="rgb_array" or "ansi", or --record on the command line.'
-            self._window = Window(self.world.name or "gridrl", self.size, advice)
+            self._window = Window(f"gridrl: {self.world.name}", self.size, advice)
         self._window.events()
         if not self._window.closed:
             self._window.surface.fill(palette.PAPER)

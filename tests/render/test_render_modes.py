@@ -93,7 +93,8 @@ def test_frames_share_no_memory_and_none_is_kept():
 @pytest.mark.slow
 def test_gymnasiums_record_video(tmp_path):
     moviepy = pytest.importorskip("moviepy")
-    env = gym.wrappers.RecordVideo(shown("rgb_array"), str(tmp_path / "videos"), lambda episode: True)
+    env = gym.make("CliffWalk-v0", render_mode="rgb_array")
+    env = gym.wrappers.RecordVideo(env, str(tmp_path / "videos"), lambda episode: True)
     for _ in range(2):
         env.reset()
         for action in (0, *[1] * 11, 2):
