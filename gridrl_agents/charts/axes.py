@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import textwrap
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gridrl_agents.views.output import literal, with_fonts
+from gridrl_agents.views.output import figure_png, literal, with_fonts
 from gridrl_envs.render import palette
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ def new_axes(rows: int, columns: int, given: Any, height: float = 3.8) -> tuple[
         size = (max(7.0, 5.4 * columns), height * rows + 0.6)
         figure = Figure(figsize=size, layout="constrained", facecolor=palette.PAPER)
         grid = figure.subplots(rows, columns, squeeze=False)
+        vars(figure)["_repr_png_"] = partial(figure_png, figure)  # a notebook shows it without pyplot
     elif np.size(given) == rows * columns:
         grid = np.reshape(given, (rows, columns))
         figure = grid[0, 0].get_figure().figure
@@ -98,16 +100,16 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
-def draw_legend(ax: Axes, title: str | None = None) -> None:
-    """Inside if it is short, and under the axes if not."""
+def draw_legend(ax: Axes, *, above: bool = False) -> None:
+    """Unless `above` the axes: inside if it is short, and under them if not."""
     count = len(ax.get_legend_handles_labels()[1])
     style: dict[str, Any] = {
         "fontsize": 8.5,
-        "title": title,
-        "title_fontsize": 8.5,
         "edgecolor": palette.RULE,
     }
-    if count > 7:
+    if above and count:
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, **style)
+    elif count > 7:
         ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2, **style)
     elif count:
         ax.legend(loc="best", framealpha=0.9, **style)

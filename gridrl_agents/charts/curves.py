@@ -77,7 +77,10 @@ def plot_curves(
     if title is None and ax is None and len({line.env for line in lines}) == 1:
         title = lines[0].env
     caption = _caption(lines, bands, smooth, clipped and ylim is None, names)
-    caption += [f"Where a run's {name} is infinite or unknown, it is in no mean." for name in sorted(partial)]
+    caption += [
+        f"Runs whose {name} is infinite or unknown are left out, and so are points where most are."
+        for name in sorted(partial)
+    ]
     return axes.finish(figure, grid, title, caption, own=ax is None)
 
 
@@ -103,7 +106,7 @@ def _draw(
         label, style = literal(lines[number].name), axes.style_of(number)
         if name in BY_EPISODE and len(curve.x):
             label += f" (mean {axes.number(curve.mean.mean())})"
-        x, mean, low, high = _thinned(curve, smooth)
+        x, mean, low, high = _thinned(curve, smooth, lines[number].counted)
         marker = "o" if len(x) < 15 else None
         panel.plot(x, mean, label=label, linewidth=1.3, marker=marker, markersize=3.5, **style)
         if banded:
@@ -115,7 +118,7 @@ def _draw(
     panel.set_ylabel(axes.label_of(name))
     panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 2.5, 5, 10]))
     panel.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    panel.margins(x=0.01)
+    panel.set_xlim(0, 1.01 * max((curve.x.max(initial=1) for curve in curves.values()), default=1))
     return name in (*BY_EPISODE, "last_return") and _zoom(panel, drawn)
 
 
@@ -134,9 +137,10 @@ def _zoom(panel: Axes, drawn: list[Any]) -> bool:
     return True
 
 
-def _thinned(curve: Curve, smooth: int) -> list[Any]:
+def _thinned(curve: Curve, smooth: int, runs: int) -> list[Any]:
     """x, the mean and its bounds: smoothed, and in no more points than a page can show."""
-    x, series = curve.x, np.array([curve.mean, curve.low, curve.high])
+    # The mean of the few runs that have a value would pass for that of them all.
+    x, series = curve.x, np.where(2 * curve.n >= runs, [curve.mean, curve.low, curve.high], np.nan)
     stride = -(-len(x) // MOST_POINTS)
     if max(smooth, stride) > 1:
         ends = np.unique(np.append(np.arange(stride, len(x), stride), len(x)))

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import numbers
+import textwrap
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gridrl_agents.charts import axes
 from gridrl_agents.charts.curves import plot_curves
-from gridrl_agents.studies import report
-from gridrl_agents.studies.comparison import Study
+from gridrl_agents.studies.comparison import Sensitivity, Study
 from gridrl_agents.studies.plan import shown
 from gridrl_agents.views.output import literal
 from gridrl_envs import checks
@@ -68,12 +69,12 @@ def plot_sensitivity(
         axes.refuse_crowd(len(curves))
         values = list(dict.fromkeys(value for curve in curves for value in curve.values))
         numeric = all(isinstance(value, numbers.Real) and not isinstance(value, bool) for value in values)
-        for number, curve in enumerate(curves):
-            x = curve.values if numeric else [literal(shown(value)) for value in curve.values]
-            style = axes.style_of(number) | {
-                "marker": axes.MARKERS[number % len(axes.MARKERS)],
-                "markersize": 4,
-            }
+        for curve, style in zip(curves, _styles(curves), strict=True):
+            x = (
+                curve.values
+                if numeric
+                else [literal(textwrap.fill(shown(value), 14)) for value in curve.values]
+            )
             bars = np.nan_to_num([curve.mean - curve.low, curve.high - curve.mean])
             panel.errorbar(
                 x, curve.mean, bars, color=style["color"], linestyle="none", capsize=2, linewidth=1
@@ -93,6 +94,7 @@ def plot_sensitivity(
             panel.minorticks_off()
         if numeric and len(values) <= 10:
             panel.set_xticks(values, [f"{value:.3g}" for value in values])
+        panel.margins(x=0.05 if numeric else 0.15)
         panel.set(xlabel=literal(setting), ylabel=axes.label_of(measure))
         if baselines:
             axes.draw_baselines(panel, axes.shared([each.baselines(measure) for each in part.values()]))
@@ -128,9 +130,21 @@ def plot_means(
     panel.set(xlabel=axes.label_of(measure), ylim=(len(everyone) - 0.4, -0.6))
     if baselines:
         axes.draw_baselines(panel, axes.shared([each.baselines(measure) for each in everyone]), across=False)
-    axes.draw_legend(panel)
+    axes.draw_legend(panel, above=True)
     caption = [f"{_runs(study)} Bars: {label}.", *_left_out(study, measure)]
     return axes.finish(figure, grid, _title(study, title, ax), caption, own=ax is None)
+
+
+def _styles(curves: list[Sensitivity]) -> Iterator[dict[str, Any]]:
+    """With several agents, a colour for each, and dashes and markers for their other settings."""
+    agents = [curve.agent for curve in curves]
+    names = list(dict.fromkeys(agents))
+    for number, agent in enumerate(agents):
+        style, variant = axes.style_of(number), number
+        if 1 < len(names) < len(agents):
+            variant = agents[:number].count(agent)
+            style = axes.style_of(names.index(agent)) | {"linestyle": axes.DASHES[variant % len(axes.DASHES)]}
+        yield style | {"marker": axes.MARKERS[variant % len(axes.MARKERS)], "markersize": 4}
 
 
 def _settings(study: Study) -> set[str]:
@@ -140,11 +154,9 @@ def _settings(study: Study) -> set[str]:
 def _measure(study: Study, measure: str | None) -> str:
     if not isinstance(study, Study):
         raise TypeError(f"this chart takes a Study, not {study!r:.60}")
-    everyone = list(study.values())
-    if not any(each.ok.any() for each in everyone):
+    if not any(each.ok.any() for each in study.values()):
         raise ValueError("there is nothing to plot: no run was finished")
-    known = dict.fromkeys(name for each in everyone for name in each.measures)
-    return report.main_measure(everyone) if measure is None else checks.choice("measure", measure, known)
+    return study.checked_measure(measure)
 
 
 def _is_geometric(values: list[float]) -> bool:

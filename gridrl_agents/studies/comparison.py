@@ -37,6 +37,7 @@ class Sensitivity(NamedTuple):
     """A measure against one setting, with the agent, the env and any other settings held fixed."""
 
     name: str
+    agent: str
     setting: str
     values: list[Any]
     mean: NDArray[np.float64]
@@ -79,6 +80,13 @@ class Study(Mapping[str, Results]):
         """False if the study was stopped before every run was carried out."""
         return all(each.runs == self.protocol.runs for each in self.values())
 
+    def checked_measure(self, measure: str | None) -> str:
+        """The name of a measure that some run has; by default, the main one."""
+        if measure is None:
+            return report.main_measure(list(self.values()))
+        known = dict.fromkeys(name for each in self.values() for name in each.measures)
+        return checks.choice("measure", measure, known) if known else measure
+
     # ---- Picking ----
 
     def select(self, agent: str | None = None, env: str | None = None, **settings: Any) -> Study:
@@ -104,17 +112,18 @@ class Study(Mapping[str, Results]):
             )
         return first
 
-    def best(self, measure: str = "mean_return", *, lower: bool | None = None) -> Study:
+    def best(self, measure: str | None = None, *, lower: bool | None = None) -> Study:
         """Each agent's best settings on each env. Their means flatter them; see `rescore`.
 
         lower: whether less is better. By default it is so for errors, lengths and loops.
         """
+        measure = self.checked_measure(measure)
         groups = _grouped(self.values(), lambda each: (each.agent, each.env))
         return Study([_best_of(group, measure, lower) for group in groups], self._about, self._rerun)
 
     def rescore(
         self,
-        measure: str = "mean_return",
+        measure: str | None = None,
         *,
         lower: bool | None = None,
         runs: int | None = None,
@@ -134,23 +143,26 @@ class Study(Mapping[str, Results]):
     # ---- Comparing ----
 
     def differences(
-        self, measure: str = "mean_return", *, against: str | None = None, confidence: float = 0.95
+        self, measure: str | None = None, *, against: str | None = None, confidence: float = 0.95
     ) -> list[Difference]:
         """Seed-by-seed differences between all pairs on the same env, or of all `against` one.
 
         They are corrected for their number. A seed counts only if both of its runs are `counted`.
         """
+        measure = self.checked_measure(measure)
         if against is None:
             pairs = list(itertools.combinations(self.values(), 2))
         else:
             pairs = [(each, self[against]) for each in self.values() if each is not self[against]]
-        pairs = [pair for pair in pairs if all(each.ok.any() for each in pair)]
-        return paired_differences(_Pairs([(a, b) for a, b in pairs if a.env == b.env], measure), confidence)
+        pairs = [
+            (a, b) for a, b in pairs if a.env == b.env and measure in a.measures and measure in b.measures
+        ]
+        return paired_differences(_Pairs(pairs, measure), confidence)
 
     def sensitivity(
         self,
         setting: str | None = None,
-        measure: str = "mean_return",
+        measure: str | None = None,
         *,
         lower: bool | None = None,
         confidence: float = 0.95,
@@ -162,6 +174,7 @@ class Study(Mapping[str, Results]):
                 'this study has no grid of settings; give it one, as in grid={"alpha": [0.1, 0.5]}'
             )
         chosen = checks.choice("grid setting", varied[0] if setting is None else setting, varied)
+        measure = self.checked_measure(measure)
         several_envs = len({each.env for each in self.values()}) > 1
 
         def line_of(each: Results) -> str:
@@ -183,7 +196,9 @@ class Study(Mapping[str, Results]):
                 note = f"The best {chosen} for {name}, {shown(best.settings[chosen])}, is the {edge} tried."
             bounds = np.array(mean), np.array(low), np.array(high)
             curves.append(
-                Sensitivity(name, chosen, values, *bounds, values[group.index(best)], note, labels[0])
+                Sensitivity(
+                    name, best.agent, chosen, values, *bounds, values[group.index(best)], note, labels[0]
+                )
             )
         return curves
 
@@ -222,7 +237,10 @@ class Study(Mapping[str, Results]):
     def _repr_png_(self) -> bytes | None:
         from gridrl_agents.views.output import figure_png
 
-        return figure_png(self.plot()) if any(each.ok.any() for each in self.values()) else None
+        try:
+            return figure_png(self.plot())
+        except ValueError:  # nothing to draw, or too much; a notebook then shows the table
+            return None
 
 
 class _Pairs(Mapping[tuple[str, str], tuple[Any, Any]]):
@@ -252,8 +270,8 @@ def _grouped(results: Any, key: Callable[[Results], Any]) -> list[list[Results]]
 
 
 def _mean(results: Results, measure: str, confidence: float = 0.95) -> Any:
-    """NaN if no run is left to measure."""
-    return results.mean(measure, confidence) if results.ok.any() else mean_interval([], confidence)
+    """NaN if no run has this measure."""
+    return results.mean(measure, confidence) if measure in results.measures else mean_interval([], confidence)
 
 
 def _best_of(group: list[Results], measure: str, lower: bool | None) -> Results:

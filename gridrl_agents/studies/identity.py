@@ -14,6 +14,7 @@ import numpy as np
 from gridrl_agents.algorithms import Algorithm
 from gridrl_agents.compiler.sources import home_of, is_library, is_ours
 from gridrl_agents.studies.places import Place
+from gridrl_agents.studies.plan import shown
 from gridrl_agents.training.origin import Origin
 from gridrl_envs import World
 
@@ -60,7 +61,7 @@ def plain(value: Any) -> Any:
     """A setting as JSON can hold it."""
     if isinstance(value, np.ndarray):
         return f"a table of shape {value.shape}"
-    return value if isinstance(value, int | float | str | None) else str(value)
+    return value if isinstance(value, int | float | str | None) else shown(value)
 
 
 def _probe(place: Place) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -135,15 +135,33 @@ def _value_error(tables: Tables) -> Any:
     return tables.truth.value_error(tables.v, tables.true_v)
 
 
+@lru_cache(maxsize=4)
+def _unmasked(truth: Truth) -> Truth:
+    return Truth(truth.model, truth.gamma, masks=False)
+
+
+def _judge(truth: Truth) -> Truth:
+    """An outside learner may ignore the masks. Dropping them changes the value of no policy that does not."""
+    return truth if truth.model.mask is None else _unmasked(truth)
+
+
+def _start_values(truth: Truth, policies: Any) -> Any:
+    return _judge(truth).start_values(policies)
+
+
+def _loops(truth: Truth, policies: Any) -> Any:
+    return _judge(truth).loops(policies)
+
+
 def _of_greedy_policy(measure: Callable[[Truth, Any], Any], tables: Tables) -> Any:
     return np.full(len(tables.seed), np.nan) if tables.predicts else measure(tables.truth, tables.policy)
 
 
 METRICS = {
     "value_error": batched(_value_error),
-    "greedy_value": batched(partial(_of_greedy_policy, Truth.start_values)),
+    "greedy_value": batched(partial(_of_greedy_policy, _start_values)),
     "optimal_share": batched(partial(_of_greedy_policy, Truth.optimal_share)),
-    "loops": batched(partial(_of_greedy_policy, Truth.loops)),
+    "loops": batched(partial(_of_greedy_policy, _loops)),
 }
 
 
@@ -167,6 +185,6 @@ def greedy_scores(
         for some in np.split(rows, range(size, len(rows), size)):
             if heed:
                 heed()
-            value[some], loops[some] = truth.start_values(policies[some]), truth.loops(policies[some])
+            value[some], loops[some] = _start_values(truth, policies[some]), _loops(truth, policies[some])
         optimal[rows] = np.isclose(value[rows], truth.optimal_value, rtol=1e-7, atol=1e-9)
     return {"greedy_value": value, "loops": loops, "optimal": optimal}

@@ -4,6 +4,7 @@ import functools
 import inspect
 import itertools
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_agents.algorithms import Algorithm, Predictor
+from gridrl_agents.schedules import Schedule
 from gridrl_agents.studies.metrics import METRICS, Metric
 from gridrl_agents.studies.outside import checked_learner
 from gridrl_agents.studies.part import STATUSES
@@ -29,7 +31,9 @@ MOST_ARMS = 10_000
 MOST_CHECKPOINTS = 1_000_000
 USUAL_CHECKPOINTS = 100
 USUAL_BYTES, MOST_BYTES = 1 << 30, 8 << 30  # of results: unless `keep` asks for more, and even then
-BATCH_BYTES, BATCH_STEPS, FEWEST_BATCHES = 12 << 20, 50_000_000, 24
+BATCH_BYTES, BATCH_STEPS = 12 << 20, 50_000_000  # at most
+USUAL_BATCHES, FEWEST_BATCHES = 24, 4  # in a short study
+PAUSE_STEPS = 100_000  # between checkpoints, over a batch's runs, for a pause to cost little
 SUMMARY_BYTES = 64  # of one run
 COLUMN_NAMES = {  # of results and their CSV files
     *("name", "agent", "env", "runs", "seed", "status", "episode", "step", "return", "length", *STATUSES),
@@ -46,6 +50,7 @@ class Label(NamedTuple):
     agent: str
     env: str
     settings: dict[str, Any]
+    predicts: bool  # it learns the values of a given policy
 
 
 @dataclass(frozen=True)
@@ -101,7 +106,7 @@ class Arm:
 
     @property
     def predicts(self) -> bool:
-        return isinstance(self.agent, Predictor)
+        return self.label.predicts
 
     @cached_property
     def _trial(self) -> tuple[bool, int]:
@@ -140,7 +145,12 @@ class Arm:
         size += 8 * len(protocol.checkpoints) * (len(protocol.metrics) + 4)
         slowness = 1 if self.is_compiled else 200
         most = min(BATCH_BYTES / size, BATCH_STEPS / (steps * slowness + 100_000 * self.place.varies))
-        return max(1, min(int(most), math.ceil(protocol.runs * arms / FEWEST_BATCHES), protocol.runs))
+        batches, pauses = float(USUAL_BATCHES), len(protocol.checkpoints)
+        if pauses > 10:  # each batch pays for each pause in Python, so a short study is cut up less
+            batches = min(
+                batches, max(FEWEST_BATCHES, protocol.runs * arms * steps * slowness / (pauses * PAUSE_STEPS))
+            )
+        return max(1, min(int(most), math.ceil(protocol.runs * arms / batches), protocol.runs))
 
 
 def first_seed_of(seed: int) -> int:
@@ -168,12 +178,16 @@ def arms_of(agents: Any, envs: Any, grid: Any, masks: bool, first_seed: int) -> 
             settings = dict(zip(varied[name], values, strict=True))
             words = [name, *(f"{setting}={shown(value)}" for setting, value in settings.items())]
             words += ["on", where] if len(places) > 1 else []
-            arms.append(Arm(Label(" ".join(words), name, env_name, settings), _with(agent, settings), place))
+            label = Label(" ".join(words), name, env_name, settings, isinstance(agent, Predictor))
+            arms.append(Arm(label, _with(agent, settings), place))
     _refuse_twins("results", [arm.label.name for arm in arms])
     return arms
 
 
 def shown(value: Any) -> str:
+    """A setting's value, as it appears in a name."""
+    if isinstance(value, Schedule):
+        return re.sub(r"start=|end=|, unit='episodes'", "", repr(value))
     return f"{value:.12g}" if isinstance(value, float) else " ".join(str(value).split())
 
 

@@ -84,7 +84,7 @@ def notes(study: Study, confidence: float) -> list[str]:
         said.append(f"Unfinished: {done:,} of {protocol.runs * len(everyone):,} runs were carried out.")
     said += _at_most(failures(everyone))
     varied = dict.fromkeys(name for each in everyone for name in each.settings)
-    measure = main_measure(everyone)
+    measure = study.checked_measure(None)
     return said + _at_most(
         [curve.note for name in varied for curve in _best_lines(study, name, measure) if curve.note]
     )
@@ -101,9 +101,9 @@ def _best_lines(study: Study, setting: str, measure: str) -> list[Any]:
 
 
 def main_measure(everyone: list[Results]) -> str:
-    """What settings are judged by unless the user says: online return or, for prediction, the error."""
+    """Online return; for prediction, the final error; and if no episode ends, the total reward."""
     ran = [each for each in everyone if each.ok.any()]
-    if ran and all("value_error" in each.measures and "optimal" not in each.measures for each in ran):
+    if ran and all(each.predicts and "value_error" in each.measures for each in ran):
         return "value_error"
     return "mean_return" if all(each.counted("mean_return").any() for each in ran) else "total_reward"
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.studies.metrics import greedy_scores
+from gridrl_agents.studies.metrics import STATES_SCORED_AT_ONCE, greedy_scores
 from gridrl_agents.studies.part import OK, STATUSES, Columns, Part, lengths_or_nan, stacked
 from gridrl_agents.studies.plan import TABLE_NAMES, Label, Protocol
 from gridrl_agents.studies.pools import usable_cores
@@ -47,7 +47,7 @@ class Results:
         baselines: Callable[[str], dict[str, float]],
         scorer: Scorer | None = None,  # of the policies that are left to be scored
     ) -> None:
-        self.name, self.agent, self.env, self.settings = label
+        self.name, self.agent, self.env, self.settings, self.predicts = label
         self.protocol, self._baselines, self._scorer = protocol, baselines, scorer
         self.errors: dict[int, str] = {}  # the traceback of each failed run, by seed
         self._batches: list[Columns] = []
@@ -245,8 +245,8 @@ class Results:
     def _scores(self) -> Columns:
         scorer, columns = self._scorer, (self._column("policy"), self._column("steps"), self.ok)
         assert scorer is not None
-        greedy_scores(scorer, *(column[:1] for column in columns))  # solves the env once
-        size = max(1, 200_000 // scorer.model.n_states)
+        _ = scorer.truth_at(int(columns[1].max()))[0].solution  # once, and not in every thread
+        size = max(1, STATES_SCORED_AT_ONCE // scorer.model.n_states)
         pool = ThreadPoolExecutor(usable_cores())
         try:
             slices = (np.split(column, range(size, self.runs, size)) for column in columns)

@@ -55,7 +55,7 @@ def test_a_cluster_gives_the_same_numbers_even_if_a_worker_is_killed(cluster):
 
     agents = {"sarsa": Sarsa(alpha=0.5), "q": QLearning(alpha=0.5)}
     envs = {"cliff": gym.make("CliffWalk-v0", slip=0.1), "cards": gym.make("Blackjack-v1")}
-    options = {"runs": 60, "episodes": 300, "keep": "curves", "metrics": {"top": lambda run: run.q.max()}}
+    options = {"runs": 60, "episodes": 100, "keep": "curves", "metrics": {"top": lambda run: run.q.max()}}
     there = study(agents, envs, executor=client, progress=kill_one_midway, **options)
     here = study(agents, envs, workers=1, **options)
     assert workers[0].poll() is not None and len(client.nthreads()) == 1

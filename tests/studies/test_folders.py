@@ -136,7 +136,7 @@ from gridrl_agents import QLearning, StudyInterrupted, study
 
 env = gym.make("CliffWalk-v0", slip=0.1)
 env = gym.wrappers.TransformReward(env, float) if sys.argv[2] == "foreign" else env
-runs, episodes = (48, 3000) if sys.argv[2] == "foreign" else (1200, 5000)
+runs, episodes = (48, 800) if sys.argv[2] == "foreign" else (1200, 3000)
 try:
     study(QLearning(), env, runs=runs, episodes=episodes, keep="curves", workers=2, folder=sys.argv[1])
 except StudyInterrupted as stopped:

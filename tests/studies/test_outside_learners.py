@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from gridrl_agents import QLearning, study, train
+from gridrl_agents import QLearning, policy_value, study, train
 
 Q = QLearning(alpha=0.5)
 
@@ -150,3 +150,10 @@ def test_processes_work_from_a_script_with_no_main_guard(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("equal\n", "")
+
+
+def test_a_learner_that_ignores_the_masks_is_still_scored():
+    env = gym.make(next(name for name in gym.registry if name.startswith("Taxi")))
+    results = study(Plain, env, runs=1, episodes=3, workers=1, keep="tables").one()
+    values = policy_value(env, results.policy[0], masks=False)
+    assert results.measure("greedy_value")[0] == pytest.approx(env.unwrapped.initial_state_distrib @ values)
