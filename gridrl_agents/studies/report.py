@@ -39,7 +39,7 @@ def summary_row(results: Results, confidence: float) -> dict[str, Any]:
             mean = results.mean(name, confidence)
             row |= {name: mean.estimate, f"{name}_low": mean.low, f"{name}_high": mean.high}
     for name in ("optimal", "loops"):
-        if name in results.measures:
+        if name in results.measures and results.counted(name).any():
             row[name] = int((results.measure(name)[results.ok] > 0).sum())
     return row
 

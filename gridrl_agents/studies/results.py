@@ -144,7 +144,7 @@ class Results:
     def measures(self) -> list[str]:
         """The names that `measure` takes."""
         names = [name for name in self._names if name not in NOT_MEASURES and not name.startswith("curve.")]
-        return list(dict.fromkeys([*names, *(SCORES if self._scorer and "policy" in self._names else ())]))
+        return list(dict.fromkeys([*names, *(SCORES if self._unscored else ())]))
 
     def measure(self, name: str = "mean_return") -> NDArray[Any]:
         """(runs,): one number about each run.
@@ -154,7 +154,7 @@ class Results:
         Of a metric: its name for its last value, and "mean_" and its name for its mean over checkpoints.
         """
         checks.choice("measure", name, self.measures)
-        return self._scores[name] if name in SCORES and self._scorer else self._column(name)
+        return self._scores[name] if name in SCORES and self._unscored else self._column(name)
 
     # ---- Over runs ----
 
@@ -240,6 +240,10 @@ class Results:
         if name not in self._names:
             raise ValueError(f"no run of {self.name} has left its {name}")
         return self._column(name)
+
+    @property
+    def _unscored(self) -> bool:
+        return self._scorer is not None and "policy" in self._names
 
     @cached_property
     def _scores(self) -> Columns:
