@@ -5,7 +5,6 @@ import functools
 import inspect
 import random
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -20,9 +19,9 @@ from gridrl_agents.training.evaluation import policy_table
 from gridrl_agents.training.runs import DIVERGED, state_values
 from gridrl_agents.training.scoring import Scorer
 from gridrl_agents.training.session import Learning
+from gridrl_agents.training.stepwise import given_what_it_takes, is_stepwise
 from gridrl_agents.training.task import observations_of
 
-WINNING_LEAD, MOST_VOTES = 6, 60
 _GLOBAL_GENERATORS = threading.Lock()
 _OFFERED: dict[str, Callable[[Any, int], Any]] = {  # what a class may ask for, by the name of the argument
     "env": lambda env, _: env,
@@ -41,7 +40,7 @@ def checked_learner(learner: Any) -> None:
             "each run needs a new model, so pass a function that makes one, as in "
             '`lambda env, seed: DQN("MlpPolicy", env, seed=seed)`'
         )
-    if not (hasattr(learner, "start") or _is_stepwise(learner) or callable(learner)):
+    if not (hasattr(learner, "start") or is_stepwise(learner) or callable(learner)):
         raise TypeError(
             "an agent must be an algorithm such as QLearning(), a learner with act and learn, or a "
             f"function (env, seed) that makes one, not {learner!r:.60}"
@@ -62,24 +61,24 @@ def new_learner(source: Any, env: gym.Env[Any, Any], seed: int) -> Any:
             ) from None
         learner = source(**wanted)
         learner = learner if wanted.keys() & {"seed", "rng"} else _reseeded(learner, seed)
-    elif hasattr(source, "start") or _is_stepwise(source):
+    elif hasattr(source, "start") or is_stepwise(source):
         learner = _reseeded(copy.deepcopy(source), seed)
     else:
         learner = source(env, seed)
     if hasattr(learner, "start"):
         started = learner.start(env, seed)
         learner = learner if started is None else started
-    if not (_is_stepwise(learner) or _is_model(learner)):
+    if not (is_stepwise(learner) or _is_model(learner)):
         raise TypeError(f"a learner needs act and learn, or learn and predict, and {learner!r:.60} has not")
     return learner
 
 
 def teach(learner: Any, env: gym.Env[Any, Any], steps: int | None) -> None:
     """Train until the env raises, which it does once the budget is spent."""
-    if not _is_stepwise(learner):
+    if not is_stepwise(learner):
         learner.learn(total_timesteps=steps)
         return
-    act, learn = _given_what_it_takes(learner.act), _given_what_it_takes(learner.learn)
+    act, learn = given_what_it_takes(learner.act), given_what_it_takes(learner.learn)
     while True:
         (observation, info), over = env.reset(), False
         while not over:
@@ -90,7 +89,7 @@ def teach(learner: Any, env: gym.Env[Any, Any], steps: int | None) -> None:
 
 
 def refuse_without_steps(learner: Any, steps: int | None) -> None:
-    if steps is None and not _is_stepwise(learner):
+    if steps is None and not is_stepwise(learner):
         raise ValueError(
             f"{type(learner).__name__} plans its schedules by total_timesteps, so give the study steps=..."
         )
@@ -155,46 +154,13 @@ class LearnerTables(Tables):
             # Asking changes a learner's own generator, which must not change how it goes on.
             space = env.action_space.np_random.bit_generator.state
             asked = learner if self.last else copy.deepcopy(learner, {id(self.env): self.env})
-            policy = policy_table(_UsualAction(asked, Numbering(env.action_space)), env)[None]
+            policy = policy_table(asked, env)[None]
             env.action_space.np_random.bit_generator.state = space
             return policy
 
 
-class _UsualAction:
-    """`act` explores, so the greedy action is taken to be the one that it gives most often."""
-
-    def __init__(self, learner: Any, actions: Numbering) -> None:
-        self._ask, self._actions = _given_what_it_takes(learner.act), actions
-
-    def act(self, observation: Any, info: dict[str, Any]) -> Any:
-        votes: Counter[int] = Counter()
-        for _ in range(MOST_VOTES):
-            votes[self._actions.number(self._ask(observation, info))] += 1
-            (action, most), *others = votes.most_common(2)
-            if most - (others[0][1] if others else 0) >= WINNING_LEAD:
-                break
-        return self._actions.elements(action)
-
-
-def _is_stepwise(learner: Any) -> bool:
-    return hasattr(learner, "act") and hasattr(learner, "learn")
-
-
 def _is_model(learner: Any) -> bool:
     return hasattr(learner, "learn") and hasattr(learner, "predict") and not hasattr(learner, "act")
-
-
-def _given_what_it_takes(method: Callable[..., Any]) -> Callable[..., Any]:
-    """A learner may leave the last arguments, such as `info`, out of its methods."""
-    parameters = inspect.signature(method).parameters.values()
-    if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
-        return method
-    # An optional argument of another name, as in `act(observation, greedy=False)`, is not ours to fill.
-    ours = ("info", "next_info", "truncated", "terminated", "done")
-    count = sum(
-        1 for parameter in parameters if parameter.default is parameter.empty or parameter.name in ours
-    )
-    return lambda *arguments: method(*arguments[:count])
 
 
 def _reseeded(learner: Any, seed: int) -> Any:

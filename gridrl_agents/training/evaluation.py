@@ -14,6 +14,7 @@ from gridrl_agents.spaces import Numbering
 from gridrl_agents.training.run import Run
 from gridrl_agents.training.runs import checked_seed
 from gridrl_agents.training.session import MOST_EPISODES, Learning
+from gridrl_agents.training.stepwise import UsualAction, given_what_it_takes, is_stepwise
 from gridrl_agents.training.task import checked_env, observations_of
 from gridrl_envs import ModelEnv, checks, model_of, sampling, time_limit_of
 
@@ -46,7 +47,7 @@ def evaluate(
     """
     episodes, seed = checks.integer("episodes", episodes, 1, MOST_EPISODES), checked_seed(seed)
     limit = step_limit(checked_env(env), max_steps)
-    act = actor(policy, env, seed)
+    act = actor(_without_exploring(policy, env), env, seed)
     result = Evaluation(np.zeros(episodes), np.zeros(episodes, np.int64), np.zeros(episodes, bool))
     for episode in range(episodes):
         observation, info = env.reset() if episode else first_reset(env, seed, policy)
@@ -87,7 +88,8 @@ def actor(policy: Any, env: gym.Env[Any, Any], seed: int = 0) -> Actor:
     if hasattr(policy, "predict") and not isinstance(policy, Run):
         return lambda observation, _: _plain(_predict(policy, observation))
     if hasattr(policy, "act"):
-        return lambda observation, info: _plain(policy.act(observation, info))
+        ask = given_what_it_takes(policy.act)
+        return lambda observation, info: _plain(ask(observation, info))
     if callable(policy):
         return lambda observation, _: _plain(policy(observation))
 
@@ -131,9 +133,19 @@ def policy_table(policy: Any, env: gym.Env[Any, Any]) -> NDArray[Any]:
         hasattr(policy, "predict") or hasattr(policy, "act") or callable(policy)
     ):
         return _table(policy, n_states, actions.n)
-    act, mask = actor(policy, env), _known_mask(env)
+    act, mask = actor(_without_exploring(policy, env), env), _known_mask(env)
     infos = ({} if mask is None else {"action_mask": mask[s].astype(np.int8)} for s in range(n_states))
     return np.array([actions.number(act(observe(s), info)) for s, info in enumerate(infos)])
+
+
+def _without_exploring(policy: Any, env: gym.Env[Any, Any]) -> Any:
+    if (
+        is_stepwise(policy)
+        and not hasattr(policy, "predict")
+        and not isinstance(policy, Learning | Algorithm)
+    ):
+        return UsualAction(policy, Numbering(env.action_space, "action"))
+    return policy
 
 
 def _known_mask(env: gym.Env[Any, Any]) -> Any:

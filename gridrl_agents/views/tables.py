@@ -42,6 +42,10 @@ def tables_of(source: Any, env: Any = None, holds: str | None = None) -> Tables:
         return _learned(source, world)
     if hasattr(source, "predict"):
         return _following(_predicted(source, env), world)
+    if hasattr(source, "act"):
+        from gridrl_agents.training.evaluation import policy_table
+
+        return _following(policy_table(source, env), world)
     return _bare(source, world, holds)
 
 

@@ -32,6 +32,24 @@ class Optimist:
         )
 
 
+class Explorer(Optimist):
+    """Epsilon-greedy, and with no use for `info`."""
+
+    def __init__(self, n_states, n_actions):
+        super().__init__(n_states, n_actions)
+        self.generator = np.random.default_rng(0)
+
+    def act(self, observation):
+        explores = self.generator.random() < 0.2
+        return self.generator.integers(4) if explores else self.values[observation].argmax()
+
+
+def explorer(env):
+    learner = Explorer(6, 4)
+    learner.values = by_hand(Optimist(6, 4), env).values
+    return learner
+
+
 def by_hand(learner, env):
     observation, info = env.reset(seed=0)
     for _ in range(2000):
@@ -53,6 +71,7 @@ def dqn(env, seed):
     "teach",
     [
         pytest.param(lambda env: by_hand(Optimist(6, 4), env), id="class"),
+        pytest.param(explorer, id="class that explores"),
         pytest.param(lambda env: dqn(env, 0).learn(2000), id="sb3", marks=pytest.mark.frameworks),
     ],
 )
@@ -65,7 +84,7 @@ def test_it_is_evaluated_scored_and_drawn(teach):
     assert score.is_optimal and score.value == pytest.approx(BEST)
     table = rl.policy_table(learner, env)
     assert table[[0, 3, 4]].tolist() == [2, 1, 1]  # down, right, right
-    picture = figure_png(rl.plot_grid(learner if hasattr(learner, "predict") else table, env))
+    picture = figure_png(rl.plot_grid(learner, env))
     assert picture == figure_png(rl.plot_grid(table, env))
     assert picture != figure_png(rl.plot_grid((table + 1) % 4, env))
 
