@@ -2,48 +2,18 @@
 
 import inspect
 from collections.abc import Callable
-from functools import cache
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numba
 import numpy as np
 from numba.core import ir
-from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.ir_utils import build_definitions
-from numba.core.untyped_passes import InlineClosureLikes
 
 from gridrl_agents.algorithms.declare import fields_of
-from gridrl_agents.compiler.native import Pointer
+from gridrl_agents.compiler.native import Pointer, unsigned
 from gridrl_agents.compiler.sources import is_library, plain_function
-
-
-@cache
-def options_for(digest: str) -> dict[str, Any]:
-    """numba's options for code that runs the user's code with this digest, or ours alone if it is empty."""
-
-    @cache
-    def inlined(function: FunctionType) -> Any:
-        return numba.njit(
-            function,
-            forceinline=True,
-            error_model="numpy",
-            no_cpython_wrapper=True,
-            no_cfunc_wrapper=True,
-            **options,
-        )
-
-    class Pipeline(CompilerBase):
-        def define_pipelines(self) -> list[Any]:
-            self.state.inlined = inlined
-            passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
-            passes.add_pass_after(BindNames, InlineClosureLikes)
-            passes.finalize()
-            return [passes]
-
-    options = {"pipeline_class": Pipeline, "boundscheck": bool(digest)}
-    return options
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -63,9 +33,23 @@ class BindNames(FunctionPass):
         binder = _Binder(state.inlined, dict(zip(body.arg_names, state.args, strict=True)))
         for block in body.blocks.values():
             block.body = [new for statement in block.body for new in binder.rewrite(statement, block.scope)]
+        if not state.flags.boundscheck:
+            for block in body.blocks.values():
+                block.body = [new for statement in block.body for new in _unwrapping(statement, block.scope)]
         binder.pass_receivers([statement for block in body.blocks.values() for statement in block.body])
         body._definitions = build_definitions(body.blocks)
         return True
+
+
+def _unwrapping(statement: Any, scope: Any) -> list[Any]:
+    """Makes an index unsigned. Our own rules never count from the end, so they need not pay for it."""
+    access = statement.value if isinstance(statement, ir.Assign) else statement
+    if not (isinstance(access, ir.SetItem) or getattr(access, "op", "") == "getitem"):
+        return [statement]
+    where = statement.loc
+    cast, index = scope.redefine("$unsigned", where), scope.redefine("$index", where)
+    call, access.index = ir.Expr.call(cast, [access.index], (), where), index
+    return [ir.Assign(ir.Global("unsigned", unsigned, where), cast, where), ir.Assign(call, index, where), statement]
 
 
 class _Binder:

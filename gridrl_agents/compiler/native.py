@@ -110,6 +110,18 @@ def _write(context: Any, builder: Any, call: Any, arguments: Any, name: str) -> 
     context.pack_value(builder, kind, context.cast(builder, value, given, kind), address)
 
 
+@intrinsic
+def unsigned(typing: Any, index: Any) -> Any:
+    """An index, or a tuple of them, as unsigned numbers."""
+    several = isinstance(index, types.BaseTuple)
+    kind = types.UniTuple(types.uint64, len(index)) if several else types.uint64
+
+    def lower(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        return context.cast(builder, arguments[0], index, kind)
+
+    return kind(index), lower
+
+
 def _copy_record(builder: Any, pointer: Pointer, records: Any, run: Any, copy: Any, back: bool) -> None:
     size = pointer.layout.dtype.itemsize
     record = builder.gep(records, [builder.mul(run, cgutils.intp_t(size))])

@@ -50,8 +50,8 @@ def compiled(function: Callable[..., Any], *stores: Store, checked: bool = False
 def _compile(function: Any, stores: tuple[Store, ...], digest: str) -> Any:
     import numba
 
-    from gridrl_agents.compiler.binding import options_for
     from gridrl_agents.compiler.native import DESCRIPTIONS, Pointer
+    from gridrl_agents.compiler.pipeline import options_for
     from gridrl_envs.jit import kernel
 
     signature = []
