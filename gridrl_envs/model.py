@@ -83,10 +83,11 @@ class Model:
         return sealed(np.cumsum(self.start[self.start_states]))
 
     @cached_property
-    def width(self) -> int:
-        """The number of outcomes of each state and action if all have equally many, else 0."""
-        counts = np.diff(self.offsets)
-        return int(counts[0]) if counts.min() == counts.max() else 0
+    def n_ways(self) -> int:
+        """The number of outcomes of each state and action if all have the same odds and no noise, else 0."""
+        ways = int(self.offsets[1])
+        even = self.noise is None and (np.diff(self.offsets) == ways).all()
+        return ways if even and (self.prob[ways:] == self.prob[:-ways]).all() else 0
 
     @cached_property
     def terminal(self) -> NDArray[np.bool_]:

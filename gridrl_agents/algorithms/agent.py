@@ -78,8 +78,7 @@ class Agent(Algorithm):
         self.stream = sampling.advance(self.stream)
         bits = sampling.bits(self.stream)
         explore, luck = int(bits >> 32) < self.exploration(s) * 2.0**32, int(bits & 0xFFFFFFFF)
-        anything, greedy = self.pick_any(s, luck), self.pick_best(self.q[s], s, luck)
-        return anything if explore else greedy
+        return self.pick_any(s, luck) if explore else self.pick_best(self.q[s], s, luck)
 
     def greedy(self, values: NDArray[np.float64], s: int) -> int:
         """A legal action with the highest of `values`, such as `self.q[s]`."""
@@ -147,9 +146,17 @@ class Agent(Algorithm):
         return count
 
     def pick_best(self, values: NDArray[np.float64], s: int, luck: int) -> int:
-        best = self.best_of(values, s)
+        # Selections and sums, not branches: the processor cannot guess which action is best.
+        first = last = 0
+        best = values[0] if self.allowed(s, 0) else -math.inf
+        for a in range(1, self.n_actions):
+            value = values[a] if self.allowed(s, a) else -math.inf
+            first = a if value > best else first
+            last = a if value >= best else last
+            best = value if value > best else best
+        if first == last:
+            return first
         skip = (luck * self.n_tied(values, s, best)) >> 32
-        # Sums and not branches: the processor cannot guess which action is best, and a wrong guess is dear.
         picked = passed = 0
         for a in range(self.n_actions - 1):
             passed += (values[a] == best) & self.allowed(s, a)

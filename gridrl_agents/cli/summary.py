@@ -74,7 +74,7 @@ def exact_facts(exact: Score, *, predicting: bool) -> dict[str, str]:
 def print_path(world: World, policy: Any, title: str = "Greedy path") -> None:
     """The way from the start. If chance can take the agent elsewhere, the whole policy."""
     model = world.model
-    if model.width != 1 or len(model.start_states) > 1:
+    if model.n_ways != 1 or len(model.start_states) > 1:
         print_policy(title.replace("path", "policy"), world, policy)
         return
     path = follow(world, policy)

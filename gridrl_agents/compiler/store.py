@@ -12,7 +12,7 @@ from gridrl_agents.algorithms.declare import ACTIONS, ROWS, Table, Variable, fie
 from gridrl_agents.schedules import Schedule
 
 MAX_BYTES = 4 << 30  # of one run's tables
-MOST_ACTIONS_UNROLLED = 12
+COUNTS, MOST_UNROLLED = (ACTIONS, "n_ways"), 12  # loops over small counts are unrolled
 
 
 class TableKind(NamedTuple):
@@ -77,7 +77,7 @@ def _dtype_of(number: Any) -> str:
 class Store:
     """`runs` copies of the variables and tables that the class of `source` declares.
 
-    `facts` override the attributes of `source`. Flags, text, None and a small action count are `constants`,
+    `facts` override the attributes of `source`. Flags, text, None and small `COUNTS` are `constants`,
     for which code is compiled afresh; numbers are not. `store[name]` has the runs along its first axis.
     """
 
@@ -90,7 +90,7 @@ class Store:
         numbers, arrays = dict(self.members.variables), {}
         for name in self.members.values:
             value = facts[name] if name in facts else getattr(source, name)
-            if isinstance(value, bool | str | None) or (name == ACTIONS and value <= MOST_ACTIONS_UNROLLED):
+            if isinstance(value, bool | str | None) or (name in COUNTS and value <= MOST_UNROLLED):
                 self.constants[name] = value
             elif isinstance(value, float | int | np.floating | np.integer):
                 numbers[name] = value

@@ -78,7 +78,9 @@ class CompiledDriver(Driver):
         super().__init__(runs)
         assert runs.task.model is not None
         self.model = runs.task.model
-        self.envs = Store(loop.Simulator(), len(runs.seeds), n_actions=self.model.n_actions)
+        ways = {phase.n_ways for phase in self.model.phases}
+        n_ways = ways.pop() if len(ways) == 1 else 0
+        self.envs = Store(loop.Simulator(), len(runs.seeds), n_actions=self.model.n_actions, n_ways=n_ways)
         self.envs["stream"] = sampling.new_stream(runs.seeds, sampling.FOR_ENV)
         if runs.agent.exploring_starts:
             self.envs.attach("start_choices", runs.task.start_choices().view(np.uint32))
@@ -111,7 +113,7 @@ class CompiledDriver(Driver):
     def _load(self, phase: Model) -> None:
         if phase is self._loaded:
             return
-        self._loaded, self.envs["width"] = phase, phase.width
+        self._loaded = phase
         for name in ("offsets", "next_state", "start_states"):
             self.envs.attach(name, getattr(phase, name).view(np.uint32))
         for name in ("prob", "reward", "terminated", "start_cumulative"):

@@ -42,9 +42,9 @@ class Simulator:
     """An env's `reset` and `step`, read from its Model with the draws that the env itself would make."""
 
     n_actions = 0
+    n_ways = 0  # the outcomes of each action, if all have the same odds and no noise
 
     stream = variable(np.uint64(0))
-    width = variable(0)
     offsets = table("outcomes", dtype="uint32", given=True)  # unsigned, so that no index can wrap around
     next_state = table("outcomes", dtype="uint32", given=True)
     prob = table("outcomes", given=True)
@@ -65,17 +65,18 @@ class Simulator:
         return int(sampling.pick_start(self.start_states, self.start_cumulative, self.random()))
 
     def step(self, s: int, a: int) -> tuple[int, float, bool]:
-        outcome = s * self.n_actions + a
-        if self.width != 1:
-            first = outcome * self.width if self.width else int(self.offsets[outcome])
-            end = first + self.width if self.width else int(self.offsets[outcome + 1])
-            outcome = (
-                sampling.pick_outcome(self.prob, first, end, self.random()) if end - first > 1 else first
-            )
+        pair = s * self.n_actions + a
+        if self.n_ways:  # the first pair's odds serve for all, so the draw need not wait for the action
+            outcome = pair * self.n_ways + self.pick(0, self.n_ways)
+        else:
+            outcome = self.pick(int(self.offsets[pair]), int(self.offsets[pair + 1]))
         reward = self.reward[outcome]
-        if len(self.noise) and self.noise[outcome] > 0:
+        if not self.n_ways and len(self.noise) and self.noise[outcome] > 0:
             reward += self.noise[outcome] * sampling.normal(self.random(), self.random())
         return int(self.next_state[outcome]), reward, self.terminated[outcome]
+
+    def pick(self, first: int, end: int) -> int:
+        return sampling.pick_outcome(self.prob, first, end, self.random()) if end - first > 1 else first
 
 
 # ---- Shared by every loop ----
@@ -165,9 +166,10 @@ def play(agent: Algorithm, progress: Progress, env: Simulator) -> None:
                 progress.state = int(env.start_choices[exploring_start(agent, len(env.start_choices))])
             else:
                 progress.state = env.reset()
-        a = agent.choose_next(progress.state)
-        next_s, reward, terminated = env.step(progress.state, a)
-        learn_from_step(agent, progress, a, reward, next_s, terminated, False)
+        while progress.state >= 0 and may_step(agent, progress):
+            a = agent.choose_next(progress.state)
+            next_s, reward, terminated = env.step(progress.state, a)
+            learn_from_step(agent, progress, a, reward, next_s, terminated, False)
 
 
 def play_runs(

@@ -30,7 +30,7 @@ def greedy_episode(subject: Subject, seed: int | None) -> Episode:
     env.reset(seed=None if seed is None else int(seed))
     state = int(inner.s)
     planned = len(follow(world, policy, state))
-    certain = isinstance(inner, ModelEnv) and inner.model.width == 1
+    certain = isinstance(inner, ModelEnv) and inner.model.n_ways == 1
     most = planned + LOOP_STEPS if certain else 200 + 10 * planned
     poses: list[Pose] = []
     totals, terminated, truncated = [0.0], False, False

@@ -20,7 +20,7 @@ MODEL = Model.from_table(TABLE, 0)
 
 def test_a_table_comes_back_as_it_went_in():
     assert MODEL.P == TABLE
-    assert (MODEL.width, MODEL.mask, MODEL.terminal.tolist()) == (0, None, [False, False, True])
+    assert (MODEL.n_ways, MODEL.mask, MODEL.terminal.tolist()) == (0, None, [False, False, True])
     assert MODEL.reachable.tolist() == [True, True, False]
     assert gym.make("FiniteMDP-v0", P=TABLE, start=1).reset()[0] == 1
 
