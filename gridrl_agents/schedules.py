@@ -1,7 +1,7 @@
 """Schedules for alpha, epsilon and the temperature. A plain number is the constant schedule."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,7 +21,7 @@ def planned_value(plan: Any, n: int) -> float:
     return value if value > end else end
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Schedule:
     """A value that goes from `start` to `end` as a run goes on. It never depends on the run's budget."""
 
@@ -39,6 +39,12 @@ class Schedule:
         """The value after `n` episodes, steps or visits."""
         return float(planned_value(self.plan, n))
 
+    def __repr__(self) -> str:
+        """Short enough for a legend."""
+        rest = [(field.name, getattr(self, field.name)) for field in fields(self)[2:]]
+        named = "".join(f", {name}={value!r}" for name, value in rest if value != "episodes")
+        return f"{type(self).__name__}({self.start}, {self.end}{named})"
+
     @property
     def plan(self) -> NDArray[np.float64]:
         """The schedule as four numbers, which is how compiled code reads it."""
@@ -50,7 +56,7 @@ class Schedule:
         raise NotImplementedError("use Linear, Exponential or Visits")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Linear(Schedule):
     """A straight line from `start` to `end` over the first `over` episodes (or steps), then `end`."""
 
@@ -68,7 +74,7 @@ class Linear(Schedule):
         return self.over
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Exponential(Schedule):
     """`start`, multiplied by `decay` after each episode (or step), and never below `end`."""
 
@@ -87,7 +93,7 @@ class Exponential(Schedule):
         return self.decay
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Visits(Schedule):
     """`start / N ** power` at the N-th visit, and never below `end`.
 

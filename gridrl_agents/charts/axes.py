@@ -79,17 +79,19 @@ def shared(baselines: list[dict[str, float]]) -> dict[str, float]:
     return baselines[0] if baselines and all(other == baselines[0] for other in baselines) else {}
 
 
-def draw_baselines(ax: Axes, baselines: dict[str, float], *, across: bool = True) -> None:
+def draw_baselines(
+    ax: Axes, baselines: dict[str, float], *, across: bool = True, stretch: bool = True
+) -> None:
     """One that lies far from the data is only named, since showing it would flatten the rest."""
     low, high = ax.get_ylim() if across else ax.get_xlim()
-    reach = (high - low) * 0.75
+    reach = (high - low) * 0.75 * stretch
     for name, value in baselines.items():
-        near = low - reach <= value <= high + reach or (name == "optimal" and across)
+        near = low - reach <= value <= high + reach or (name == "optimal" and across and stretch)
         text = f"{name} policy: {number(value)}"
         style: dict[str, Any] = {"color": palette.INK, "linewidth": 1, "linestyle": BASELINE_DASHES[name]}
         if near:
             (ax.axhline if across else ax.axvline)(value, label=text, zorder=1.5, **style)
-            margin = 0.04 * (max(high, value) - min(low, value))
+            margin = 0.04 * stretch * (max(high, value) - min(low, value))
             low, high = min(low, value - margin), max(high, value + margin)
         else:
             ax.plot([], [], label=f"{text} (off the scale)", **style)

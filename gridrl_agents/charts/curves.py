@@ -62,13 +62,13 @@ def plot_curves(
                 for number, line in enumerate(chosen)
                 if name in line.curves
             }
-            clipped |= _draw(panel, name, chosen, curves, smooth, band is not None)
+            limits = ylim if name == names[0] else None
+            clipped |= _draw(panel, name, chosen, curves, smooth, band is not None, limits)
             bands |= {curve.label for curve in curves.values() if band and curve.n.max(initial=0) > 1}
             partial |= {name for n, curve in curves.items() if (curve.n < chosen[n].counted).any()}
             if baselines:
-                axes.draw_baselines(panel, axes.shared([line.baselines(name) for line in chosen]))
-            if ylim is not None and name == names[0]:
-                panel.set_ylim(ylim)
+                marks = axes.shared([line.baselines(name) for line in chosen])
+                axes.draw_baselines(panel, marks, stretch=limits is None)
             if len(envs) > 1:
                 panel.set_title(literal(env), fontsize=10)
             axes.draw_legend(panel)
@@ -76,7 +76,7 @@ def plot_curves(
         unused.set_visible(False)
     if title is None and ax is None and len({line.env for line in lines}) == 1:
         title = lines[0].env
-    caption = _caption(lines, bands, smooth, clipped and ylim is None, names)
+    caption = _caption(lines, bands, smooth, clipped, names)
     caption += [
         f"Runs whose {name} is infinite or unknown are left out, and so are points where most are."
         for name in sorted(partial)
@@ -96,7 +96,13 @@ def _panels(lines: list[Line], show: Any, ax: Any) -> list[str]:
 
 
 def _draw(
-    panel: Axes, name: str, lines: list[Line], curves: dict[int, Curve], smooth: int, banded: bool
+    panel: Axes,
+    name: str,
+    lines: list[Line],
+    curves: dict[int, Curve],
+    smooth: int,
+    banded: bool,
+    limits: Any,
 ) -> bool:
     """Returns whether any point lies off the scale."""
     from matplotlib.ticker import MaxNLocator, StrMethodFormatter
@@ -119,6 +125,9 @@ def _draw(
     panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 2.5, 5, 10]))
     panel.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     panel.set_xlim(0, 1.01 * max((curve.x.max(initial=1) for curve in curves.values()), default=1))
+    if limits is not None:
+        low, high = sorted(panel.set_ylim(limits))
+        return any(((parts[0] < low) | (parts[0] > high)).any() for parts in drawn)
     return name in (*BY_EPISODE, "last_return") and _zoom(panel, drawn)
 
 
@@ -161,8 +170,7 @@ def _caption(lines: list[Line], bands: set[str], smooth: int, clipped: bool, nam
     said += [f"Smoothed over {smooth:,} points."] if smooth > 1 else []
     if len(lines) <= 4 and set(names) & set(BY_EPISODE):
         said.append("Thin dashes: mean over all episodes.")
-    said += ["The first few points are off the scale."] if clipped else []
-    said += ()
+    said += ["Some points are off the scale."] if clipped else []
     left_out = [f"{line.left_out:,} of {line.name}" for line in lines if line.left_out]
     return [
         " ".join(said),

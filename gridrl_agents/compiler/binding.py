@@ -49,7 +49,11 @@ def _unwrapping(statement: Any, scope: Any) -> list[Any]:
     where = statement.loc
     cast, index = scope.redefine("$unsigned", where), scope.redefine("$index", where)
     call, access.index = ir.Expr.call(cast, [access.index], (), where), index
-    return [ir.Assign(ir.Global("unsigned", unsigned, where), cast, where), ir.Assign(call, index, where), statement]
+    return [
+        ir.Assign(ir.Global("unsigned", unsigned, where), cast, where),
+        ir.Assign(call, index, where),
+        statement,
+    ]
 
 
 class _Binder:

@@ -14,7 +14,7 @@ import numpy as np
 
 from gridrl_agents.studies.part import STATUSES, Part
 from gridrl_agents.studies.statistics import Moments
-from gridrl_agents.training.saving import _arrays_in
+from gridrl_agents.training.saving import arrays_in
 from gridrl_envs.atomic import atomic_write
 
 FORMAT = 1
@@ -87,7 +87,7 @@ class Folder:
             return None
         with path.open("rb") as file:
             try:
-                arrays = _arrays_in(file)
+                arrays = arrays_in(file)
                 about = json.loads(arrays["about"].tobytes())
                 part = Part({}, errors={int(seed): str(text) for seed, text in about["errors"].items()})
                 for number, (kind, _, name) in enumerate(name.partition(".") for name in about["arrays"]):

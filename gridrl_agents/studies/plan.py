@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_agents.algorithms import Algorithm, Predictor
+from gridrl_agents.compiler import is_ours
 from gridrl_agents.schedules import Schedule
 from gridrl_agents.studies.metrics import METRICS, Metric
 from gridrl_agents.studies.outside import checked_learner
@@ -115,7 +116,10 @@ class Arm:
             return False, 0
         runs = Runs(self.agent, self.place.task, [0])
         size = sum(runs.agents[name].nbytes for name in runs.agents.fills) + runs.agents.records.nbytes
-        return runs.task.model is not None and CompiledDriver(runs).is_possible, size
+        if runs.task.model is None:
+            return False, size
+        driver = CompiledDriver(runs)
+        return is_ours(type(self.agent)) or driver.is_possible, size
 
     @property
     def is_compiled(self) -> bool:

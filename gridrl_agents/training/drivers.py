@@ -80,7 +80,13 @@ class CompiledDriver(Driver):
         self.model = runs.task.model
         ways = {phase.n_ways for phase in self.model.phases}
         n_ways = ways.pop() if len(ways) == 1 else 0
-        self.envs = Store(loop.Simulator(), len(runs.seeds), n_actions=self.model.n_actions, n_ways=n_ways)
+        self.envs = Store(
+            loop.Simulator(),
+            len(runs.seeds),
+            n_actions=self.model.n_actions,
+            n_ways=n_ways,
+            several=len(runs.seeds) > 1,
+        )
         self.envs["stream"] = sampling.new_stream(runs.seeds, sampling.FOR_ENV)
         if runs.agent.exploring_starts:
             self.envs.attach("start_choices", runs.task.start_choices().view(np.uint32))

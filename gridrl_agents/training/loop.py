@@ -1,7 +1,7 @@
 """The training loop, in the pieces that both loops share, and the compiled loop itself.
 
 All of this is plain Python that `gridrl_agents.compiler` compiles together with an algorithm. The reset/step
-loop (drivers.py) calls `begin` and `carry_on` around a real env; `play` does the same around a Model.
+loop (drivers.py) calls `begin` and `carry_on` around a real env; `play_runs` does the same around a Model.
 """
 
 import math
@@ -42,6 +42,7 @@ class Simulator:
     """An env's `reset` and `step`, read from its Model with the draws that the env itself would make."""
 
     n_actions = 0
+    several = False  # runs
     n_ways = 0  # the outcomes of each action, if all have the same odds and no noise
 
     stream = variable(np.uint64(0))
@@ -156,20 +157,53 @@ def exploring_start(agent: Algorithm, n_choices: int) -> int:
 # ---- The compiled loop ----
 
 
+def ready(agent: Algorithm, progress: Progress, env: Simulator) -> bool:
+    """Begin an episode if none is under way. False if it is time to pause."""
+    if not may_step(agent, progress):
+        return False
+    if progress.state < 0:
+        if not may_begin_episode(agent, progress):
+            return False
+        if agent.exploring_starts:
+            progress.state = int(env.start_choices[exploring_start(agent, len(env.start_choices))])
+        else:
+            progress.state = env.reset()
+    return True
+
+
+def decide(agent: Algorithm, progress: Progress) -> int:
+    return agent.choose_next(progress.state)
+
+
+def take(agent: Algorithm, progress: Progress, env: Simulator, a: int) -> None:
+    next_s, reward, terminated = env.step(progress.state, a)
+    learn_from_step(agent, progress, a, reward, next_s, terminated, False)
+
+
 def play(agent: Algorithm, progress: Progress, env: Simulator) -> None:
     """Train until it is time to pause."""
-    while may_step(agent, progress):
-        if progress.state < 0:
-            if not may_begin_episode(agent, progress):
-                return
-            if agent.exploring_starts:
-                progress.state = int(env.start_choices[exploring_start(agent, len(env.start_choices))])
-            else:
-                progress.state = env.reset()
-        while progress.state >= 0 and may_step(agent, progress):
-            a = agent.choose_next(progress.state)
-            next_s, reward, terminated = env.step(progress.state, a)
-            learn_from_step(agent, progress, a, reward, next_s, terminated, False)
+    while ready(agent, progress, env):
+        take(agent, progress, env, decide(agent, progress))
+
+
+def play_beside(
+    agent: Algorithm,
+    progress: Progress,
+    env: Simulator,
+    agents: Algorithm,
+    progresses: Progress,
+    envs: Simulator,
+    run: int,
+) -> None:
+    """Take turns with another run until either must pause. Each works while the other waits for memory."""
+    other, its_progress, its_env = check_out(agents, run), check_out(progresses, run), check_out(envs, run)
+    while ready(agent, progress, env) and ready(other, its_progress, its_env):
+        a, its_a = decide(agent, progress), decide(other, its_progress)
+        take(agent, progress, env, a)
+        take(other, its_progress, its_env, its_a)
+    check_in(agents, run, other)
+    check_in(progresses, run, its_progress)
+    check_in(envs, run, its_env)
 
 
 def play_runs(
@@ -180,6 +214,8 @@ def play_runs(
         agent, progress, env = check_out(agents, run), check_out(progresses, run), check_out(envs, run)
         began, goal = agent.steps, progress.stop_steps
         progress.stop_steps = min(goal, began + work)
+        if envs.several and run + 1 < runs:
+            play_beside(agent, progress, env, agents, progresses, envs, run + 1)
         play(agent, progress, env)
         work, progress.stop_steps = work - (agent.steps - began), goal
         check_in(agents, run, agent)
@@ -199,7 +235,7 @@ def next_move(agent: Algorithm, progress: Progress) -> int:
         return PAUSE
     if progress.state < 0:
         return RESET if may_begin_episode(agent, progress) else PAUSE
-    return agent.choose_next(progress.state)
+    return decide(agent, progress)
 
 
 def begin(agent: Algorithm, progress: Progress, s: int) -> int:

@@ -74,7 +74,7 @@ def load(path: str | os.PathLike[str], agent: type[Algorithm] | None = None) -> 
         raise TypeError(f"agent must be the class of the saved run's algorithm, not {agent!r:.60}")
     with open(path, "rb") as file:  # noqa: PTH123
         try:
-            return _run_from(_arrays_in(file), agent)
+            return _run_from(arrays_in(file), agent)
         except RunFileError as error:
             raise RunFileError(f"{path} {error}") from None
         except Exception as error:  # zip, numpy and json each fail in many ways on damaged bytes
@@ -83,7 +83,8 @@ def load(path: str | os.PathLike[str], agent: type[Algorithm] | None = None) -> 
             ) from None
 
 
-def _arrays_in(file: Any) -> dict[str, Any]:
+def arrays_in(file: Any) -> dict[str, Any]:
+    """The arrays of an .npz file, each checked before any memory is set aside for it."""
     arrays = {}
     with zipfile.ZipFile(file) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > MAX_FILE_BYTES:

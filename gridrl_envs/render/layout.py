@@ -135,7 +135,8 @@ def _map(world: World, overlay: Overlay, scale: Scale | None, grid: Grid, size: 
         shapes += notes.policy_arrows(np.asarray(overlay.policy), states, moves, grid, hub, reach)
     if detailed:
         corners = not any(dx and dy for dx, dy in moves) or not (wedged or arrows)
-        shapes += terrain.captions(world, grid, busy, corners and not (numbers and wedged))
+        # Among values, a reward would be taken for one. The legend has it.
+        shapes += terrain.captions(world, grid, busy, corners and not (numbers and wedged), not numbers)
     else:
         shapes += _beacons(world, grid)
     shapes += numbers

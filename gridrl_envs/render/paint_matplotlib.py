@@ -82,6 +82,6 @@ def paint(ax: Axes, picture: Picture) -> None:
                 artist = ax.imshow(pixels, extent=extent, origin="upper", interpolation=smoothing)
             case _:
                 continue
-        artist.set(zorder=order, in_layout=False)
+        artist.set(zorder=order, in_layout=False, snap=False)  # snapping would wipe out thin rules
     ax.set(xlim=(0, picture.size[0]), ylim=(picture.size[1], 0), aspect="equal")
     ax.set_axis_off()

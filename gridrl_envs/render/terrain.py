@@ -48,15 +48,17 @@ def borders(world: World, grid: Grid, covered: NDArray[np.bool_]) -> Iterator[Sh
             )
 
 
-def captions(world: World, grid: Grid, busy: NDArray[np.bool_], corners: bool) -> Iterator[Shape]:
-    """Each tile's symbol and reward. A busy cell has room only for the symbol, in a corner."""
+def captions(
+    world: World, grid: Grid, busy: NDArray[np.bool_], corners: bool, rewards: bool
+) -> Iterator[Shape]:
+    """Each tile's symbol and, if `rewards`, its reward. A busy cell has room only for the symbol, in a corner."""
     for index, (tile, colour) in enumerate(zip(world.tiles, palette.tile_colours(world), strict=True)):
         if tile.kind in ("free", "wall"):
             continue
         here = world.cells.ravel() == index
         named = tile.kind not in ("cliff", "forbidden")
         ink = palette.ink_on(colour)
-        worth = signed(tile.reward) if has_own_reward(world, tile) else ""
+        worth = signed(tile.reward) if rewards and has_own_reward(world, tile) else ""
         size = int(grid.cell * min(0.27, 0.84 / width_of(worth or "0")))
         both = named and bool(worth) and size >= SMALLEST
         idle = np.flatnonzero(here & ~busy)
