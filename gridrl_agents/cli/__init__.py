@@ -1,5 +1,7 @@
 """The `gridrl` command. Only the command that is asked for is imported, so that start-up is quick."""
 
+import atexit
+import gc
 import io
 import pkgutil
 import sys
@@ -29,6 +31,9 @@ COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command line, by default this process's. Always ends by raising SystemExit."""
+    if arguments is None:  # the process is ours, and collecting garbage would be a fifth of a short command
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every terminal has arrows

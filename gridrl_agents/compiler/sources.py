@@ -80,9 +80,10 @@ class Sources:
 
     def _add_member(self, name: str) -> None:
         for base in self.cls.__mro__:
-            function = plain_function(vars(base).get(name))
+            member = vars(base).get(name)
+            function = member is not None and not is_ours(member) and plain_function(member)
             if function and not is_ours(function):
-                self._facts.append((base.__qualname__, name, type(vars(base)[name]).__name__))
+                self._facts.append((base.__qualname__, name, type(member).__name__))
                 self._add_function(function)
 
     def _add_function(self, function: FunctionType) -> None:

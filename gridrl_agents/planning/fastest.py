@@ -99,7 +99,7 @@ def finish(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> tup
 
 
 def _extrapolate(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Backup]:
-    """Truncated policy iteration that adds the constant error at once (MacQueen's bounds), while it helps."""
+    """Truncated policy iteration that finds the error common to all states at once, while that helps."""
     gamma, states = problem.gamma, np.arange(problem.n_states, dtype=np.uint32)
     v, policy, rounds = np.zeros(problem.n_states), np.full(problem.n_states, -1), []
     while True:
@@ -109,12 +109,26 @@ def _extrapolate(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, 
             return v, backup
         # Evaluate roughly while the policy is still changing much.
         enough = max(rounds[-1] * np.mean(greedy != policy) / 4, problem.residual_for(tol))
-        following, policy, spreads = problem.table.select(states, states, 1.0, greedy), greedy, rounds[-1:]
-        while spreads[-1] > enough and _halving(spreads) and budget.spend():
-            v, new_v = new_v, following.back_up(new_v, gamma)[1]
-            spreads.append(float(np.ptp(new_v - v)))
-        change = new_v - v
-        v = new_v + gamma / (1 - gamma) * (change.min() + change.max()) / 2
+        following, policy, changes = problem.table.select(states, states, gamma, greedy), greedy, rounds[-1:]
+        v, drift = new_v, gamma * float(np.mean(new_v - v))
+        while changes[-1] > enough and _halving(changes) and budget.spend():
+            largest, mean = _relax(len(following.onward), *following[:4], drift, v)
+            changes.append(largest)
+            drift += mean / 2  # sweeping in place about doubles a common change
+        v += drift / (1 - gamma)
+
+
+@Tiered
+def _relax(offsets: Any, next_state: Any, weight: Any, reward: Any, drift: float, v: Any) -> Any:
+    """One sweep of a policy in place, with `drift` taken off each reward. Gives the largest and mean change."""
+    largest = total = 0.0
+    for s in range(len(v)):
+        value = reward[s] - drift
+        for outcome in range(offsets[s], offsets[s + 1]):
+            value += weight[outcome] * v[next_state[outcome]]
+        largest, total = max(largest, abs(value - v[s])), total + (value - v[s])
+        v[s] = value
+    return largest, total / len(v)
 
 
 def _halving(errors: list[float]) -> bool:

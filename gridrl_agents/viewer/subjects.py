@@ -259,14 +259,16 @@ def private(env: Any) -> Any:
 def subjects_of(
     agents: Any, env: Any, seed: int | None, episodes: int | None, steps: int | None
 ) -> list[Subject]:
-    """A subject for one agent, planner's name or finished policy, or for each in a dict of them."""
-    named = agents if isinstance(agents, Mapping) else {None: agents}
+    """A subject for one agent, planner's name or finished policy, or for each in a dict or list."""
+    named: list[tuple[Any, Any]] = list(agents.items()) if isinstance(agents, Mapping) else [(None, agents)]
+    if isinstance(agents, list | tuple) and any(isinstance(agent, str | Algorithm | Run) for agent in agents):
+        named = [(None, agent) for agent in agents]  # a list of numbers is a policy
     checks.integer("the number of agents", len(named), 1, MOST_SUBJECTS)
     budget = (None, None) if episodes is None and steps is None else checked_budget(episodes, steps)
     if env is not None:
         grid_of(env)
     subjects: list[Subject] = []
-    for given, agent in named.items():
+    for given, agent in named:
         name = None if given is None else str(given)
         if isinstance(agent, str):
             checks.choice("agent", agent, [*PLANNERS, *ALGORITHMS])

@@ -94,7 +94,7 @@ def time_the_rest(envs: list[gym.Env], folder: Path) -> None:
     agent, file = rl.QLearning(), folder / "run.npz"
     runs = {env: rl.train(agent, env, steps=1_000_000) for env in envs}
     jobs: dict[str, Callable[[Any], Any]] = {
-        "Make the env": lambda env: gridrl_envs.make(env.unwrapped.world.replace()),
+        "Make the env": lambda env: gridrl_envs.make(env.unwrapped.world.replace(slip=0.2)),
         "`train`, a million steps": lambda env: rl.train(agent, env, steps=1_000_000),
         "The same, scored 10 times": lambda env: rl.train(agent, env, steps=1_000_000, score_every=100_000),
         "`solve`": rl.solve,

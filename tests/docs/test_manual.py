@@ -1,6 +1,7 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -37,3 +38,8 @@ def test_the_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_reference_is_current():
+    script = runpy.run_path(ROOT / "scripts" / "make_reference.py")
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run scripts/make_reference.py"

@@ -1,0 +1,43 @@
+"""Write docs/api.md from the signatures and docstrings of the public names."""
+
+import inspect
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gridrl_agents
+import gridrl_envs
+
+PAGE = Path(__file__).parent.parent / "docs" / "api.md"
+INTRODUCTION = """# API reference
+
+Every public name, by the part that it comes from. Import them from `gridrl_envs` and `gridrl_agents` themselves.
+`help(name)` gives the whole docstring, and [Algorithms](algorithms.md) has each agent's settings.
+"""
+
+
+def call_of(name: str, thing: Any) -> str:
+    if not inspect.isfunction(thing):
+        return name
+    signature = inspect.signature(thing)
+    bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+    return f"{name}{signature.replace(parameters=bare, return_annotation=signature.empty)}"
+
+
+def section(package: ModuleType) -> list[str]:
+    parts: dict[str, list[str]] = {}
+    for name in sorted(package.__all__, key=lambda name: (name.lower(), name)):
+        thing = getattr(package, name)
+        if inspect.isfunction(thing) or inspect.isclass(thing):
+            summary = " ".join((inspect.getdoc(thing) or "").split("\n\n")[0].split())
+            part = ".".join(thing.__module__.split(".")[:2])
+            parts.setdefault(part, []).append(f"- `{call_of(name, thing)}`: {summary}")
+    return [f"## {part}\n\n" + "\n".join(entries) + "\n" for part, entries in sorted(parts.items())]
+
+
+def page() -> str:
+    return "\n".join([INTRODUCTION, *section(gridrl_envs), *section(gridrl_agents)])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
