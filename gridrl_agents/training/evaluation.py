@@ -23,6 +23,8 @@ Actor = Callable[[Any, dict[str, Any]], Any]  # (observation, info) -> action
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
+    """The episodes that `evaluate` played."""
+
     returns: NDArray[np.float64]  # undiscounted, one for each episode
     lengths: NDArray[np.int64]
     cut_off: NDArray[np.bool_]  # the episode was stopped before it terminated

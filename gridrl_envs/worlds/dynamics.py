@@ -81,7 +81,7 @@ def build_model(world: "World", visited: Flags | None = None) -> Model:
     taken = [distinct.index(way) for sides in ways for way in sides]
     next_state, reward, terminated = (part.take(taken, axis=1) for part in (lands, earns, over))
     del lands, earns, over
-    if not slips.all():  # a cell that never slips repeats its move, so that all have equally many outcomes
+    if not slips.all():  # a cell that never slips repeats its move, so that all can have the same odds
         firm = ~slips[world.cells.ravel()]
         for part in (next_state, reward, terminated):
             by_side = part.reshape(shape)
@@ -105,9 +105,10 @@ def build_model(world: "World", visited: Flags | None = None) -> Model:
 def _slip_chances(world: "World") -> tuple[Flags, NDArray[np.float64]]:
     """For each tile: whether its moves need no repeating, and the chances of (ahead, left, right)."""
     slip = np.array([world.slip if tile.slip is None else tile.slip for tile in world.tiles])
-    if not slip[world.cells].any():
+    most = slip[world.cells].max()
+    if not most:
         return np.ones(len(slip), np.bool_), np.ones((len(slip), 1))
-    side = np.where(slip > 0, slip, 0.5) / 2
+    side = np.where(slip > 0, slip, most) / 2
     return slip > 0, np.column_stack([1 - 2 * side, side, side])
 
 

@@ -57,7 +57,7 @@ def test_slip_goes_sideways_and_staying_never_slips():
     assert outcomes(world, 1, 1, "up") == {ahead: 0.8, left: 0.1, right: 0.1}
     assert outcomes(world, 1, 1, "stay") == {(1, 1, -1, False): 1}
     assert outcomes(world.replace(slip=1), 1, 1, "up") == {left: 0.5, right: 0.5}
-    assert (world.model.width, world.replace(slip=1).model.width) == (3, 2)
+    assert (world.model.n_ways, world.replace(slip=1).model.n_ways) == (3, 2)
 
 
 def test_a_tile_has_its_own_slip_and_worth():
@@ -68,7 +68,7 @@ def test_a_tile_has_its_own_slip_and_worth():
         (1, 0, -1, False): 0.25,
         (1, 1, -1, False): 0.25,
     }
-    assert world.model.width == 3
+    assert world.model.n_ways == 3
     assert outcomes(world.replace(rewards={"step": -2}), 0, 0, "right") == {(1, 0, -2, False): 1}
 
 
