@@ -11,7 +11,7 @@ import gridrl_envs
 PAGE = Path(__file__).parent.parent / "docs" / "api.md"
 INTRODUCTION = """# API reference
 
-Every public name, by the part that it comes from. Import them from `gridrl_envs` and `gridrl_agents` themselves.
+Every public name, by the part that it comes from. Import them from `gridrl_envs` or `gridrl_agents`.
 `help(name)` gives the whole docstring, and [Algorithms](algorithms.md) has each agent's settings.
 """
 

@@ -120,7 +120,7 @@ def _extrapolate(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, 
 
 @Tiered
 def _relax(offsets: Any, next_state: Any, weight: Any, reward: Any, drift: float, v: Any) -> Any:
-    """One sweep of a policy in place, with `drift` taken off each reward. Gives the largest and mean change."""
+    """One sweep of a policy in place, with `drift` off each reward. Gives the largest and mean change."""
     largest = total = 0.0
     for s in range(len(v)):
         value = reward[s] - drift

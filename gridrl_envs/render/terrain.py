@@ -51,7 +51,7 @@ def borders(world: World, grid: Grid, covered: NDArray[np.bool_]) -> Iterator[Sh
 def captions(
     world: World, grid: Grid, busy: NDArray[np.bool_], corners: bool, rewards: bool
 ) -> Iterator[Shape]:
-    """Each tile's symbol and, if `rewards`, its reward. A busy cell has room only for the symbol, in a corner."""
+    """Each tile's symbol, and perhaps its reward. A busy cell has room only for the symbol, in a corner."""
     for index, (tile, colour) in enumerate(zip(world.tiles, palette.tile_colours(world), strict=True)):
         if tile.kind in ("free", "wall"):
             continue
