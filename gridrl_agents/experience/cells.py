@@ -17,6 +17,7 @@ MAX_ROWS = 20_000_000
 MAX_NUMBER = 2**31 - 1  # of a state or an action
 MAX_REWARD = 1e12
 MOST_REMEMBERED = 1 << 20
+OTHER_MARK = {".": ",", ",": "."}
 
 TRUE = ("true", "yes", "t", "y", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar")
 FALSE = ("false", "no", "f", "n", "falsch", "faux", "falso", "onwaar")
@@ -32,6 +33,7 @@ class Cells(dict[str, float]):
     def __init__(self, name: str, decimal: str | None) -> None:
         self.name, self.dtype, self.decimal = name, COLUMNS[name], decimal
         self.sure: set[str] = set()  # marks that were certainly decimal
+        self.grouping: set[str] = set()  # marks that certainly parted thousands
         self.doubtful: dict[str, str] = {}  # by mark, a cell in which it may part thousands
 
     def __missing__(self, cell: str) -> float:
@@ -58,7 +60,7 @@ class Cells(dict[str, float]):
         found = NUMBER.fullmatch(text)
         if not found:
             grouped = GROUPED.fullmatch(text)  # such as 1,000.5 or 1 000
-            return self._number(text.replace(grouped[1], "")) if grouped else np.nan
+            return self._number(self._ungrouped(text, grouped[1])) if grouped else np.nan
         mark = found[1] or found[2]
         if mark and self.dtype is not np.bool_:
             may_part_thousands = MAYBE_THOUSANDS.fullmatch(text)
@@ -67,7 +69,11 @@ class Cells(dict[str, float]):
             if not may_part_thousands:
                 self.sure.add(mark)
             elif self.dtype is np.int64 and not text.endswith("000") and self.decimal is None:
-                return float(text.replace(mark, ""))  # a state has no fraction
+                return float(self._ungrouped(text, mark))  # a state has no fraction
             elif self.decimal is None:
                 self.doubtful.setdefault(mark, text)
         return float(text.replace(",", "."))
+
+    def _ungrouped(self, text: str, mark: str) -> str:
+        self.grouping.add(mark)
+        return text.replace(mark, "")

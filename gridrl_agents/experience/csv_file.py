@@ -11,8 +11,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.experience.cells import COLUMNS, MAX_ROWS, Cells
-from gridrl_envs import checks
+from gridrl_agents.experience.cells import COLUMNS, MAX_ROWS, OTHER_MARK, Cells
 from gridrl_envs.atomic import atomic_write
 
 MAX_BYTES = 1 << 30
@@ -29,6 +28,8 @@ OTHER_NAMES = {
     "terminated": ("terminal", "termination"),
     "truncated": ("truncation", "timeout"),
 }
+UNKNOWN_MARK = 'say which mark is the decimal one: decimal="." or ","'
+MIXED_MARKS = "the other numbers use the marks in both ways, so write them all in one"
 BY_HEADING = {word: name for name, words in OTHER_NAMES.items() for word in (name.replace("_", ""), *words)}
 
 
@@ -42,13 +43,13 @@ def write(path: str | os.PathLike[str], columns: dict[str, NDArray[Any]]) -> Non
 
 def read(path: str | os.PathLike[str], decimal: str | None) -> dict[str, NDArray[Any]]:
     """The columns that the file holds."""
-    if decimal is not None:
-        checks.choice("decimal mark", decimal, ".,")
+    if decimal not in (None, *OTHER_MARK):
+        raise ValueError(f'the decimal mark must be "." or ",", not {decimal!r:.40}')
     with Path(path).expanduser().open(encoding="utf-8-sig", newline="") as file:
         try:
             if os.fstat(file.fileno()).st_size > MAX_BYTES:
                 raise ValueError(f"the file is too large: the limit is {MAX_BYTES >> 30} GiB")
-            return _columns(_lines(file), decimal)
+            return _columns(file, decimal)
         except UnicodeDecodeError:
             raise ValueError(f"{path}: the file is not UTF-8 text; save it as CSV UTF-8") from None
         except csv.Error as error:
@@ -64,7 +65,8 @@ def _lines(file: IO[str]) -> Iterator[str]:
         yield line
 
 
-def _columns(lines: Iterator[str], decimal: str | None) -> dict[str, NDArray[Any]]:
+def _columns(file: IO[str], decimal: str | None) -> dict[str, NDArray[Any]]:
+    lines = _lines(file)
     top = list(islice(lines, HEADER_WITHIN))
     row_number, separator, headings = _header(top)
     table = _Table(headings, decimal)
@@ -81,7 +83,9 @@ def _columns(lines: Iterator[str], decimal: str | None) -> dict[str, NDArray[Any
         row_number += len(block)
         if row_number > MAX_ROWS + HEADER_WITHIN:
             raise ValueError(f"the file has more rows than the limit of {MAX_ROWS:,}")
-    table.refuse_doubt(separator)
+    if mark := table.misread_mark(separator):
+        file.seek(0)
+        return _columns(file, OTHER_MARK[mark])
     return dict(zip(table.places, map(np.concatenate, zip(*parts, strict=True)), strict=True))
 
 
@@ -139,7 +143,7 @@ class _Table:
     def _fitted(self, row: list[str]) -> list[str]:
         if len(row) <= max(self.places.values()) or "".join(row[self.named :]).strip():
             hint = "; a number with a decimal comma needs quotes" if len(row) > self.named else ""
-            raise ValueError(f"it has {len(row)} cells, but the header has {self.named}{hint}")
+            raise ValueError(f"the header has {self.named} cells, but this row has {len(row)}{hint}")
         return (row + [""] * self.width)[: self.width]
 
     def blame(self, rows: list[list[str]], first_number: int) -> None:
@@ -150,14 +154,21 @@ class _Table:
             except ValueError as error:
                 raise ValueError(f"row {number:,}: {error}") from None
 
-    def refuse_doubt(self, separator: str) -> None:
-        """Raise if a number such as 1,250 could be read in two ways."""
-        sure = set().union(*(cells.sure for cells in self.cells.values()))
-        decimal = sure or ({"."} if separator == "," else set())
+    def misread_mark(self, separator: str) -> str | None:
+        """A number such as 1,250 is first read as 1.25. Returns its mark if the others show that it is 1250.
+
+        Raises if they leave it open, or contradict one another.
+        """
+        sure = {mark for cells in self.cells.values() for mark in cells.sure}
+        grouping = {mark for cells in self.cells.values() for mark in cells.grouping}
+        shown = sure | {OTHER_MARK[mark] for mark in grouping if mark in OTHER_MARK}
+        decimal = shown or ({"."} if separator == "," else set())
         for name, cells in self.cells.items():
             for mark, text in cells.doubtful.items():
+                if shown == {OTHER_MARK[mark]}:
+                    return mark
                 if decimal != {mark}:
-                    raise ValueError(
-                        f"{name} holds {text}, which may be {float(text.replace(',', '.')):g} or "
-                        f'{text.replace(mark, "")}; say which mark is the decimal one: decimal="." or ","'
-                    )
+                    doubt = f"{float(text.replace(',', '.')):g} or {text.replace(mark, '')}"
+                    advice = MIXED_MARKS if shown else UNKNOWN_MARK
+                    raise ValueError(f"{name} holds {text}, which may be {doubt}; {advice}")
+        return None

@@ -126,7 +126,8 @@ def _check_agent(agent: Algorithm) -> None:
     name = type(agent).__name__
     if isinstance(agent, ON_POLICY):
         raise ValueError(
-            f"{name} learns only from actions that it chose itself. "
+            f"{name} is on-policy: its targets follow the actions that come next, so from a record it would "
+            "learn the values of whatever acted, and not of its own policy. "
             "For recorded experience use QLearning, ExpectedSarsa, TreeBackup or DynaQ"
         )
     if isinstance(agent, OffPolicyMonteCarlo) and agent.behaviour is None:

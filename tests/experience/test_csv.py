@@ -58,8 +58,8 @@ def test_spreadsheet_forms_give_the_clean_result(read, text):
         (CLEAN.replace("reward", "rewrd"), "no column named reward"),
         (CLEAN.replace("terminated", "done"), "true ending from a time limit"),
         (CLEAN.replace("truncated", "state"), "2 columns for s"),
-        (CLEAN.replace("-0.5", "-0,5"), "row 2: it has 7 cells.*decimal comma"),
-        (CLEAN[:-5], "row 3: it has 4 cells"),
+        (CLEAN.replace("-0.5", "-0,5"), "row 2: .* this row has 7.*decimal comma"),
+        (CLEAN[:-5], "row 3: .* this row has 4"),
         (CLEAN.replace("10.0", "nan"), "row 3: reward must be a finite number"),
         (CLEAN.replace("10.0", ""), "row 3: reward .* not empty"),
         (CLEAN.replace("36,0", "36,up"), "row 2: a must be a whole number"),
@@ -84,7 +84,27 @@ def test_a_mark_that_may_part_thousands_is_never_guessed(read):
     assert read(text, decimal=".").reward[0] == 1250
     assert read(text + "0;0;0,5;0;0;0\n").reward[0] == 1.25
     with pytest.raises(ValueError, match="may be 1 or 1000"):
-        read(text.replace("0;0;1,250", "1.000;0;0,5"))
+        read(text.replace("0;0;1,250", "1.000;0;5"))
+
+
+@pytest.mark.parametrize(
+    ("row", "s", "reward"),
+    [
+        ("2.000;0;0,5;0", 2000, 0.5),
+        ("2,000;0;0.5;0", 2000, 0.5),
+        ("2.000;0;0.5;0", 2, 0.5),
+        ("2.000;0;1.250;1.025", 2000, 1250),
+        ("2.000;0;1,250;1.025", 2000, 1.25),
+    ],
+)
+def test_other_numbers_settle_what_a_mark_means(read, row, s, reward):
+    moves = read("\ufeff" + HEADER.replace(",", ";") + row + ";0;0\n")
+    assert (moves.s[0], moves.reward[0]) == (s, reward)
+
+
+def test_a_mark_that_is_used_in_both_ways_settles_nothing(read):
+    with pytest.raises(ValueError, match=r"may be 2 or 2000.* both ways"):
+        read(HEADER + "2.000,0,0.5,1.025,0,0\n")
 
 
 def test_limits(read, monkeypatch):

@@ -31,6 +31,12 @@ def test_updates_worked_by_hand():
     assert run.returns.tolist() == rows.returns.tolist() == [5, 1]
 
 
+def test_collecting_keeps_what_it_has_at_the_limit(monkeypatch):
+    monkeypatch.setattr("gridrl_agents.experience.collecting.MAX_ROWS", 50)
+    with pytest.warns(UserWarning, match="limit of 50"):
+        assert collect("uniform", CLIFF, episodes=50) == collect("uniform", CLIFF, steps=50)
+
+
 def test_fitting_what_a_run_met_gives_its_table():
     steps = []
     run = train(QLearning(alpha=0.5), CLIFF, episodes=30, on_step=lambda now: steps.append(now.last_step))
@@ -103,7 +109,7 @@ def test_masks_are_honoured():
         (QLearning(), (0, 0.5, 0, 0, 0), "a must be a whole number"),
         (QLearning(), (0, 0, np.nan, 0, 0), "reward must be a finite"),
         (QLearning(), (0, 0, 0, 0, 2), "terminated must be True or False"),
-        (Sarsa(), (0, 0, 0, 0, 0), "chose itself"),
+        (Sarsa(), (0, 0, 0, 0, 0), "on-policy: its targets follow the actions that come next"),
         (OffPolicyMonteCarlo(), (0, 0, 0, 0, 0), "behaviour"),
         (TD0(policy=np.ones(48, int)), (0, 0, 0, 0, 0), "never takes"),
     ],
