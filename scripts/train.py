@@ -19,10 +19,16 @@ parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--render", action="store_true", help="replay the greedy policy in a window")
 options = parser.parse_args()
 
-env = gridrl_envs.make(options.env)
 out = Path(time.strftime("train-%Y%m%d-%H%M%S"))
-out.mkdir()  # a new folder each time
-run = train(ALGORITHMS[options.agent](), env, episodes=options.episodes, seed=options.seed)
+try:
+    env = gridrl_envs.make(options.env)
+    if gridrl_envs.world_of(env) is None:
+        parser.error(f"{options.env} is not a grid world; `gridrl train` takes any env")
+    run = train(ALGORITHMS[options.agent](), env, episodes=options.episodes, seed=options.seed)
+    out.mkdir()  # a new folder each time
+    run.save(out / "run.npz")
+except (ValueError, OSError) as error:
+    parser.error(str(error))
 
 exact = score(run)
 print(run)
@@ -31,12 +37,16 @@ print(f"Exact value: {exact.value:.4g}, against an optimum of {exact.optimal_val
 for note in diagnose(run, exact):
     print(note)
 
-run.save(out / "run.npz")
 save_figure(plot_grid(run, title=f"{run.agent_name} after {run.episodes:,} episodes"), out / "policy.png")
-save_figure(plot_curves(run, smooth=10), out / "curves.png")
+if run.episodes:
+    save_figure(plot_curves(run, smooth=10), out / "curves.png")
 print(f"The run and its figures are in {out}")
 
 if options.render:
-    from gridrl_agents.viewer import replay
+    from gridrl_agents.viewer import NoDisplayError, record, replay
 
-    replay(run)
+    try:
+        replay(run)
+    except NoDisplayError:
+        record(run, env, out / "replay.gif")
+        print("There is no display, so the replay is there too, as a GIF")

@@ -44,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except KeyboardInterrupt:
         sys.exit(errors.INTERRUPTED)
     except Exception as error:
-        if "--debug" in arguments:
+        if "--debug" in arguments and (errors.users_frames(error) or not isinstance(error, errors.PLAIN)):
             raise
         print(f"Error: {errors.describe(error)}", file=sys.stderr)
         sys.exit(1)

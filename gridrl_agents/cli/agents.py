@@ -14,9 +14,8 @@ from typer import Option
 
 from gridrl_agents.algorithms import ALGORITHMS, Algorithm
 from gridrl_agents.algorithms.declare import fields_of, kinds_of
-from gridrl_agents.cli import errors, values
+from gridrl_agents.cli import errors, keeping, values
 from gridrl_agents.compiler import is_ours
-from gridrl_agents.training.saving import load
 from gridrl_agents.training.session import Training
 from gridrl_envs import checks
 
@@ -104,10 +103,8 @@ def make_grid(
 
 def _value(cls: type[Algorithm], name: str, text: str, env: Any) -> Any:
     fields = fields_of(cls)
-    kinds, value = (
-        kinds_of(fields[checks.choice(f"{cls.__name__} setting", name, fields)]),
-        values.literal(text),
-    )
+    kinds = kinds_of(fields[checks.choice(f"{cls.__name__} setting", name, fields)])
+    value = values.literal(text)
     if isinstance(value, tuple) and kinds & {"float", "int"}:
         raise ValueError(f"{name} takes one number here, with a decimal point; `gridrl compare` takes a list")
     if isinstance(value, str) and "Schedule" in kinds:
@@ -119,8 +116,8 @@ def _value(cls: type[Algorithm], name: str, text: str, env: Any) -> Any:
 
 def named_policy(name: str, text: str, env: Any, *, exploring: bool = False) -> Any:
     """The uniform policy, the optimal one, or a saved run's: greedy unless `exploring`."""
-    if text.lower().endswith(".npz"):
-        run = load(text)
+    if text not in ("uniform", "optimal") and keeping.is_run(Path(text)):
+        run = keeping.load_run(Path(text))
         return run.probabilities if exploring or run.q is None else run.policy
     if checks.choice(name, text, ["uniform", "optimal", "RUN.npz"]) == "uniform":
         return text
@@ -134,6 +131,8 @@ def agent_class(name: str) -> type[Algorithm]:
     source, _, wanted = (name, "", "") if name.lower().endswith(".py") else name.rpartition(":")
     if not source:
         by_letters = {_letters(word): cls for key, cls in ALGORITHMS.items() for word in (key, cls.__name__)}
+        if _letters(name).endswith("iteration"):
+            raise ValueError(f"{name} plans and does not learn: see `gridrl solve` and `gridrl watch`")
         if _letters(name) not in by_letters:
             advice = checks.suggest(name, ALGORITHMS)
             raise ValueError(f"unknown agent {name!r:.60}. {advice}, or your own as file.py:Class")
@@ -155,9 +154,7 @@ def _letters(name: str) -> str:
 def _imported(source: str) -> ModuleType:
     path = Path(source if source.lower().endswith(".py") else f"{source}.py").expanduser()
     is_file = source.lower().endswith(".py") or path.is_file()
-    folder = str(path.resolve().parent if is_file else Path.cwd())
-    if folder not in sys.path:
-        sys.path.append(folder)  # for the rule's own imports
+    values.import_from(path.resolve().parent if is_file else Path.cwd())
     # Python tells an edit by size and whole seconds, so cached bytecode could hide a quick one.
     before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:

@@ -26,7 +26,7 @@ from gridrl_agents import (
 from gridrl_agents.cli import options, outputs, summary, terminal
 from gridrl_agents.cli.comparing import print_table
 from gridrl_agents.cli.terminal import counted, number
-from gridrl_agents.views import save_figure
+from gridrl_agents.training.runs import checked_seed
 from gridrl_envs import checks
 
 EPISODES, EPSILON = 500, 0.1
@@ -45,24 +45,27 @@ def demo(
     """Q-learning against Sarsa on the cliff, then the TD methods on the forbidden grid. Needs no display."""
     folder = outputs.claim_folder(out or outputs.unused("gridrl-demo", ""), FILES, overwrite)
     checks.integer("runs", runs, 1, MOST_RUNS)
-    print("Each agent is compiled on its first use, so the first demo is the slowest.\n")
-    figures = _cliff(runs, seed)
-    print("\n")
-    figures += _forbidden_grid(runs, seed)
-    outputs.announce(
-        *(save_figure(figure, folder / name) for figure, name in zip(figures, FILES, strict=True))
-    )
+    checked_seed(seed)
+    print("Each agent is compiled on its first use, so the first demo is the slowest.")
+    for part, names in ((_cliff, FILES[:2]), (_forbidden_grid, FILES[2:])):
+        print()
+        figures = zip(part(runs, seed), names, strict=True)
+        outputs.announce(*(outputs.deliver_figure(each, folder / name, overwrite) for each, name in figures))
     print("\nNext, try: gridrl watch CliffWalk-v0 --agent sarsa --agent q-learning")
 
 
 def _cliff(runs: int, seed: int) -> list[Any]:
     env = gridrl_envs.make("CliffWalk-v0")
     agents = {"Q-learning": QLearning(alpha=0.5, epsilon=EPSILON), "Sarsa": Sarsa(alpha=0.5, epsilon=EPSILON)}
-    result, typical = _compare("The cliff", f"alpha 0.5, epsilon {EPSILON}", agents, env, runs, seed)
+    settings = (
+        "Each step costs 1, but the one into the goal is free. A fall costs 100 and ends the episode.\n"
+        f"alpha 0.5, epsilon {EPSILON}, no discount"
+    )
+    result, typical = _compare("The cliff", settings, agents, env, runs, seed)
     terminal.explain(
         "Online return is what an agent earns per episode while it explores, ± a 95% confidence interval. "
         "Greedy value is the exact worth of its final policy with no exploring. The last two columns count "
-        "the runs whose policy is optimal, and those whose policy loops, which that mean leaves out."
+        "the runs whose policy is optimal, and those whose policy loops. The mean leaves loops out."
     )
     for name, run in typical.items():
         assert run.world is not None
@@ -72,13 +75,13 @@ def _cliff(runs: int, seed: int) -> list[Any]:
         "random steps often take it over the edge. Sarsa learns the value of what it really does, random "
         "steps included, so it keeps its distance: a longer path, but fewer falls while it learns."
     )
-    loops = int(result["Sarsa"].measure("loops").sum())
-    terminal.explain(
-        f"Sarsa's final greedy policy loops in {loops:,} of {counted(runs, 'run')}. Such loops are no bug. "
-        "With a constant alpha and epsilon its values never settle, and at any moment a step into a wall or "
-        "back again may look best. While it learns, the next updates and random steps undo that; a frozen "
-        "policy is stuck. Letting alpha and epsilon fall makes loops rare."
-    )
+    if loops := int(result["Sarsa"].measure("loops").sum()):
+        terminal.explain(
+            f"Sarsa's final greedy policy loops in {loops:,} of {counted(runs, 'run')}. Such loops are no "
+            "bug. With a constant alpha and epsilon its values never settle, and at any moment a step into a "
+            "wall or back again may look best. While it learns, the next updates and random steps undo that; "
+            "a frozen policy is stuck. Letting alpha and epsilon fall makes loops rare."
+        )
     return [_paths(typical, columns=1, panel=(8, 3.6)), plot_curves(result, smooth=10, title="The cliff")]
 
 
@@ -90,17 +93,20 @@ def _forbidden_grid(runs: int, seed: int) -> list[Any]:
         "Expected Sarsa": ExpectedSarsa(epsilon=falling),
         "10-step Sarsa": NStepSarsa(n=10, epsilon=falling),
     }
-    settings = f"alpha 0.1, epsilon from 1 to {EPSILON} over 90 episodes"
-    result, typical = _compare("The forbidden grid", settings, agents, env, runs, seed)
-    best, loops = solve(env), int(result["Sarsa"].measure("loops").sum())
-    exploring = policy_value(env, epsilon_greedy(best.optimal, EPSILON))[best.model.start_states[0]]
-    terminal.explain(
-        f"Sarsa keeps away from the goal in {loops:,} of {counted(runs, 'run')}, and that is no bug either. "
-        "The goal pays 1, but a forbidden cell or the edge costs 10. The best route is worth "
-        f"{number(best.start_value)} without exploring and {number(exploring)} with epsilon {EPSILON}: "
-        "random steps along it cost more than the goal pays. Sarsa counts that cost, so waiting in a safe "
-        "cell can look as good as going on. Q-learning does not count it."
+    best = solve(env)
+    settings = (
+        "The goal pays 1, and a forbidden cell or the edge costs 10. Values are discounted; returns aren't.\n"
+        f"alpha 0.1, epsilon from 1 to {EPSILON} over 90 episodes, gamma {best.gamma:g}"
     )
+    result, typical = _compare("The forbidden grid", settings, agents, env, runs, seed)
+    if loops := int(result["Sarsa"].measure("loops").sum()):
+        exploring = policy_value(env, epsilon_greedy(best.optimal, EPSILON))[best.model.start_states[0]]
+        terminal.explain(
+            f"Sarsa keeps away from the goal in {loops:,} of {counted(runs, 'run')}, and that is no bug. "
+            f"The best route is worth {number(best.start_value)} without exploring and {number(exploring)} "
+            f"with epsilon {EPSILON}: random steps along it cost more than the goal pays. Sarsa counts that "
+            "cost, so waiting in a safe cell can look as good as going on. Q-learning does not count it."
+        )
     curves = plot_curves(result, smooth=10, ylim=(-80, 5), title="The forbidden grid")
     return [_paths(typical, columns=2, panel=(4.6, 5.2)), curves]
 

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 INTERRUPTED = 130  # the exit status that shells expect after Ctrl-C
+PLAIN = (ValueError, TypeError, OSError, RuntimeError, ArithmeticError)  # their messages speak for themselves
 
 # The library's messages advise in Python. Here is the same advice for the command line.
 IN_OPTIONS = {
     "with load_study": "with `gridrl show`",
     "debug=True": "--debug",
+    "QLearning, ExpectedSarsa, TreeBackup or DynaQ": "q-learning, expected-sarsa, tree-backup or dyna-q",
     "masks=False": "--no-masks",
     'decimal="." or ","': "--decimal . or --decimal ,",
     'behaviour="uniform"': "--behaviour uniform",
@@ -35,8 +37,7 @@ def describe(error: BaseException) -> str:
     message = re.sub(r"(?s)\s*Traceback \(most recent call last\):.*\n(?=\S)", " ", message.rstrip())
     for python, option in IN_OPTIONS.items():
         message = message.replace(python, option)
-    speaks_for_itself = isinstance(error, ValueError | TypeError | OSError | RuntimeError | ArithmeticError)
-    return message if speaks_for_itself and message else f"{kind}: {message}"
+    return message if isinstance(error, PLAIN) and message else f"{kind}: {message}"
 
 
 def users_frames(error: BaseException) -> list[traceback.FrameSummary]:

@@ -1,14 +1,17 @@
-"""Saving a run where --out says, also when the work is cut short."""
+"""Saving a run where --out says, also when the work is cut short, and finding it there again."""
 
 import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from gridrl_agents.cli import outputs, summary
 from gridrl_agents.compiler import is_ours
 from gridrl_agents.training.run import Run
+from gridrl_agents.training.saving import load
 from gridrl_agents.training.session import EndlessEpisodeError
 from gridrl_agents.training.train import Interrupted
 from gridrl_envs.atomic import atomic_write
@@ -16,29 +19,54 @@ from gridrl_envs.atomic import atomic_write
 RUN, EPISODES, CURVES, GRID = "run.npz", "episodes.csv", "curves.png", "policy.png"
 
 
+def is_run(path: Path) -> bool:
+    return path.suffix.lower() == ".npz" or (path.expanduser() / RUN).is_file()
+
+
+def load_run(path: Path, agent: Any = None) -> Run:
+    """From its file, or from the folder that `gridrl train --out` wrote."""
+    path = path.expanduser()
+    return load(path / RUN if path.is_dir() else path, agent)
+
+
 class Keeper:
     """`out` is an .npz file, a folder, or None. Making a Keeper checks it."""
 
     def __init__(self, out: Path | None, overwrite: bool, agent: str | None = None) -> None:
         self.agent = agent or "FILE.py:CLASS"  # as it was typed
+        self.overwrite = overwrite
         self.file = self.folder = None
+        self.saved: Path | None = None
+        self.goals: dict[str, int] = {}  # the episodes or steps at which training is to end
         if out is not None and out.suffix[1:].isalpha() and not out.is_dir():
             self.file = outputs.claim(out, [".npz"], overwrite)
         elif out is not None:
             self.folder = outputs.claim_folder(out, (RUN, EPISODES, CURVES, GRID), overwrite)
             self.file = self.folder / RUN
 
+    def _save(self, run: Run) -> Path:
+        if self.saved is None:
+            path = self.file or outputs.unused(f"{run.agent_name}-interrupted", ".npz")
+            self.saved = outputs.deliver(run.save, path, self.overwrite)
+        return self.saved
+
     def rescue(self, run: Run) -> None:
         """Save a run that stopped early: under a new name, if there is no `out`."""
-        path = self.file or outputs.unused(f"{run.agent_name}-interrupted", ".npz")
-        run.save(path)
+        path = self._save(run)
+        message = f"Stopped after {run.episodes:,} episodes and {run.steps:,} steps, and saved as {path}."
+        if self.goals:
+            message += f"\nTo go on: {self._resuming(run, path)}"
+        print(message, file=sys.stderr)
+
+    def _resuming(self, run: Run, path: Path) -> str:
+        """The command that spends the rest of the budget, and saves the result in the same place."""
         words = ["gridrl", "train", "--resume", str(path)]
-        words += [] if is_ours(type(run.agent)) else ["--agent", self.agent.partition(",")[0]]
-        print(
-            f"Stopped after {run.episodes:,} episodes and {run.steps:,} steps, and saved. "
-            f"To go on: {shlex.join(words)}",
-            file=sys.stderr,
-        )
+        if not is_ours(type(run.agent)):
+            words += ["--agent", self.agent.partition(",")[0]]
+        for unit, goal in self.goals.items():
+            words += [f"--{unit}", str(goal - getattr(run, unit))]
+        out = self.folder if self.folder and path == self.file else path
+        return shlex.join([*words, "--out", str(out), "--overwrite"])
 
     @contextmanager
     def rescuing(self) -> Iterator[None]:
@@ -53,27 +81,36 @@ class Keeper:
     def finish(self, run: Run, env: object, *, trained: bool = True) -> None:
         """Save, print the summary and draw. Saving comes first, so that nothing else can lose the run."""
         try:
-            if self.file:
-                run.save(self.file)
-            summary.summarise(run, env, trained=trained)
+            written = [self._save(run)] if self.file else []
         except KeyboardInterrupt:
             self.rescue(run)
             raise
-        if self.file:
-            outputs.announce(self.file, *(_illustrate(run, self.folder) if self.folder else ()))
+        try:
+            summary.summarise(run, env, trained=trained)
+            written.extend(self._illustrations(run))
+        except BaseException:
+            written = written or [self._save(run)]
+            raise
+        finally:
+            if written:
+                outputs.announce(*written)
+
+    def _illustrations(self, run: Run) -> Iterator[Path]:
+        if self.folder is None:
+            return
+        from gridrl_agents.charts import plot_curves
+        from gridrl_agents.views import plot_grid
+
+        title = f"{run.agent_name} on {summary.env_name(run)}"
+        yield outputs.deliver(partial(_write_episodes, run), self.folder / EPISODES, self.overwrite)
+        if run.episodes:
+            yield outputs.deliver_figure(plot_curves(run, title=title), self.folder / CURVES, self.overwrite)
+        if run.world:
+            yield outputs.deliver_figure(plot_grid(run, title=title), self.folder / GRID, self.overwrite)
 
 
-def _illustrate(run: Run, folder: Path) -> list[Path]:
-    from gridrl_agents.charts import plot_curves
-    from gridrl_agents.views import plot_grid, save_figure
-
-    written, title = [folder / EPISODES], f"{run.agent_name} on {summary.env_name(run)}"
-    with atomic_write(written[0], "utf-8") as file:
+def _write_episodes(run: Run, path: Path) -> None:
+    with atomic_write(path, "utf-8") as file:
         file.write("episode,return,length,cut_off\n")
         rows = zip(range(1, run.episodes + 1), run.returns, run.lengths, run.cut_off, strict=True)
         file.writelines(map("%d,%s,%d,%d\n".__mod__, rows))
-    if run.episodes:
-        written.append(save_figure(plot_curves(run, title=title), folder / CURVES))
-    if run.world:
-        written.append(save_figure(plot_grid(run, title=title), folder / GRID))
-    return written

@@ -37,7 +37,7 @@ EnvArgs = Annotated[
         help="An argument of the env, such as slip=0.1 or rewards.goal=10. Repeat it for more.",
     ),
 ]
-Agent = Annotated[str | None, Option("--agent", "-a", metavar="NAME", help=AGENT_HELP)]
+Agent = Annotated[list[str] | None, Option("--agent", "-a", metavar="NAME", help=AGENT_HELP)]
 Agents = Annotated[list[str] | None, Option("--agent", "-a", metavar="NAME", help=AGENTS_HELP)]
 Episodes = Annotated[int | None, count("The budget in episodes.")]
 Steps = Annotated[int | None, count("The budget in steps.")]
@@ -60,6 +60,13 @@ Record = Annotated[Path | None, Option(metavar="FILE.gif", help="Write a GIF. Ne
 
 DEFAULT_AGENT = "q-learning"
 DEFAULT_EPISODES = 500
+
+
+def one_agent(typed: list[str] | None) -> str | None:
+    """What --agent names, for a command that takes one."""
+    if typed and len(typed) > 1:
+        raise ValueError("this command takes one --agent; `gridrl compare` and `gridrl watch` take several")
+    return typed[0] if typed else None
 
 
 def budget(episodes: int | None, steps: int | None) -> dict[str, Any]:

@@ -4,8 +4,11 @@ import itertools
 import os
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 PICTURES = (".png", ".svg", ".pdf")
 
@@ -46,6 +49,10 @@ def unused(name: str, *suffixes: str) -> Path:
     """A new name in the current folder, with the first suffix. It is free with each of the others too."""
     check_writable(Path())
     stem = re.sub(r"[^\w.]+", "-", name).strip("-.")[:80]
+    return _first_free(stem, suffixes)
+
+
+def _first_free(stem: str, suffixes: tuple[str, ...]) -> Path:
     stems = itertools.chain([stem], (f"{stem}-{count}" for count in itertools.count(2)))
     free = next(stem for stem in stems if not any(os.path.lexists(stem + end) for end in suffixes))
     return Path(free + suffixes[0])
@@ -53,9 +60,37 @@ def unused(name: str, *suffixes: str) -> Path:
 
 def picture_path(out: Path | None, name: str, overwrite: bool, *, wanted: bool = True) -> Path | None:
     """The picture that --out names, or else a new one if one is `wanted`."""
-    if out is not None:
-        return claim(out, PICTURES, overwrite)
-    return unused(name, ".png") if wanted else None
+    if out is None:
+        return unused(name, ".png") if wanted else None
+    if not wanted:
+        raise ValueError("--out names a picture, so leave out --no-picture")
+    return claim(out, PICTURES, overwrite)
+
+
+def deliver(write: Callable[[Path], Any], path: Path, overwrite: bool) -> Path:
+    """Write a claimed file, and return where it went. Much may have changed since the claim.
+
+    If another command has taken the name, it gets a new one. If the disk has filled up or the folder is gone,
+    the error names a copy in the temporary folder.
+    """
+    if not overwrite:
+        path = _first_free(str(path.with_suffix("")), (path.suffix,))
+    try:
+        write(path)
+    except OSError as error:
+        message = f"cannot write {path}: {error.strerror or error}"
+        with suppress(OSError):
+            spare = Path(tempfile.mkdtemp(prefix="gridrl-"), path.name)
+            write(spare)
+            message += f". It is saved as {spare} instead"
+        raise OSError(message) from None
+    return path
+
+
+def deliver_figure(figure: Any, path: Path, overwrite: bool) -> Path:
+    from gridrl_agents.views import save_figure
+
+    return deliver(partial(save_figure, figure), path, overwrite)
 
 
 def announce(*paths: Path) -> None:

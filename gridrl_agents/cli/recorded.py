@@ -1,14 +1,20 @@
 """`gridrl collect` and `gridrl fit`."""
 
+import sys
+import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+import numpy as np
 from typer import Argument, Option
 
 from gridrl_agents import experience
 from gridrl_agents.cli import agents, options, outputs, terminal, values
 from gridrl_agents.cli.keeping import Keeper
 from gridrl_agents.cli.terminal import counted, number
+from gridrl_agents.experience.collecting import CollectInterrupted
+from gridrl_agents.training.run import Run
+from gridrl_envs import Model
 
 
 def collect(
@@ -21,13 +27,19 @@ def collect(
     out: Annotated[Path | None, Option(metavar="FILE.csv", help="By default, a new file here.")] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Record a policy's moves as CSV, by default for 500 episodes."""
+    """Record a policy's moves as CSV, by default for 500 episodes. Ctrl-C keeps the moves so far."""
     target = outputs.claim(out, [".csv"], overwrite) if out else outputs.unused("experience", ".csv")
     made = values.make_env(env, env_arg)
     acting = agents.named_policy("policy", policy, made)
-    with terminal.progress_bar("Collecting") as bar:
-        moves = experience.collect(acting, made, seed=seed, progress=bar, **options.budget(episodes, steps))
-    moves.save(target)
+    budget = options.budget(episodes, steps)
+    try:
+        with terminal.progress_bar("Collecting") as bar:
+            moves = experience.collect(acting, made, seed=seed, progress=bar, **budget)
+    except CollectInterrupted as stop:
+        print(f"Stopped after {counted(len(stop.experience), 'move')}.", file=sys.stderr, flush=True)
+        outputs.announce(outputs.deliver(stop.experience.save, target, overwrite))
+        raise
+    target = outputs.deliver(moves.save, target, overwrite)
     mean = f", with a mean return of {number(moves.returns.mean())}" if len(moves) else ""
     terminal.heading(f"{counted(len(moves), 'move')} in {counted(moves.episodes, 'episode')}{mean}")
     outputs.announce(target)
@@ -53,9 +65,9 @@ def fit(
     settings: dict[str, str],
 ) -> None:
     """Learn from recorded moves, by default with q-learning. ENV is where they were made."""
-    keeper, made = Keeper(out, overwrite, agent), values.make_env(env, env_arg)
-    learner = agents.make_agent(agent or options.DEFAULT_AGENT, settings, made)
-    moves = experience.Experience.load(file, decimal=decimal)
+    typed, moves = options.one_agent(agent), experience.Experience.load(file, decimal=decimal)
+    keeper, made = Keeper(out, overwrite, typed), values.make_env(env, env_arg)
+    learner = agents.make_agent(typed or options.DEFAULT_AGENT, settings, made)
     with keeper.rescuing(), terminal.progress_bar("Fitting") as bar:
         run = experience.fit(
             learner,
@@ -70,3 +82,29 @@ def fit(
         )
     print(f"{counted(len(moves), 'move')} from {file}, {counted(passes, 'time')} over\n")
     keeper.finish(run, made, trained=False)
+    _warn_of_flaws(moves, run, env)
+
+
+def _warn_of_flaws(moves: experience.Experience, run: Run, env: str) -> None:
+    """The two usual reasons for a poor fit: moves from another env, and actions that were never tried."""
+    model, n_states, n_actions = run.origin.dynamics, run.origin.observations.n, run.origin.actions.n
+    pairs = moves.s * n_actions + moves.a
+    if isinstance(model, Model):
+        possible = np.concatenate([_outcomes(phase) for phase in model.phases])
+        if strange := np.isin(pairs * n_states + moves.next_s, possible, invert=True).sum():
+            share = f"{strange:,} of the {len(moves):,} moves"
+            warnings.warn(f"{share} cannot happen in {env}. Were they made in another env?", stacklevel=1)
+            return
+    if run.q is not None:
+        states = np.unique(moves.s)
+        if gaps := (~np.isin(states * n_actions + run.policy[states], pairs)).sum():
+            terminal.explain(
+                f"In {counted(int(gaps), 'state')} the greedy action is one that the moves never tried, so "
+                "its value is only a guess. Record more moves, or set --q0 lower."
+            )
+
+
+def _outcomes(model: Model) -> Any:
+    """A number for each (state, action, next state) that can happen."""
+    pairs = np.repeat(np.arange(len(model.offsets) - 1), np.diff(model.offsets))
+    return pairs * model.n_states + model.next_state

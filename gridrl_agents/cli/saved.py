@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,21 +11,15 @@ from typer import Argument, Option
 
 import gridrl_agents
 from gridrl_agents.cli import options, outputs, summary, terminal, values
-from gridrl_agents.cli.keeping import RUN
+from gridrl_agents.cli.keeping import is_run, load_run
 from gridrl_agents.cli.terminal import counted, number
 from gridrl_agents.training.run import Run
-from gridrl_agents.views import plot_grid, save_figure
+from gridrl_agents.views import plot_grid
 from gridrl_agents.views.grids import SHOWS
 from gridrl_agents.views.tables import grid_of
 from gridrl_envs import checks
 
 VIEWS = (*SHOWS, "curves")
-
-
-def load_run(path: Path, agent: Any = None) -> Run:
-    """From its file, or from the folder that `gridrl train --out` wrote."""
-    path = path.expanduser()
-    return gridrl_agents.load(path / RUN if path.is_dir() else path, agent)
 
 
 def env_of(run: Run, name: str | None, arguments: list[str] | None) -> Any:
@@ -50,6 +45,10 @@ def evaluate(
     made = env_of(run, env, env_arg)
     if render or record:
         grid_of(made)
+    if render:
+        from gridrl_envs.render.window import need_display
+
+        need_display("To write a GIF instead, use --record FILE.gif.")
     with terminal.progress_bar("Evaluating") as bar:
         tried = gridrl_agents.evaluate(run, _Counted(made, episodes, bar), episodes, seed)
     terminal.heading(f"{run.agent_name} on {env or summary.env_name(run)}: {counted(episodes, 'episode')}")
@@ -67,8 +66,7 @@ def evaluate(
         from gridrl_agents import viewer
 
         if record:
-            viewer.record(run, made, record, seed)
-            outputs.announce(record)
+            outputs.announce(outputs.deliver(partial(viewer.record, run, made, seed=seed), record, overwrite))
         if render:
             viewer.replay(run, made, seed)
 
@@ -96,28 +94,29 @@ def show(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Print and draw a saved run, a study or a world."""
-    path, view = Path(source).expanduser(), view and checks.choice("view", view, VIEWS)
-    is_run = path.suffix.lower() == ".npz" or (path / RUN).is_file()
-    if env_arg and (is_run or path.is_dir()):
+    path, view = Path(source).expanduser(), None if view is None else checks.choice("view", view, VIEWS)
+    if env_arg and (is_run(path) or path.is_dir()):
         raise ValueError("--env-arg is for a world; a run or a study has its own env")
-    if view and not is_run:
+    if view and not is_run(path):
         raise ValueError("--view is for a saved run")
-    target = outputs.picture_path(
-        out, f"{path.resolve().stem}-{view or 'picture'}", overwrite, wanted=picture
-    )
-    draw = (
-        _show_run(path, view)
-        if is_run
-        else _show_study(path)
-        if path.is_dir()
-        else _show_world(source, env_arg)
-    )
+    name = f"{path.resolve().stem}-{view or 'picture'}"
+    target = outputs.picture_path(out, name, overwrite, wanted=picture)
+    if is_run(path):
+        draw = _show_run(path, view)
+    elif path.is_dir():
+        draw = _show_study(path)
+    else:
+        draw = _show_world(source, env_arg)
     if target:
-        outputs.announce(save_figure(draw(), target))
+        outputs.announce(outputs.deliver_figure(draw(), target, overwrite))
 
 
 def _show_run(path: Path, view: str | None) -> Callable[[], Any]:
     run = load_run(path)
+    if run.world is None and view not in (None, "curves"):
+        raise ValueError(f"{run.origin.name} is not a grid world, so the only --view of this run is curves")
+    if run.q is None and view == "actions":
+        raise ValueError(f"{run.agent_name} learns no action values; use --view values")
     try:
         env = run.make_env()
     except ValueError:  # it had wrappers, so there are no exact scores
@@ -141,8 +140,6 @@ def _show_world(name: str, arguments: list[str] | None) -> Callable[[], Any]:
     world = grid_of(values.make_env(name, arguments))
     terminal.heading(f"{world.name or name}: {world.width:,} x {world.height:,} cells")
     summary.print_map(world)
-    rules = {
-        key: value for key, value in world.settings().items() if key not in ("layout", "name", "changes")
-    }
-    terminal.facts({key: str(value) for key, value in rules.items() if value or key == "gamma"})
+    rules = {key: str(value) for key, value in world.settings().items() if value or key == "gamma"}
+    terminal.facts({key: text for key, text in rules.items() if key not in ("layout", "name", "changes")})
     return lambda: plot_grid(world, title=world.name or name)

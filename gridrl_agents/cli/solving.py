@@ -8,7 +8,7 @@ from gridrl_agents import planning
 from gridrl_agents.cli import options, outputs, summary, terminal, values
 from gridrl_agents.cli.terminal import counted, number
 from gridrl_agents.planning.api import METHODS
-from gridrl_agents.views import plot_grid, save_figure
+from gridrl_agents.views import plot_grid
 from gridrl_agents.views.grids import SHOWS
 from gridrl_agents.views.tables import grid_of
 from gridrl_envs import checks, world_of
@@ -36,7 +36,7 @@ def solve(
     made, view = values.make_env(env, env_arg), checks.choice("view", view, SHOWS)
     grid = grid_of(made) if out else world_of(made)
     name = (grid and grid.name) or env
-    target = outputs.picture_path(out, f"{name}-solution", overwrite, wanted=picture and grid is not None)
+    target = outputs.picture_path(out, f"{name}-solution", overwrite, wanted=picture) if grid else None
     best = planning.solve(
         made,
         gamma=gamma,
@@ -50,7 +50,9 @@ def solve(
     )
     kind = "Best epsilon-greedy" if epsilon else "Optimal"
     kind = kind if best.converged else "Unfinished"
-    terminal.heading(f"{env}, at gamma {best.gamma:g}")
+    terminal.heading(
+        f"{env}, at gamma {best.gamma:g}" + (f", over {counted(horizon, 'step')}" if horizon else "")
+    )
     if best.world:
         summary.print_values(f"{kind} values", best.world, best.v)
         summary.print_policy(f"{kind} policy (one of the best actions in each cell)", best.world, best.policy)
@@ -70,7 +72,7 @@ def solve(
         terminal.explain("The values have not converged. Allow more sweeps.")
     if target:
         figure = plot_grid(best, show=view, title=f"{name}: {kind.lower()} values and policy")
-        outputs.announce(save_figure(figure, target))
+        outputs.announce(outputs.deliver_figure(figure, target, overwrite))
 
 
 def _list_states(best: planning.Solution) -> None:

@@ -1,5 +1,7 @@
 """`gridrl train`."""
 
+import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,8 +9,8 @@ from typer import Option
 
 import gridrl_agents
 from gridrl_agents.cli import agents, options, outputs, startup, terminal, values
-from gridrl_agents.cli.keeping import Keeper
-from gridrl_agents.cli.saved import env_of, load_run
+from gridrl_agents.cli.keeping import Keeper, load_run
+from gridrl_agents.cli.saved import env_of
 from gridrl_agents.compiler import is_ours
 from gridrl_agents.training.run import Run
 from gridrl_agents.views.tables import grid_of
@@ -42,22 +44,29 @@ def train(
     A schedule is linear:START:END:OVER, exponential:START:END:DECAY or visits:START:END:POWER.
     Example: gridrl train CliffWalk-v0 --agent sarsa --alpha 0.5 --epsilon linear:1:0.1:90
     """
-    keeper, budget = Keeper(out, overwrite, agent), options.budget(episodes, steps)
+    typed = options.one_agent(agent)
+    keeper, budget = Keeper(out, overwrite, typed), options.budget(episodes, steps)
     record = record and outputs.claim(record, [".gif"], overwrite)
     earlier = None
     if resume is not None:
-        earlier = _earlier_run(resume, agent, changes=[*settings, *["seed"] * (seed is not None)])
+        earlier = _earlier_run(resume, typed, changes=[*settings, *["seed"] * (seed is not None)])
         made, learner, seed = env_of(earlier, env, env_arg), earlier.need_agent(), earlier.seed
-        masks = masks and earlier.origin.masks
+        if earlier.origin.masks and not masks:
+            raise ValueError("a resumed run keeps its masks, so leave out --no-masks")
+        masks = earlier.origin.masks
     elif env is None:
         raise ValueError("name an env, as in `gridrl train CliffWalk-v0`; `gridrl list` shows them")
     else:
         made, seed = values.make_env(env, env_arg), seed or 0
-        learner = agents.make_agent(agent or options.DEFAULT_AGENT, settings, made)
+        learner = agents.make_agent(typed or options.DEFAULT_AGENT, settings, made)
     if render or record:
         grid_of(made)
-    if render and (earlier or debug):
-        raise ValueError("--render starts afresh and compiled, so it cannot go with --resume or --debug")
+    viewer_can_train = masks and not (earlier or debug)
+    if render and not viewer_can_train:
+        raise ValueError("--render cannot go with --resume, --debug or --no-masks")
+    keeper.goals = {
+        unit: size + getattr(earlier, unit, 0) for unit, size in budget.items() if size is not None
+    }
 
     startup.load_numba_without_scipy()
     with keeper.rescuing(), agents.finding_the_line([learner], made, seed, budget):
@@ -72,17 +81,20 @@ def train(
                 how: dict[str, Any] = {"debug": debug, "masks": masks, "progress": None if debug else bar}
                 run = gridrl_agents.train(learner, made, seed=seed, resume=earlier, **budget, **how)
     keeper.finish(run, run.make_env() if render else made)  # the map may have been painted
+    if earlier and not out:
+        print(f"\n{resume} is unchanged. --out saves the longer run.")
     if record:
         from gridrl_agents import viewer
 
-        if earlier or debug:
-            viewer.record(run, made, record, seed)
-        else:  # the seed gives the same run again, and the saved one is safe meanwhile
-            viewer.record(learner, made, record, seed, **budget)
-        outputs.announce(record)
+        if viewer_can_train:  # the seed gives the same run again, and the saved one is safe meanwhile
+            film = partial(viewer.record, learner, made, seed=seed, **budget)
+        else:
+            film = partial(viewer.record, run, made, seed=seed)
+        outputs.announce(outputs.deliver(film, record, overwrite))
 
 
 def _earlier_run(path: Path, agent: str | None, changes: list[str]) -> Run:
+    changes = changes + re.findall(r",\s*([\w-]+)=", agent or "")
     if changes:
         raise ValueError(f"a resumed run keeps its settings and seed, so leave out {', '.join(changes)}")
     run = load_run(path, agents.agent_class(agent) if agent else None)

@@ -2,7 +2,10 @@
 
 import ast
 import dataclasses
+import inspect
 import re
+import sys
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -68,6 +71,12 @@ def schedule(name: str, text: str) -> Schedule:
         raise ValueError(f"{name} {text}: {error}") from None
 
 
+def import_from(folder: Path) -> None:
+    """Let the user's own modules there be found. An installed command does not look in the current folder."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
 def make_env(name: str, typed: list[str] | None = None) -> gym.Env[Any, Any]:
     """The env for an id or a path, with the arguments of --env-arg."""
     arguments: dict[str, Any] = {}
@@ -78,13 +87,19 @@ def make_env(name: str, typed: list[str] | None = None) -> gym.Env[Any, Any]:
         arguments[table] = arguments.get(table, {}) | {entry: literal(text)} if dot else literal(text)
     if "render_mode" in arguments:
         raise ValueError("for a window use --render or `gridrl watch`, and not render_mode")
-    if arguments.get("max_episode_steps", -1) != -1:  # -1 is Gymnasium's way to say no limit
-        arguments["max_episode_steps"] = checks.integer(
-            "max_episode_steps", arguments["max_episode_steps"], 1
-        )
+    if (limit := arguments.get("max_episode_steps", -1)) != -1:  # -1 is Gymnasium's way to say no limit
+        arguments["max_episode_steps"] = checks.integer("max_episode_steps", limit, 1)
+    if ":" in name:
+        import_from(Path.cwd())
     try:
-        return gridrl_envs.make(name, **arguments)
+        env = gridrl_envs.make(name, **arguments)
     except TypeError as error:
         raise TypeError(str(error).partition(" was raised from the environment creator")[0]) from None
     except (KeyError, AssertionError, gym.error.Error) as error:
-        raise ValueError(f"{name} cannot be made with {arguments or 'its defaults'}: {error}") from None
+        why = f"it does not know {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{name} cannot be made with {arguments or 'its defaults'}: {why}") from None
+    # Other people's envs do not check their flags, and would take any word, such as "no", for true.
+    for key, parameter in inspect.signature(type(env.unwrapped).__init__).parameters.items():
+        if isinstance(parameter.default, bool) and arguments.get(key, False) not in (True, False):
+            raise ValueError(f"{key} must be true or false, not {arguments[key]!r:.60}")
+    return env

@@ -10,6 +10,7 @@ from gridrl_agents.cli import agents, options, outputs, terminal, values
 from gridrl_agents.cli.keeping import Keeper
 from gridrl_agents.cli.terminal import counted
 from gridrl_agents.training.run import Run
+from gridrl_envs import checks
 
 Overlay = Annotated[str, Option(metavar="NAME", help=f"The first overlay: {', '.join(viewer.OVERLAYS)}.")]
 
@@ -39,6 +40,10 @@ def watch(
     --agent also takes value-iteration, policy-iteration, truncated-policy-iteration and policy-evaluation.
     """
     keeper, made = Keeper(out, overwrite), values.make_env(env, env_arg)
+    record = record and outputs.claim(record, [".gif"], overwrite)
+    view = checks.choice("view", view, viewer.OVERLAYS)
+    if record and (paused or speed is not None):
+        raise ValueError("--record opens no window, so leave out --speed and --paused")
     typed = agent or [options.DEFAULT_AGENT]
     planners = {name: name for name in typed if name in viewer.PLANNERS}
     if planners and "gamma" in settings:
@@ -52,7 +57,6 @@ def watch(
     budget = options.budget(episodes, steps)
     with agents.finding_the_line(list(learners.values()), made, seed, budget):
         if record:
-            record = outputs.claim(record, [".gif"], overwrite)
             results = viewer.record(shown, made, record, seed, show=view, **budget)
         else:
             results = viewer.watch(
@@ -81,15 +85,20 @@ def play(
     settings: dict[str, str],
 ) -> None:
     """Drive with the arrow keys. An off-policy --agent, such as q-learning, learns from your moves."""
-    if agent is None and (settings or out):
+    typed, view = options.one_agent(agent), checks.choice("view", view, viewer.OVERLAYS)
+    if typed is None and (settings or out):
         raise ValueError("settings and --out need an --agent, such as q-learning; --save keeps your moves")
     keeper, made = Keeper(out, overwrite), values.make_env(env, env_arg)
     save = save and outputs.claim(save, [".csv"], overwrite)
-    learner = agents.make_agent(agent, settings, made) if agent else None
-    moves, run = viewer.play(made, learner, seed, save=save, show=view)
-    terminal.heading(f"You made {counted(len(moves), 'move')} in {counted(moves.episodes, 'episode')}")
-    if save and len(moves):
-        outputs.announce(save)
+    learner = agents.make_agent(typed, settings, made) if typed else None
+    game = viewer.Game(made, learner, seed, save=save, show=view)
+    try:
+        game.run()
+    finally:
+        moves, run = game.result()
+        terminal.heading(f"You made {counted(len(moves), 'move')} in {counted(moves.episodes, 'episode')}")
+        if save and len(moves):  # the window's save key may have written it already
+            outputs.announce(outputs.deliver(moves.save, save, overwrite=True))
     if run and run.steps:
         print()
         keeper.finish(run, made, trained=False)

@@ -54,6 +54,47 @@ def test_collect_then_fit(gridrl):
     assert "actions are 0 to 3" in gridrl("fit walk.csv CliffWalk-v0", fails=True).err
 
 
+def test_fit_says_why_it_went_badly(gridrl):
+    gridrl("collect CliffWalk-v0 --steps 100 --out walk.csv")
+    right = gridrl("fit walk.csv CliffWalk-v0")
+    assert "never tried" in right.out and not right.err
+    assert "cannot happen in DynaMaze-v0" in gridrl("fit walk.csv DynaMaze-v0").err
+    assert "on-policy" in gridrl("fit walk.csv CliffWalk-v0 -a sarsa", fails=True).err
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("watch CliffWalk-v0 --view valeus", "unknown view"),
+        ("play CliffWalk-v0 --view valeus", "unknown view"),
+        ("watch CliffWalk-v0 --record a.gif --speed 5", "leave out --speed"),
+        ("solve CliffWalk-v0 --out a.png --no-picture", "leave out --no-picture"),
+        ("demo --seed -1", "seed must be"),
+    ],
+)
+def test_bad_options_are_refused_before_any_work(gridrl, line, message):
+    ended = gridrl(line, fails=True)
+    assert message in ended.err and not ended.out and not list(Path().iterdir())
+
+
+def test_a_view_that_a_run_lacks_is_refused_before_any_work(gridrl):
+    gridrl("train Blackjack-v1 --episodes 1 --debug --out cards.npz")
+    gridrl("train CliffWalk-v0 -a td0 --episodes 1 --debug --out td.npz")
+    for line, message in (("cards.npz --view policy", "curves"), ("td.npz --view actions", "--view values")):
+        ended = gridrl(f"show {line}", fails=True)
+        assert message in ended.err and not ended.out
+
+
+def test_evaluate_looks_for_a_display_first(gridrl, monkeypatch):
+    def refuse(advice):
+        raise RuntimeError(advice)
+
+    gridrl("train CliffWalk-v0 --episodes 1 --out run.npz")
+    monkeypatch.setattr("gridrl_envs.render.window.need_display", refuse)
+    ended = gridrl("evaluate run.npz --render", fails=True)
+    assert "--record" in ended.err and not ended.out
+
+
 def test_figure_keeps_earlier_numbers(gridrl):
     Path("mine.csv").write_text("mine")
     assert "mine.csv exists" in gridrl("figure sb-3.2 --out mine.png", fails=True).err

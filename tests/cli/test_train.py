@@ -1,15 +1,13 @@
-import signal
-from contextlib import nullcontext
+import sys
 from pathlib import Path
 
-import gymnasium as gym
 import numpy as np
 import pytest
 from PIL import Image
 
 import gridrl_envs
 from gridrl_agents import ALGORITHMS, Exponential, Linear, QLearning, Sarsa, Visits, load, train
-from gridrl_agents.cli import COMMANDS, agents, terminal, values
+from gridrl_agents.cli import COMMANDS, agents, values
 
 RULES = """\
 from gridrl_agents import Agent
@@ -63,6 +61,9 @@ def test_options_give_the_librarys_run_and_resume_goes_on_exactly(gridrl):
     expected = train(Sarsa(alpha=0.5, epsilon=Linear(1, 0.1, over=90)), env, episodes=100, seed=7)
     assert np.array_equal(load("whole.npz").q, expected.q) and load("half.npz").episodes == 60
     assert "leave out alpha" in gridrl("train --resume half.npz --alpha 1", fails=True).err
+    assert "leave out q0" in gridrl("train --resume half.npz -a sarsa,q0=1", fails=True).err
+    assert "leave out --no-masks" in gridrl("train --resume half.npz --no-masks", fails=True).err
+    assert "half.npz is unchanged" in gridrl("train --resume half.npz --episodes 1").out
     assert "another env" in gridrl("train CliffWalk-v0 --resume half.npz", fails=True).err
 
 
@@ -92,6 +93,12 @@ def test_agents_by_any_spelling_and_grids():
     assert made["n-step-sarsa n=2"] == ALGORITHMS["n-step-sarsa"](alpha=0.2, n=2, q0=3)
 
 
+def test_an_env_from_a_module_in_the_current_folder(gridrl, monkeypatch):
+    monkeypatch.setattr(sys, "path", [folder for folder in sys.path if folder not in ("", ".")])
+    Path("envs_of_mine.py").write_text("import gridrl_envs\n")
+    assert "1 episode" in gridrl("train envs_of_mine:CliffWalk-v0 --episodes 1").out
+
+
 def test_a_world_file_and_users_text(gridrl):
     Path("[red]$地图.txt").write_text("S..\n.CG\n")
     assert "QLearning on [red]$地图:" in gridrl("train '[red]$地图.txt'").out
@@ -111,15 +118,6 @@ def test_a_folder_gets_figures_and_is_never_overwritten_unasked(gridrl):
 def test_an_unwritable_output_is_noticed_before_training(gridrl):
     Path("taken").write_text("")
     assert "cannot write" in gridrl("train CliffWalk-v0 --steps 1e14 --out taken/run.npz", fails=True).err
-
-
-def test_ctrl_c_keeps_the_work(gridrl, monkeypatch):
-    bar = nullcontext(lambda share: signal.raise_signal(signal.SIGINT))
-    monkeypatch.setattr(terminal, "progress_bar", lambda label: bar)
-    ended = gridrl("train CliffWalk-v0 --steps 1e14", fails=True)
-    assert ended.code == 130 and "gridrl train --resume QLearning-interrupted.npz" in ended.err
-    kept = load("QLearning-interrupted.npz")
-    assert np.array_equal(kept.q, train(QLearning(), gym.make("CliffWalk-v0"), steps=kept.steps).q)
 
 
 def test_a_users_rule_with_a_setting_of_its_own(gridrl):
@@ -147,6 +145,11 @@ def test_a_mistake_in_a_rule_shows_its_line(gridrl, name, line):
         ("CartPole-v1", "finite observation space"),
         ("CliffWalk-v0 -a sarza", "Did you mean 'sarsa'"),
         ("CliffWalk-v0 -a missing.py:Mine", "missing.py: No such file"),
+        ("CliffWalk-v0 -a sarsa -a q-learning", "takes one --agent"),
+        ("CliffWalk-v0 -a value-iteration", "gridrl solve"),
+        ("CliffWalk-v0 --render --no-masks", "cannot go with"),
+        ("CliffWlk-v0 --debug", "Did you mean"),
+        ("FrozenLake-v1 -e is_slippery=no", "is_slippery must be true or false"),
         ("CliffWalk-v0 --alpha 2", "from 0 to 1"),
         ("CliffWalk-v0 --alpha nan", "alpha must be a number"),
         ("CliffWalk-v0 --alpha 0,5", "decimal point"),
