@@ -97,10 +97,9 @@ class Solution:
         )
 
     def _repr_png_(self) -> bytes | None:
-        import importlib
+        from gridrl_agents import views
 
-        # The pictures are built on the solvers, so they are looked up only when a notebook asks.
-        return importlib.import_module("gridrl_agents.views").solution_png(self)
+        return views.solution_png(self)
 
 
 def near_best(problem: Problem, q: Floats, best: Floats, slack: float = 0.0) -> Flags:
