@@ -1,9 +1,10 @@
 """Writing a file so that a crash or a full disk leaves the earlier one whole."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -11,11 +12,13 @@ from typing import IO, Any
 @contextmanager
 def atomic_write(path: str | os.PathLike[str], encoding: str | None = None) -> Iterator[IO[Any]]:
     """A file that takes the place of `path` once complete. It takes bytes, or text if given an encoding."""
-    target = Path(path).resolve()
+    target = Path(path).expanduser().resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
         with draft.open("x", encoding=encoding, newline="") if encoding else draft.open("xb") as file:
+            with suppress(OSError):  # a private file stays private, if there is one and the disk has modes
+                shutil.copymode(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -3,7 +3,7 @@
 import difflib
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,13 @@ def choice(name: str, value: Any, choices: Iterable[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"unknown {name} {value!r:.60}. {suggest(value, choices)}")
     return value
+
+
+def keywords(owner: str, given: Iterable[str], known: Collection[str]) -> None:
+    """Refuse a misspelt keyword in Python's own words, which some frameworks look for, and with advice."""
+    for key in given:
+        if key not in known:
+            raise TypeError(f"{owner} got an unexpected keyword argument {key!r}. {suggest(key, known)}")
 
 
 def suggest(typed: Any, choices: Iterable[str]) -> str:

@@ -1,5 +1,6 @@
 """What can be known about an env from outside: its model, its time limit and its grid."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
@@ -42,6 +43,10 @@ def model_of(env: Any, masks: bool = True) -> Model:
         return env.model
     if isinstance(env, Model):
         return env if masks or env.mask is None else _unmasked(env)
+    if isinstance(env, str | os.PathLike):
+        raise NoModelError(f"{env!r:.60} is only a name; pass gridrl_envs.make({env!r:.60})")
+    if isinstance(env, gym.vector.VectorEnv):
+        raise NoModelError("pass a single env from gym.make, not a vector env")
     *wrappers, inner = _layers(env)
     for wrapper in wrappers:
         if type(wrapper) not in _HARMLESS_WRAPPERS:

@@ -61,10 +61,7 @@ def _entry_point(name: str) -> Callable[..., ModelEnv]:
     entry = ENTRIES[name]
 
     def create(*, observation: str = "index", render_mode: str | None = None, **arguments: Any) -> ModelEnv:
-        for key in arguments:
-            if key not in entry.arguments:  # in Python's own words, which some frameworks look for
-                advice = checks.suggest(key, [*entry.arguments, "observation", "render_mode"])
-                raise TypeError(f"{name}-v0 got an unexpected keyword argument {key!r}. {advice}")
+        checks.keywords(f"{name}-v0", arguments, [*entry.arguments, "observation", "render_mode"])
         built = entry.build(**arguments)
         if isinstance(built, World):
             return GridEnv(built, observation, render_mode)

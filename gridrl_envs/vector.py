@@ -136,9 +136,8 @@ class ModelVectorEnv(gym.vector.VectorEnv):
     def render(self) -> tuple[Any, ...] | None:
         if self.render_mode is None:
             return self._env.render()
-        drawn = self._envs[: 1 if self.render_mode == "human" else None][
-            ["state", "action", "phase"]
-        ].tolist()
+        shown = self._envs[:1] if self.render_mode == "human" else self._envs
+        drawn = shown[["state", "action", "phase"]].tolist()
         frames = [self._env.picture(state, None if a < 0 else a, phase) for state, a, phase in drawn]
         return (*frames, *[None] * (self.num_envs - len(frames)))
 

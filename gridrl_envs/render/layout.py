@@ -13,7 +13,7 @@ from gridrl_envs import checks
 from gridrl_envs.render import annotations as notes
 from gridrl_envs.render import legend, palette, terrain
 from gridrl_envs.render.grid import Grid
-from gridrl_envs.render.overlay import Overlay, Scale, occupied, scale_of
+from gridrl_envs.render.overlay import Overlay, Scale, checked_overlay, occupied, scale_of
 from gridrl_envs.render.shapes import Point, Raster, Shape, Stamps, disc
 from gridrl_envs.render.terrain import DETAILED
 
@@ -24,6 +24,7 @@ MARGIN = 8
 TEXT = 16  # the legend's size, unless given
 LARGEST_CELL = 180
 LARGEST_SIZE = (7680, 4320)
+RADIUS = 0.32  # of the agent, as a share of a cell that it has to itself
 WEDGED = 16  # the smallest cell that is cut into wedges
 
 
@@ -35,11 +36,13 @@ class Picture(NamedTuple):
     grid: Grid
     hub: float  # how far down a cell the arrows, the path and the agent are centred
     radius: float  # of the agent
+    busy: NDArray[np.bool_]  # the cells that hold numbers or arrows
     needed: int = 0  # the height that would do, with nothing to spare
 
     def agent(self, state: int, move: tuple[int, int] | None = None) -> list[Shape]:
         """The shapes of an agent in this state, to paint on top."""
-        return notes.agent(self.grid.places([state], down=self.hub)[0], self.radius, move)
+        hub, radius = (self.hub, self.radius) if self.busy[state] else (0.5, RADIUS * self.grid.cell)
+        return notes.agent(self.grid.places([state], down=hub)[0], radius, move)
 
 
 def checked_size(size: Any, least: tuple[int, int]) -> tuple[int, int]:
@@ -51,8 +54,7 @@ def checked_size(size: Any, least: tuple[int, int]) -> tuple[int, int]:
 
 def natural_size(world: World, overlay: Overlay | None = None, cell: int = 64) -> tuple[int, int]:
     """A size that suits the picture: cells of up to `cell` pixels on a small map, at least one on any."""
-    overlay = overlay or Overlay()
-    overlay.check(world)
+    overlay = checked_overlay(overlay, world)
     cell = max(1, min(cell, max(1200, 18 * cell) // world.width, 12 * cell // world.height))
     width = max(cell * world.width + 2 * MARGIN, 480)
     rows = legend.legend_rows(world, overlay, _scale(world, overlay), TEXT, width - 2 * MARGIN)
@@ -64,8 +66,7 @@ def lay_out(
     world: World, overlay: Overlay | None, size: tuple[int, int], *, text: int = TEXT, key: bool = True
 ) -> Picture:
     """The picture that best fills `size`, with a legend in `text` pixels unless `key` is False."""
-    overlay = overlay or Overlay()
-    overlay.check(world)
+    overlay = checked_overlay(overlay, world)
     scale = _scale(world, overlay)
     width, height = size[0] - 2 * MARGIN, size[1] - 2 * MARGIN
     rows = legend.legend_rows(world, overlay, scale, text, width) if key else []
@@ -116,7 +117,7 @@ def _map(world: World, overlay: Overlay, scale: Scale | None, grid: Grid, size: 
     elif scale and v is not None and overlay.numbers:
         numbers = notes.state_numbers(v, states, grid, scale, low=arrows)
 
-    hub, reach, radius = 0.5, 0.44, 0.32
+    hub, reach, radius = 0.5, 0.44, RADIUS
     if numbers and wedged:
         radius, arrows = 0.13, False  # the numbers fill the cell, and say which action is best
     elif numbers and arrows:
@@ -142,7 +143,7 @@ def _map(world: World, overlay: Overlay, scale: Scale | None, grid: Grid, size: 
     shapes += numbers
     if len(overlay.marks):
         shapes.append(notes.marks(overlay.marks, grid))
-    return Picture(size, shapes, grid, hub, radius * grid.cell)
+    return Picture(size, shapes, grid, hub, radius * grid.cell, busy)
 
 
 def _route(path: Sequence[int], grid: Grid, hub: float, ends: bool) -> list[Point]:

@@ -109,10 +109,9 @@ def _colour_bar(scale: Scale, label: str, size: int, room: float) -> Entry:
     def shapes(x: float, y: float) -> list[Shape]:
         left, top = round(x + start), round(y - size // 2)
         low_end = left - 0.35 * size
+        label_end = low_end - width_of(low, size) - 0.6 * size
         return [
-            Label(
-                low_end - width_of(low, size) - 0.6 * size, y, label, size, palette.INK, "right", bold=True
-            ),
+            Label(label_end, y, label, size, palette.INK, "right", bold=True),
             Label(low_end, y, low, size, palette.INK, "right"),
             Box(left - 1, top - 1, bar + 2, size + 2, palette.MUTED),
             Raster(left, top, bar, size, palette.ramp(scale.ramp)[None, ::4]),

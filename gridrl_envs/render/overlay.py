@@ -39,9 +39,34 @@ class Overlay:
             table = getattr(self, name)
             if table is not None and np.shape(table) != shape:
                 raise ValueError(f"{name} must have shape {shape} in this world, not {np.shape(table)}")
-        for name, listed in (("path", self.path), ("marks", self.marks)):
-            if len(listed) and not 0 <= np.min(listed) <= np.max(listed) < states:
-                raise ValueError(f"{name} must hold states from 0 to {states - 1}")
+            if table is not None and np.asarray(table).dtype.kind not in "biuf":
+                raise TypeError(f"{name} must hold real numbers, not {table!r:.60}")
+        for name in ("path", "marks"):
+            listed = np.asarray(getattr(self, name))
+            whole = listed.ndim == 1 and listed.dtype.kind in "iu"
+            if listed.size and not (whole and 0 <= listed.min() <= listed.max() < states):
+                raise ValueError(f"{name} must list states from 0 to {states - 1}")
+        if not isinstance(self.label, str):
+            raise TypeError(f"label must be text, not {self.label!r:.60}")
+
+
+def checked_overlay(overlay: Any, world: World) -> Overlay:
+    """An overlay that fits the world; an empty one for None."""
+    if overlay is None:
+        return Overlay()
+    if not isinstance(overlay, Overlay):
+        raise TypeError(f"overlay must be an Overlay, such as Overlay(values=v), not {overlay!r:.60}")
+    overlay.check(world)
+    return overlay
+
+
+def checked_pose(world: World, state: Any, action: Any) -> tuple[int | None, tuple[int, int] | None]:
+    """Where the agent is drawn, and the move that it points along. Either may be None."""
+    if state is not None:
+        state = checks.integer("state", state, 0, world.cells.size - 1)
+    if action is None:
+        return state, None
+    return state, world.moves[checks.integer("action", action, 0, len(world.actions) - 1)]
 
 
 def occupied(world: World) -> NDArray[np.bool_]:
@@ -90,11 +115,8 @@ def scale_of(overlay: Overlay, live: NDArray[np.bool_]) -> Scale | None:
         low, high = 0.0, high if high > 0 else 1.0
     elif high - low <= 1e-9 * abs(high):  # all alike, as before learning: pale
         high = low + max(1.0, abs(low))
-    decimals = (
-        0
-        if np.array_equal(shown, np.round(shown), equal_nan=True)
-        else decimals_for(max(abs(low), abs(high)))
-    )
+    whole = np.array_equal(shown, np.round(shown), equal_nan=True)
+    decimals = 0 if whole else decimals_for(max(abs(low), abs(high)))
     return Scale(low, high, overlay.ramp, decimals, clipped=least < low or bool(np.isneginf(shown).any()))
 
 

@@ -67,9 +67,8 @@ def paint(ax: Axes, picture: Picture) -> None:
                 if isinstance(shape, Stamps):
                     artist = PolyCollection(polygons, facecolors=shape.colour, linewidths=0)
                 else:
-                    artist = PolyCollection(
-                        polygons, facecolors=shape.colours / 255, edgecolors="face", lw=0.2
-                    )
+                    fills = shape.colours / 255
+                    artist = PolyCollection(polygons, facecolors=fills, edgecolors="face", lw=0.2)
                 ax.add_collection(artist, autolim=False)
             case Line(points, width, colour):
                 xs, ys = zip(*points, strict=True)

@@ -55,7 +55,7 @@ def paint(surface: pygame.Surface, shapes: Iterable[Shape]) -> None:
 
 def _line(surface: pygame.Surface, line: Line) -> None:
     half, colour = line.width / 2, rgb(line.colour)
-    if line.width <= 3:
+    if line.width <= 4:  # as on a large map, where a polygon for each step would be slow
         for shift in np.arange(0.5 - half, half, 0.5).tolist():
             pygame.draw.aalines(surface, colour, False, [(x, y + shift) for x, y in line.points])
             pygame.draw.aalines(surface, colour, False, [(x + shift, y) for x, y in line.points])

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from gridrl_envs.render import palette
 from gridrl_envs.render.layout import Picture, checked_size, lay_out, natural_size
-from gridrl_envs.render.overlay import Overlay
+from gridrl_envs.render.overlay import Overlay, checked_pose
+from gridrl_envs.worlds import World
 
 if TYPE_CHECKING:
     from gridrl_envs.render.window import Window
-    from gridrl_envs.worlds import World
 
 MOST_PATCHES = 2048
 Patch = tuple[tuple[slice, slice], NDArray[np.uint8]]
@@ -34,6 +34,8 @@ class Renderer:
 
     def set_world(self, world: World) -> None:
         """Draw another map from now on. Frames keep their size, as a video needs."""
+        if not isinstance(world, World):
+            raise TypeError(f"world must be a World, such as env.unwrapped.world, not {world!r:.60}")
         self.world = world
         self._bare: tuple[Picture, Any, NDArray[np.uint8]] | None = None
         self._patches: dict[tuple[int, int | None], Patch] = {}
@@ -79,16 +81,14 @@ class Renderer:
             self._window.close()
             self._window = None
 
-    def _move(self, action: int | None) -> tuple[int, int] | None:
-        return None if action is None else self.world.moves[action]
-
     def _paint(self, surface: Any, state: int | None, action: int | None, overlay: Overlay | None) -> None:
         from gridrl_envs.render.paint_pygame import paint
 
+        state, move = checked_pose(self.world, state, action)
         picture = lay_out(self.world, overlay, surface.get_size())
         paint(surface, picture.shapes)
         if state is not None:
-            paint(surface, picture.agent(state, self._move(action)))
+            paint(surface, picture.agent(state, move))
 
     def _paint_bare(self) -> tuple[Picture, Any, NDArray[np.uint8]]:
         from gridrl_envs.render.paint_pygame import blank, paint, pixels_of
@@ -102,12 +102,13 @@ class Renderer:
         """The few pixels that the agent changes."""
         from gridrl_envs.render.paint_pygame import paint, pixels_of, pygame
 
+        _, move = checked_pose(self.world, state, action)
         picture, surface, _ = self._bare or self._paint_bare()
         ((x, y),) = picture.grid.places([state])
         reach = max(int(picture.grid.cell / 2), 7)
         box = pygame.Rect(int(x) - reach, int(y) - reach, 2 * reach, 2 * reach).clip(surface.get_rect())
         under = surface.subsurface(box).copy()
-        paint(surface, picture.agent(state, self._move(action)))
+        paint(surface, picture.agent(state, move))
         patch = np.s_[box.top : box.bottom, box.left : box.right], pixels_of(surface.subsurface(box))
         surface.blit(under, box)
         if len(self._patches) >= MOST_PATCHES:

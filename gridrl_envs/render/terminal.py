@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gridrl_envs.render.lettering import MINUS, short
-from gridrl_envs.render.overlay import Overlay, occupied, scale_of
+from gridrl_envs.render.overlay import Overlay, checked_pose, occupied, scale_of
 
 if TYPE_CHECKING:
     from gridrl_envs.worlds import World
@@ -20,9 +20,10 @@ ARROWS = ("↖↑↗", "←o→", "↙↓↘")  # by dy + 1, then dx + 1
 
 def text(world: World, state: int | None = None, action: int | None = None) -> str:
     """The map, one line for each row, with @ for the agent and its last action underneath."""
-    lines = list(world.layout)
+    state, _ = checked_pose(world, state, action)
+    lines = world.layout
     if state is not None:
-        y, x = divmod(int(state), world.width)
+        y, x = divmod(state, world.width)
         lines[y] = lines[y][:x] + AGENT + lines[y][x + 1 :]
     if action is not None:
         lines.append(f"({world.actions[action]})")

@@ -43,9 +43,8 @@ def borders(world: World, grid: Grid, covered: NDArray[np.bool_]) -> Iterator[Sh
     outline = frame(grid.cell, max(2, round(0.065 * grid.cell)))
     for index, colour in enumerate(palette.tile_colours(world)):
         if not is_plain(world.tiles[index]):
-            yield Stamps(
-                outline, grid.places(np.flatnonzero((world.cells.ravel() == index) & covered)), colour
-            )
+            states = np.flatnonzero((world.cells.ravel() == index) & covered)
+            yield Stamps(outline, grid.places(states), colour)
 
 
 def captions(

@@ -82,10 +82,16 @@ def need_display(advice: str) -> None:
     # Left to itself SDL turns Ctrl-C, `kill` and the closing of our last window into a QUIT event.
     os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
     os.environ.setdefault("SDL_QUIT_ON_LAST_WINDOW_CLOSE", "0")
+    # SDL tries Wayland, whose library prints a complaint of its own unless this is set.
+    unset = "XDG_RUNTIME_DIR" not in os.environ
+    os.environ.setdefault("XDG_RUNTIME_DIR", os.devnull)
     try:
         pygame.display.init()
     except pygame.error as error:
         raise NoDisplayError(f"there is no display to open a window on ({error}). {advice}") from None
+    finally:
+        if unset:
+            del os.environ["XDG_RUNTIME_DIR"]
     if pygame.display.get_driver() in ("offscreen", "dummy") and not os.environ.get("SDL_VIDEODRIVER"):
         pygame.display.quit()
         raise NoDisplayError(f"there is no display to open a window on. {advice}")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gridrl_envs import checks
+from gridrl_envs.atomic import atomic_write
 from gridrl_envs.worlds import rules
 
 VERSION = 1
@@ -49,9 +50,7 @@ def write(path: str | os.PathLike[str], settings: dict[str, Any]) -> None:
     """Write the arguments of a World as TOML."""
     import tomli_w
 
-    from gridrl_envs.atomic import atomic_write
-
-    path = Path(path).expanduser()
+    path = Path(path)
     if path.suffix.lower() != ".toml":
         raise ValueError(f"a world is saved with its rules, so the name must end in .toml, not {path.name!r}")
     stated = {key: value for key, value in settings.items() if value not in (None, {}, [])}

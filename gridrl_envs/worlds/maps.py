@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_envs.arrays import sealed
+from gridrl_envs.worlds.files import SUFFIXES
 from gridrl_envs.worlds.rules import is_list
 from gridrl_envs.worlds.tiles import Tile
 
@@ -69,6 +70,8 @@ def read_map(layout: Any, tiles: Sequence[Tile]) -> Map:
     codes = _codes("".join(rows))
     numbers = _tile_numbers(tiles, int(codes.max()))[codes]
     if numbers.max() == _UNKNOWN:
+        if isinstance(layout, str) and layout.endswith(SUFFIXES):
+            raise ValueError(f"layout takes rows, and {layout!r:.60} names a file: use file= or World.load")
         symbol = chr(codes[numbers.argmax()])
         y = next(y for y, row in enumerate(rows) if symbol in row)
         place = _place(lines, first_line, rows[y].index(symbol), y)

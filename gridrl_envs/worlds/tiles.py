@@ -43,7 +43,10 @@ def custom_tiles(given: Any) -> dict[str, dict[str, Any]]:
     custom = {_symbol(symbol): _settings(f"tile {symbol!r}", settings) for symbol, settings in given.items()}
     for symbol, settings in list(custom.items()):
         if symbol in _LEGEND:
-            raise ValueError(f"{symbol!r} is built in ({_LEGEND[symbol][0]}); give your tile another symbol")
+            kind, pays = _LEGEND[symbol]
+            raise ValueError(
+                f"{symbol!r} is built in ({kind}); give your tile another symbol, or set {pays} in rewards"
+            )
         if (target := settings.get("jump")) is not None and target not in _LEGEND:
             custom.setdefault(target, {})
     if len(custom) > MAX_CUSTOM_TILES:

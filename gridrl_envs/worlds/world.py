@@ -107,6 +107,7 @@ class World:
     @classmethod
     def load(cls, path: str | os.PathLike[str], **changed: Any) -> "World":
         """From a bare map (.txt, .csv, .tsv) or a .toml file. Keywords take the place of its rules."""
+        checks.keywords("World.load", changed, ("layout", *files.RULES))
         with files.blamed(path):
             return cls(**merged(files.read(path), changed))
 
@@ -134,6 +135,7 @@ class World:
 
     def replace(self, **changed: Any) -> "World":
         """This world with other arguments. `rewards` and `tiles` are added to its own."""
+        checks.keywords("World.replace", changed, ("layout", *files.RULES))
         return World(**merged(self.settings(), changed)) if changed else self
 
     def with_cell(self, x: int, y: int, symbol: str) -> "World":
@@ -180,9 +182,8 @@ class World:
         for change in changes:
             if len(rules.table("a change", change, ("step", "layout"))) < 2:
                 raise ValueError("a change needs both a step and a layout")
-            at = checks.integer(
-                "the step of a change", change["step"], later[-1][0] + 1 if later else 1, MAX_STEP
-            )
+            earliest = later[-1][0] + 1 if later else 1
+            at = checks.integer("the step of a change", change["step"], earliest, MAX_STEP)
             with files.blamed(f"the map at step {at}"):
                 height, width = read_map(change["layout"], self.tiles).cells.shape
                 if (width, height) != (self.width, self.height):

@@ -157,7 +157,8 @@ assert not {"matplotlib", "numba"} & set(sys.modules)
 gym.make("CliffWalk-v0", render_mode="human").reset()
 """
     bare = {key: value for key, value in os.environ.items() if "DISPLAY" not in key and "SDL" not in key}
-    bare["XDG_RUNTIME_DIR"] = os.devnull
+    bare.pop("XDG_RUNTIME_DIR", None)
     said = subprocess.run([sys.executable, "-c", code], env=bare, capture_output=True, text=True)
+    assert "XDG_RUNTIME_DIR" not in said.stderr
     assert "no display" in said.stderr.splitlines()[-1]
     assert "rgb_array" in said.stderr.splitlines()[-1]

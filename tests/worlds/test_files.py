@@ -1,4 +1,5 @@
 import json
+import os
 import traceback
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import tomli_w
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import gridrl_envs
 from gridrl_envs import SUITE, World, world_of
 from gridrl_envs.worlds import files
 
@@ -184,3 +186,26 @@ def test_fuzzed_rules(load, key, value, tile, word):
 def test_fuzzed_edits_of_a_world_file(load, at, cut, typed):
     text = VERSION_1.read_text("utf-8")
     assert_usable_or_refused(lambda: load(text[:at] + typed + text[at + cut :], "edited.toml"))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="file modes")
+def test_a_private_file_stays_private_when_saved_again(tmp_path):
+    path = tmp_path / "exam.toml"
+    path.touch(0o600)
+    World("SG").save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: World("ice.toml"), "names a file"),
+        (lambda: World("SG").replace(slipp=0.1), "Did you mean 'slip'"),
+        (lambda: World.load("ice.toml", gama=0.9), "Did you mean 'gamma'"),
+        (lambda: World("SG", tiles={"G": {"reward": 5}}), "set goal in rewards"),
+        (lambda: gridrl_envs.model_of("ice.toml"), "gridrl_envs.make"),
+    ],
+)
+def test_a_near_miss_is_told_what_to_write(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()
