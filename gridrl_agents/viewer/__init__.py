@@ -1,9 +1,9 @@
 """Watching agents learn, playing by hand, and recording GIFs. Importing this loads pygame."""
 
+from gridrl_agents.viewer.arguments import PLANNERS
 from gridrl_agents.viewer.playing import Game, Played, play
 from gridrl_agents.viewer.recording import record
 from gridrl_agents.viewer.stage import OVERLAYS
-from gridrl_agents.viewer.subjects import PLANNERS
 from gridrl_agents.viewer.watching import Viewer, replay, watch
 from gridrl_envs.render.window import NoDisplayError
 

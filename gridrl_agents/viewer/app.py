@@ -24,7 +24,7 @@ ADVICE = "To write a GIF instead, use --record FILE.gif, or record(...) in Pytho
 def unused_path(folder: str | os.PathLike[str], name: str, suffix: str) -> Path:
     """`name-1`, or the first higher number that no file in the folder has."""
     stem = re.sub(r"\W+", "-", name).strip("-")[:60] or "world"
-    paths = (Path(folder, f"{stem}-{number}{suffix}") for number in itertools.count(1))
+    paths = (Path(folder, f"{stem}-{number}{suffix}").expanduser() for number in itertools.count(1))
     return next(path for path in paths if not os.path.lexists(path))
 
 

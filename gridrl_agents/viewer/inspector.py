@@ -62,11 +62,8 @@ def place(world: World, state: int) -> str:
 
 def figure(value: float) -> str:
     """A number to about four digits."""
-    text = (
-        f"{value:.0e}"
-        if 0 < abs(value) < 0.001
-        else f"{value:z.4g}"
-        if abs(value) >= 1
-        else f"{round(value, 3):zg}"
-    )
+    if 0 < abs(value) < 0.001:
+        text = f"{value:.0e}"
+    else:
+        text = f"{value:z.4g}" if abs(value) >= 1 else f"{round(value, 3):zg}"
     return text.replace("-", MINUS)

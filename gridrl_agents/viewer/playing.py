@@ -13,6 +13,7 @@ from gridrl_agents.training.runs import checked_seed
 from gridrl_agents.training.session import Step
 from gridrl_agents.training.task import checked_env
 from gridrl_agents.viewer.app import SIZE, App, unused_path
+from gridrl_agents.viewer.arguments import as_env, check_options
 from gridrl_agents.viewer.curve import Curve
 from gridrl_agents.viewer.inspector import figure, step_card
 from gridrl_agents.viewer.scene import Panel
@@ -47,7 +48,8 @@ class Game(App):
         size: tuple[int, int] = SIZE,
         folder: str | os.PathLike[str] = ".",
     ) -> None:
-        self.world, self.env = grid_of(checked_env(env)), private(env)
+        env = checked_env(as_env(env))
+        self.world, self.env = grid_of(env), private(env)
         self.path, self.folder = None if save is None else _writable(save), os.fspath(folder)
         checks.choice("show", show, OVERLAYS)
         seed = checked_seed(seed)
@@ -172,6 +174,7 @@ def play(env: Any, agent: Any = None, seed: int | None = 0, **options: Any) -> P
 
     Raises NoDisplayError if there is no display.
     """
+    check_options("play", options, Game)
     game = Game(env, agent, seed, **options)
     try:
         game.run()

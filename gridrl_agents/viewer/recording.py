@@ -2,17 +2,19 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gridrl_agents.planning.problem import magnitude
 from gridrl_agents.viewer import scene
 from gridrl_agents.viewer.app import SMALLEST
+from gridrl_agents.viewer.arguments import as_env, results_of, subjects_of
 from gridrl_agents.viewer.gif import write_gif
 from gridrl_agents.viewer.stage import Stage
-from gridrl_agents.viewer.subjects import Learner, Planner, Subject, subjects_of
+from gridrl_agents.viewer.subjects import Learner, Planner
 from gridrl_envs import checks
 from gridrl_envs.atomic import atomic_write
 from gridrl_envs.render.layout import checked_size, natural_size
@@ -22,6 +24,7 @@ MOST_FRAMES = 10_000
 SIZE = (1120, 630)
 REPLAY_STEP, REST = 0.2, 2.0  # seconds
 STRIDE = 100_000  # steps between looks at the budget
+VISIBLE = 1e-4  # a change in one sweep, as a share of the largest value
 
 
 def record(
@@ -47,7 +50,7 @@ def record(
     if Path(path).suffix.lower() != ".gif":
         raise ValueError(f"a recording is a GIF, so its name must end in .gif, unlike {os.fspath(path)!r}")
     frames, fps = checks.integer("frames", frames, 1, MOST_FRAMES), checks.number("fps", fps, 0.1, 50)
-    subjects = subjects_of(agents, env, seed, episodes, steps)
+    subjects = subjects_of(agents, as_env(env), seed, episodes, steps)
     if episodes is None and steps is None and any(isinstance(subject, Learner) for subject in subjects):
         raise ValueError("give a budget for the training that is recorded: episodes=... or steps=...")
     stage = Stage(subjects, show, seed)
@@ -63,16 +66,13 @@ def record(
 
     with atomic_write(path) as file:
         write_gif(file, pictures())
-    results = [subject.result() for subject in subjects]
-    return dict(zip(agents, results, strict=True)) if isinstance(agents, Mapping) else results[0]
+    return results_of(agents, subjects)
 
 
 def _moments(stage: Stage, frames: int, fps: float) -> Iterator[float]:
     """Moves the stage on to each frame in turn, and yields how long to show it."""
-    sweeps = {
-        id(subject): _count_sweeps(subject) for subject in stage.subjects if isinstance(subject, Planner)
-    }
-    longest = max(sweeps.values(), default=0) if len(sweeps) == len(stage.subjects) else frames
+    sweeps = {subject: _visible_sweeps(subject) for subject in stage.subjects if isinstance(subject, Planner)}
+    longest = max(map(len, sweeps.values()), default=0) if len(sweeps) == len(stage.subjects) else frames
     for frame in range(1, frames + 1):
         if stage.done:
             break
@@ -81,20 +81,28 @@ def _moments(stage: Stage, frames: int, fps: float) -> Iterator[float]:
             share = (frame / frames) ** 2.5
             if isinstance(subject, Learner):
                 _train_to(subject, share, wander=1 + 7 * frame % 11)
-            elif isinstance(subject, Planner):
-                subject.advance(max(1, math.ceil(share * sweeps[id(subject)]) - subject.source.number))
+            elif isinstance(subject, Planner) and not subject.done:
+                numbers = sweeps[subject]
+                due = max(frame, math.ceil(share * len(numbers)))
+                subject.advance(numbers[due - 1] - subject.source.number)
     stage.start_replay()
     for step in np.unique(np.linspace(0, stage.replay_length - 1, max(frames, 2)).round()):
         stage.replayed = step
         yield REST if step == stage.replay_length - 1 else REPLAY_STEP
 
 
-def _count_sweeps(planner: Subject) -> int:
+def _visible_sweeps(planner: Planner) -> list[int]:
+    """The numbers of the sweeps that change the picture, and of the last. Most sweeps only add digits."""
+    numbers = []
     while not planner.done:
-        planner.advance(STRIDE)
-    count = int(planner.source.number)
+        before = planner.source
+        planner.advance(1)
+        sweep = planner.source
+        improved = not np.array_equal(sweep.followed, before.followed)
+        if improved or planner.done or sweep.residual > VISIBLE * magnitude(sweep.v):
+            numbers.append(sweep.number)
     planner.reset()
-    return count
+    return numbers
 
 
 def _train_to(learner: Learner, share: float, wander: int) -> None:

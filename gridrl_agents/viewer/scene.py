@@ -118,9 +118,7 @@ def _paint_map(
     small = max(SMALLEST, round(0.85 * em))
     stacked = beside + 24 * small > area.width  # no room for the progress beside the name
     above = (2.6 if stacked else 1.4) * em
-    box = pygame.Rect(area.x, area.y + above, area.width, max(area.height - above, 1)).clip(
-        surface.get_rect()
-    )
+    box = surface.get_rect().clip(area.x, area.y + above, area.width, max(area.height - above, 1))
     picture = lay_out(panel.world, panel.overlay, box.size, text=small)
     if box:
         paint(surface.subsurface(box), picture.shapes + (picture.agent(*panel.agent) if panel.agent else []))
@@ -129,9 +127,8 @@ def _paint_map(
     span = min(area.width - em, max(grid.width, beside + 24 * small))
     left, y = area.x + (area.width - span) / 2, grid.y - above + 0.4 * em
     if stacked:
-        progress = Label(
-            left, y + 1.2 * em, shortened(panel.progress, small, span), small, palette.MUTED, "left"
-        )
+        text = shortened(panel.progress, small, span)
+        progress = Label(left, y + 1.2 * em, text, small, palette.MUTED, "left")
     else:
         text = shortened(panel.progress, small, span - beside)
         progress = Label(left + span, y, text, small, palette.MUTED, "right")
@@ -166,9 +163,8 @@ def _card(panel: Panel, colour: str, area: Area, em: int, brief: bool) -> list[S
     if brief:
         heading = f"{shortened(panel.name, small, room / 3)}: {heading}"
     else:
-        shapes.append(
-            Label(left, y, shortened(panel.name, em, room, bold=True), em, colour, "left", bold=True)
-        )
+        title = shortened(panel.name, em, room, bold=True)
+        shapes.append(Label(left, y, title, em, colour, "left", bold=True))
         y += 1.25 * em
     shapes.append(Label(left, y, shortened(heading, small, room), small, palette.INK, "left"))
     pitch = room / max(len(figures), 1)
@@ -177,9 +173,8 @@ def _card(panel: Panel, colour: str, area: Area, em: int, brief: bool) -> list[S
     for column, (name, number) in enumerate(figures):
         x = left + (column + 0.5) * pitch
         shapes.append(Label(x, y + 1.15 * em, name, small, palette.MUTED))
-        shapes.append(
-            Label(x, y + 2.25 * em, shortened(number, size, pitch, True), size, palette.INK, bold=True)
-        )
+        text = shortened(number, size, pitch, bold=True)
+        shapes.append(Label(x, y + 2.25 * em, text, size, palette.INK, bold=True))
     if not brief:
         shapes.append(Label(left, y + 3.55 * em, shortened(note, small, room), small, palette.MUTED, "left"))
     return shapes

@@ -2,28 +2,24 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.algorithms import ALGORITHMS, Algorithm
+from gridrl_agents.algorithms import Algorithm
 from gridrl_agents.planning import Solution, policy_value, solve, sweeps
-from gridrl_agents.planning.api import TEXTBOOK_METHODS
 from gridrl_agents.planning.solution import from_start
 from gridrl_agents.training.run import Run
-from gridrl_agents.training.session import Training, checked_budget
-from gridrl_agents.training.task import checked_env
+from gridrl_agents.training.session import Training
 from gridrl_agents.viewer.curve import Curve
 from gridrl_agents.viewer.inspector import sweep_card, update_card
 from gridrl_agents.viewer.scene import Card
 from gridrl_agents.views.tables import Tables, grid_of, tables_of
-from gridrl_envs import GridEnv, ModelEnv, World, checks
+from gridrl_envs import GridEnv, ModelEnv, World
 
-PLANNERS = ("policy-evaluation", *TEXTBOOK_METHODS)
-MOST_SUBJECTS = 8
 OPEN_ENDED_EPISODES = 10_000_000  # each keeps its return, so without a budget memory needs some limit
 Pose = tuple[int, int | None]  # a state, and the action that the agent points along
 
@@ -105,13 +101,14 @@ class Learner(Subject):
         self.source = self.training = Training(agent, private(self.env), seed, watch=True)
         self.curve = Curve()
         self._truth: tuple[World, NDArray[np.float64]] | None = None
+        self._drawn: tuple[int, Tables] | None = None  # at a number of steps
 
     def reset(self) -> None:
         self._start(self.training.agent, self.seed)
 
     def move_to(self, env: Any) -> None:
         self.training.move_to(private(env))
-        self.env = env
+        self.env, self._drawn = env, None
 
     @property
     def _phase(self) -> int:
@@ -125,10 +122,8 @@ class Learner(Subject):
     def _left(self) -> tuple[Any, Any]:
         """Episodes and steps."""
         episodes = OPEN_ENDED_EPISODES if self.episodes is None else self.episodes
-        return (
-            episodes - self.training.episodes,
-            math.inf if self.steps is None else self.steps - self.training.steps,
-        )
+        steps = math.inf if self.steps is None else self.steps
+        return episodes - self.training.episodes, steps - self.training.steps
 
     @property
     def done(self) -> bool:
@@ -137,12 +132,13 @@ class Learner(Subject):
     def advance(self, steps: int, episodes: int | None = None) -> None:
         if steps and not self.done:
             episodes_left, steps_left = self._left
-            self.training.advance(
-                steps=min(steps, steps_left), episodes=min(episodes or episodes_left, episodes_left)
-            )
+            episodes = min(episodes or episodes_left, episodes_left)
+            self.training.advance(steps=min(steps, steps_left), episodes=episodes)
 
     def tables(self) -> Tables:
-        return tables_of(self.training, self.world)
+        if self._drawn is None or self._drawn[0] != self.training.steps:
+            self._drawn = self.training.steps, tables_of(self.training, self.world)
+        return self._drawn[1]
 
     def extra(self, name: str) -> NDArray[Any] | None:
         training = self.training
@@ -254,33 +250,3 @@ def private(env: Any) -> Any:
     env = copy.deepcopy(env)
     env.unwrapped.render_mode = None
     return env
-
-
-def subjects_of(
-    agents: Any, env: Any, seed: int | None, episodes: int | None, steps: int | None
-) -> list[Subject]:
-    """A subject for one agent, planner's name or finished policy, or for each in a dict or list."""
-    named: list[tuple[Any, Any]] = list(agents.items()) if isinstance(agents, Mapping) else [(None, agents)]
-    if isinstance(agents, list | tuple) and any(isinstance(agent, str | Algorithm | Run) for agent in agents):
-        named = [(None, agent) for agent in agents]  # a list of numbers is a policy
-    checks.integer("the number of agents", len(named), 1, MOST_SUBJECTS)
-    budget = (None, None) if episodes is None and steps is None else checked_budget(episodes, steps)
-    if env is not None:
-        grid_of(env)
-    subjects: list[Subject] = []
-    for given, agent in named:
-        name = None if given is None else str(given)
-        if isinstance(agent, str):
-            checks.choice("agent", agent, [*PLANNERS, *ALGORITHMS])
-            agent = ALGORITHMS[agent]() if agent in ALGORITHMS else agent
-        if isinstance(agent, str):
-            subjects.append(Planner(name or agent.replace("-", " ").capitalize(), checked_env(env), agent))
-        elif isinstance(agent, type):
-            raise TypeError(f"pass an agent, not its class: {agent.__name__}()")
-        elif isinstance(agent, Algorithm):
-            subjects.append(Learner(name or type(agent).__name__, checked_env(env), agent, seed, budget))
-        else:
-            subjects.append(Subject(name or getattr(agent, "agent_name", "Policy"), env, agent))
-            if subjects[-1].tables().policy is None:
-                raise TypeError(f"pass an agent, a run, a solution or a policy table, not {agent!r:.60}")
-    return subjects

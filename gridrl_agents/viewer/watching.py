@@ -10,10 +10,11 @@ from typing import Any
 
 from gridrl_agents.algorithms import Algorithm
 from gridrl_agents.viewer.app import ADVICE, SIZE, App, unused_path
+from gridrl_agents.viewer.arguments import as_env, check_options, results_of, subjects_of
 from gridrl_agents.viewer.painting import Brush, cells_between, env_with
 from gridrl_agents.viewer.scene import Panel
 from gridrl_agents.viewer.stage import Stage
-from gridrl_agents.viewer.subjects import Learner, Planner, subjects_of
+from gridrl_agents.viewer.subjects import Learner, Planner
 from gridrl_agents.viewer.switches import overlay_controls
 from gridrl_agents.viewer.widgets import Control
 from gridrl_agents.views.tables import grid_of
@@ -27,6 +28,7 @@ WORK_SECONDS = 0.008  # of each frame
 SECONDS_A_GEAR = 1.5  # with a budget and no speed, it gathers pace
 REPLAY_SPEED, REPLAY_SECONDS, REPLAY_REST = 5, 12, 1.5
 LONGEST_EPISODE = 100_000  # that one press of a key takes
+PAINTING_BUTTONS = (pygame.BUTTON_LEFT, pygame.BUTTON_RIGHT)
 
 
 class Viewer(App):
@@ -50,14 +52,13 @@ class Viewer(App):
         budgeted = episodes is not None or steps is not None
         self.paused = checks.flag("paused", paused)
         self.stay = not budgeted if stay is None else checks.flag("stay", stay)
-        self.env, self.folder = env, os.fspath(folder)
-        self._names = list(agents) if isinstance(agents, Mapping) else None
+        self._agents, self.env, self.folder = agents, as_env(env), os.fspath(folder)
         need_display(ADVICE)  # before the wait for a rule to compile
-        self.subjects = subjects_of(agents, env, seed, episodes, steps)
+        self.subjects = subjects_of(agents, self.env, seed, episodes, steps)
         self.stage = Stage(self.subjects, show, seed)
         self._learners = [subject for subject in self.subjects if isinstance(subject, Learner)]
         self._changing = [subject for subject in self.subjects if isinstance(subject, Learner | Planner)]
-        self._paintable = self._changing == self.subjects and isinstance(env.unwrapped, GridEnv)
+        self._paintable = self._changing == self.subjects and isinstance(self.env.unwrapped, GridEnv)
         self._gathering = speed is None and budgeted
         if speed is None:
             speed = 10 if self._learners else 2
@@ -72,8 +73,7 @@ class Viewer(App):
 
     def result(self) -> Any:
         """What `watch` returns."""
-        results = [subject.result() for subject in self.subjects]
-        return results[0] if self._names is None else dict(zip(self._names, results, strict=True))
+        return results_of(self._agents, self.subjects)
 
     # ---- What is shown ----
 
@@ -85,12 +85,8 @@ class Viewer(App):
             return "paused" if self.paused else "replaying the greedy policy"
         if self.stage.done:
             return "finished · R starts again" if self._changing else "finished"
-        unit = self._changing[0].unit
-        pace = (
-            "full speed"
-            if self.speed == math.inf
-            else f"{self.speed:,.0f} {unit}{'s' * (self.speed > 1)} a second"
-        )
+        unit = self._changing[0].unit + "s" * (self.speed > 1)
+        pace = "full speed" if self.speed == math.inf else f"{self.speed:,.0f} {unit} a second"
         return f"paused · {pace}" if self.paused else pace
 
     def controls(self) -> list[list[Control]]:
@@ -132,9 +128,10 @@ class Viewer(App):
         self._in_gear += seconds
         if self._gathering and self._in_gear > SECONDS_A_GEAR:
             self.speed, self._in_gear = _next_along(SPEEDS, self.speed, 1), 0.0
-        self._owed = (
-            self._burst if self.speed == math.inf else min(self._owed + self.speed * seconds, self._burst + 1)
-        )
+        if self.speed == math.inf:
+            self._owed = self._burst
+        else:
+            self._owed = min(self._owed + self.speed * seconds, self._burst + 1)
         steps = min(int(self._owed + 1e-9), self._burst)
         self._owed -= steps
         began = time.perf_counter()
@@ -208,13 +205,9 @@ class Viewer(App):
     # ---- The mouse ----
 
     def point(self, event: pygame.event.Event) -> None:
-        pressed = event.type == pygame.MOUSEBUTTONDOWN and event.button in (
-            pygame.BUTTON_LEFT,
-            pygame.BUTTON_RIGHT,
-        )
-        if event.type == pygame.MOUSEBUTTONUP or (
-            event.type == pygame.MOUSEMOTION and not any(event.buttons)
-        ):
+        pressed = event.type == pygame.MOUSEBUTTONDOWN and event.button in PAINTING_BUTTONS
+        hovering = event.type == pygame.MOUSEMOTION and not any(event.buttons)
+        if hovering or event.type == pygame.MOUSEBUTTONUP:
             self._stroke = None
         cell = next(filter(None, (grid.cell_at(*event.pos) for grid in self.screen.grids)), None)
         before, self._dragged_from = self._dragged_from, cell
@@ -256,7 +249,7 @@ def watch(agents: Any, env: Any, seed: int | None = 0, **options: Any) -> Any:
     """Open a window on learning in a grid world. Returns the Run so far when it closes, or on Ctrl-C.
 
     agents: an algorithm, its name, or one of PLANNERS such as "value-iteration", for which the last Sweep is
-        returned. A dict of them by name shows them side by side, and a dict is returned.
+        returned. A list of them, or a dict by name, is shown side by side, and the like is returned.
     episodes, steps: a budget. Once it is spent the greedy policy is replayed and the window closes.
     stay: keep the window open after that; the default without a budget.
     show: the first overlay, one of OVERLAYS.
@@ -267,6 +260,7 @@ def watch(agents: Any, env: Any, seed: int | None = 0, **options: Any) -> Any:
 
     Raises NoDisplayError if there is no display.
     """
+    check_options("watch", options, Viewer)
     viewer = Viewer(agents, env, seed, **options)
     viewer.run()
     return viewer.result()
@@ -282,4 +276,5 @@ def replay(policy: Any, env: Any = None, seed: int | None = 0, *, stay: bool = F
             raise TypeError(
                 f"{type(each).__name__} has learned nothing yet: replay the Run that train returns"
             )
+    check_options("replay", options, Viewer)
     Viewer(policy, env, seed, stay=stay, **options).run()

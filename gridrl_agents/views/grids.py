@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 from gridrl_agents.views.output import figure_png, literal, with_fonts
@@ -9,6 +10,8 @@ from gridrl_agents.views.paths import follow
 from gridrl_agents.views.tables import Tables, tables_of
 from gridrl_envs import checks
 from gridrl_envs.render import Overlay, lay_out, natural_size, palette
+from gridrl_envs.render.lettering import width_of
+from gridrl_envs.render.overlay import checked_pose
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
 SHOWS = ("values", "actions", "policy", "map")
 ARROWS = ("greedy", "behaviour", "none")
 PIXELS_PER_INCH = 110  # of the layout, so that the legend is about 10 points
+TITLE, TITLE_LINES = 19, 10  # matplotlib's 12 points in those pixels, and the most lines
 
 
 def plot_grid(
@@ -42,11 +46,14 @@ def plot_grid(
     state, action: draw the agent there, pointing that way.
     ax: draw into these axes, and not into a new figure.
     """
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from gridrl_envs.render.paint_matplotlib import paint
 
-    tables = tables_of(source, env, show and checks.choice("show", show, SHOWS))
+    if not isinstance(ax, Axes | None):
+        raise TypeError(f"ax must be one matplotlib Axes, not {ax!r:.60}")
+    tables = tables_of(source, env, None if show is None else checks.choice("show", show, SHOWS))
     show = show or ("values" if tables.v is not None else "map" if tables.policy is None else "policy")
     if {"values": tables.v, "actions": tables.q, "policy": tables.policy, "map": tables}[show] is None:
         needed = {"values": "values", "actions": "action values", "policy": "a policy"}[show]
@@ -55,17 +62,15 @@ def plot_grid(
     if arrows == "behaviour":
         probabilities = getattr(source, "probabilities", probabilities)
     overlay, world = overlay_of(tables, show, probabilities, checks.flag("path", path)), tables.world
-    if state is not None:
-        state = checks.integer("state", state, 0, world.cells.size - 1)
-    elif action is not None:
+    if state is None and action is not None:
         raise ValueError("an action is drawn in a state, so give state= too")
-    move = None if action is None else world.moves[checks.integer("action", action, 0, len(world.moves) - 1)]
+    state, move = checked_pose(world, state, action)
 
     if ax is None:
-        size = natural_size(
-            world, overlay, cell=(128 if len(world.moves) > 4 else 104) if show == "actions" else 80
-        )
-        above = 0 if title is None else 22 + 22 * len(str(title).splitlines())
+        cell = 80 if show != "actions" else 104 if len(world.moves) <= 4 else 128
+        size = natural_size(world, overlay, cell)
+        title = None if title is None else _wrapped(str(title), size[0] - TITLE)
+        above = 0 if title is None else 22 + 22 * len(title.splitlines())
         inches = size[0] / PIXELS_PER_INCH, (size[1] + above) / PIXELS_PER_INCH
         figure = Figure(inches, facecolor=palette.PAPER)
         ax = figure.add_axes((0, 0, 1, size[1] / (size[1] + above)))
@@ -80,6 +85,15 @@ def plot_grid(
     if title is not None:
         ax.set_title(literal(title), color=palette.INK, fontweight="bold", pad=4)
     return with_fonts(ax.figure.figure)
+
+
+def _wrapped(title: str, room: int) -> str:
+    """The title in a few lines, none wider than the figure."""
+    lines = []
+    for line in title.splitlines()[:TITLE_LINES]:
+        letters = max(1, int(len(line) * room / max(width_of(line, TITLE, bold=True), 1)))
+        lines += [line] if len(line) <= letters else textwrap.wrap(line, max(1, int(0.9 * letters)))
+    return "\n".join(lines[:TITLE_LINES]) + "…" * (len(lines) > TITLE_LINES)
 
 
 def overlay_of(tables: Tables, show: str, arrows: Any, path: bool) -> Overlay:

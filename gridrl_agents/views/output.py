@@ -36,11 +36,13 @@ def with_fonts(figure: Figure) -> Figure:
 
 def save_figure(figure: Figure, path: str | os.PathLike[str], *, dpi: float = 200) -> Path:
     """Write a .png, .svg or .pdf file. A failure leaves any earlier file whole."""
+    if not hasattr(figure, "savefig"):
+        raise TypeError(f"figure must be a matplotlib figure, such as plot_grid gives, not {figure!r:.60}")
     kind = checks.choice("picture format", Path(path).suffix[1:].lower(), FORMATS)
     dpi = checks.number("dpi", dpi, 10, 1200)
     with atomic_write(path) as file:
         _write(figure, file, kind, dpi)
-    return Path(path)
+    return Path(path).expanduser()
 
 
 def figure_png(figure: Figure) -> bytes:

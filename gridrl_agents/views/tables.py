@@ -1,5 +1,6 @@
 """What there is to draw of a run, a solution, a table or a model, in one form."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,9 +37,11 @@ def tables_of(source: Any, env: Any = None, holds: str | None = None) -> Tables:
         return Tables(grid_of(source))
     own: Any = getattr(getattr(source, "problem", source), "world", None)
     if env is None and own is None:
+        if isinstance(source, str | os.PathLike) and source != "uniform":
+            raise TypeError(f"{source!r:.60} is only a name; pass what gridrl_envs.make or load gives for it")
         raise ValueError(f"{type(source).__name__} has no grid of its own; pass the grid world as env")
     world = own if env is None or (own and grid_of(env).changes) else grid_of(env)  # it knows its phase
-    if hasattr(source, "v") and hasattr(source, "policy"):
+    if {"v", "policy"} <= set(dir(source)):  # hasattr would work both out
         return _learned(source, world)
     if hasattr(source, "predict"):
         return _following(_predicted(source, env), world)
@@ -51,17 +54,19 @@ def tables_of(source: Any, env: Any = None, holds: str | None = None) -> Tables:
 
 def _learned(source: Any, world: World) -> Tables:
     """Of a Run, a Training, a Solution or a Sweep."""
-    v, q, mask = source.v, source.q, getattr(getattr(source, "problem", source), "mask", None)
+    v, q, policy = source.v, source.q, source.policy
+    mask = getattr(getattr(source, "problem", source), "mask", None)
     _refuse_misfit(v if q is None else q, world)
     if q is None or getattr(source, "followed", None) is not None:
         arrows = source.probabilities
     elif hasattr(source, "problem"):  # a solver knows which values differ only by rounding
         arrows = source.optimal if hasattr(source, "optimal") else source.greedy
     else:
-        arrows = best_actions(q, mask) | np.isnan(q)
+        ties = q == np.take_along_axis(q, policy[:, None], axis=1)
+        arrows = (ties & legal_actions(mask, q.shape)) | np.isnan(q)
     if q is not None and mask is not None:
         q = np.where(legal_actions(mask, q.shape), q, np.nan)
-    return Tables(world, v, q, source.policy, arrows)
+    return Tables(world, v, q, policy, arrows)
 
 
 def _bare(source: Any, world: World, holds: str | None) -> Tables:
@@ -70,14 +75,15 @@ def _bare(source: Any, world: World, holds: str | None) -> Tables:
     table = np.asarray(source)
     if table.dtype.kind not in "iuf" or not table.ndim:
         raise TypeError(f"cannot draw {source!r:.60}; pass a run, a solution, a world or a table of numbers")
+    by_action = table.shape == (world.cells.size, len(world.moves))
+    if table.shape == world.cells.shape and (holds == "values" or not by_action):
+        table = table.ravel()
     if holds is None and table.ndim == 2:
         raise ValueError(
             'say what the table holds: show="policy" for probabilities, "actions" for action values'
         )
     if holds == "policy" or (holds is None and table.dtype.kind != "f"):
         return _following(table, world)
-    if holds == "values" and table.shape == world.cells.shape:
-        table = table.ravel()
     _refuse_misfit(table, world, dimensions=2 if holds == "actions" else 1)
     if table.ndim == 1:
         return Tables(world, v=table)

@@ -112,3 +112,23 @@ def test_a_refusal_leaves_the_earlier_file(tmp_path, name, options, message):
     with pytest.raises(ValueError, match=message):
         record(QLearning(), gym.make("CliffWalk-v0"), tmp_path / name, **options)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_list_of_agents_gives_every_result_and_a_world_will_do_as_the_env(tmp_path):
+    agents = [QLearning(), "value-iteration"]
+    run, sweep = record(agents, World("S.G"), tmp_path / "a.gif", episodes=3, frames=1, size=SMALL)
+    assert run.episodes == 3
+    assert sweep.v[0] == -1
+
+
+@pytest.mark.parametrize("method", ["value-iteration", "policy-iteration"])
+def test_sweeps_that_change_nothing_visible_get_no_frame(tmp_path, method):
+    world = World("S.G", slip=0.5, gamma=0.9)
+    sweep = record(method, world, tmp_path / "a.gif", frames=1000, size=SMALL)
+    np.testing.assert_allclose(sweep.v, solve(world).v, atol=1e-7)
+    assert len(frames_of(tmp_path / "a.gif")) < 0.75 * sweep.number
+
+
+def test_the_seed_of_a_replay_is_checked(tmp_path):
+    with pytest.raises(TypeError, match="seed"):
+        record(solve(World("SG")), None, tmp_path / "a.gif", seed=1.5)

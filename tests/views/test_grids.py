@@ -90,3 +90,37 @@ def test_a_title_stays_text(tmp_path):
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_table_may_be_shaped_like_the_map():
+    v = np.array([11.0, 12, 13, 14, 15, 16])
+    assert texts(plot_grid(v.reshape(2, 3), WORLD)) == texts(plot_grid(v, WORLD))
+
+
+def test_a_long_title_stays_inside_the_figure():
+    title = "Optimal values on the icy lake, with one goal worth $5 and another worth $10"
+    figure = plot_grid(WORLD, title=title)
+    figure.draw_without_rendering()
+    box = figure.axes[0].title.get_window_extent()
+    assert all(figure.bbox.contains(*corner) for corner in box.corners())
+    assert figure.axes[0].get_title().replace("\\", "").split() == title.split()
+
+
+def test_a_figure_is_saved_under_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    assert save_figure(plot_grid(WORLD), "~/map.svg") == tmp_path / "home" / "map.svg"
+    assert [path.name for path in tmp_path.rglob("*")] == ["home", "map.svg"]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: plot_grid("ice.toml"), "only a name"),
+        (lambda: plot_grid(WORLD, ax=3), "Axes"),
+        (lambda: save_figure(WORLD, "map.png"), "matplotlib figure"),
+    ],
+)
+def test_the_wrong_kind_of_thing_is_named(call, message):
+    with pytest.raises(TypeError, match=message):
+        call()
