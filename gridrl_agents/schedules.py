@@ -37,7 +37,7 @@ class Schedule:
 
     def __call__(self, n: int) -> float:
         """The value after `n` episodes, steps or visits."""
-        return float(planned_value(self.plan, n))
+        return float(planned_value(self.plan, checks.integer("n", n, 0)))
 
     def __repr__(self) -> str:
         """Short enough for a legend."""

@@ -3,11 +3,14 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import NDArray
+
+MOST_PARTS = 1000
 
 
 class Numbering:
@@ -19,7 +22,9 @@ class Numbering:
 
     def __init__(self, space: Space[Any], role: str = "observation", order: Any = "C") -> None:
         self.space, self.role, self.order = space, role, order
-        self.sizes = tuple(self._sizes(space))
+        self.sizes = tuple(islice(self._sizes(space), MOST_PARTS + 1))
+        if len(self.sizes) > MOST_PARTS:
+            raise ValueError(f"the {role} space has over {MOST_PARTS:,} parts, far too many for a table")
         self.n = math.prod(self.sizes)
         self.is_identity = isinstance(space, spaces.Discrete) and not space.start
 
@@ -29,7 +34,7 @@ class Numbering:
         elif isinstance(space, spaces.MultiDiscrete):
             yield from space.nvec.ravel().tolist()
         elif isinstance(space, spaces.MultiBinary):
-            yield from [2] * math.prod(space.shape)
+            yield from repeat(2, math.prod(space.shape))
         elif isinstance(space, spaces.Tuple | spaces.Dict):
             for _, part in _parts(space):
                 yield from self._sizes(part)
@@ -43,9 +48,8 @@ class Numbering:
     def numbers(self, elements: Any) -> NDArray[np.intp]:
         """The number of one element, or of each in a batch."""
         try:
-            return np.asarray(
-                np.ravel_multi_index(tuple(_digits(self.space, elements)), self.sizes, order=self.order)
-            )
+            digits = tuple(_digits(self.space, elements))
+            return np.asarray(np.ravel_multi_index(digits, self.sizes, order=self.order))
         except (ValueError, TypeError, KeyError, IndexError):
             raise ValueError(f"the {self.role} {elements!r:.80} is not in the space {self.space}") from None
 
@@ -112,10 +116,8 @@ def _assemble(space: Any, digits: Iterator[Any]) -> Any:
         parts = {key: _assemble(part, digits) for key, part in _parts(space)}
         return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
     values = np.stack([next(digits) for _ in range(math.prod(space.shape))], axis=-1)
-    values = (values.reshape(values.shape[:-1] + space.shape) + getattr(space, "start", 0)).astype(
-        space.dtype
-    )
-    return values if values.ndim else int(values)
+    values = values.reshape(values.shape[:-1] + space.shape) + getattr(space, "start", 0)
+    return values.astype(space.dtype) if values.ndim else int(values)
 
 
 def _describe(space: Any) -> Any:

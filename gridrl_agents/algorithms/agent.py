@@ -38,7 +38,7 @@ class Agent(Algorithm):
         super().__post_init__()
         if self.softmax and self.epsilon not in (0, type(self).epsilon, 0.1):
             raise ValueError("give epsilon or temperature, not both: a softmax does its own exploring")
-        if self.given_policy() is not None and self.shaped:
+        if self.given_policy() is not None and (self.softmax or self.has_bonus):
             raise ValueError("a behaviour policy does all the exploring, so drop temperature and bonus")
 
     def update(self, s: int, a: int, target: float) -> None:
@@ -216,7 +216,8 @@ class Agent(Algorithm):
 
     @cached_property
     def shaped(self) -> bool:
-        return self.softmax or self.has_bonus
+        """Whether the policy is anything but plain epsilon-greedy."""
+        return self.softmax or self.has_bonus or type(self).probabilities is not Agent.probabilities
 
     @cached_property
     def needs_visits(self) -> bool:

@@ -229,6 +229,10 @@ class Algorithm(Settings):
         """The policy to act by, if it is given and not learned."""
         return None
 
+    def steps_within(self, operations: int, t: int) -> int:
+        """How many steps from time `t` cost no more than this. It keeps slow settings open to Ctrl-C."""
+        return operations
+
     def start(self, env: Any, seed: int | None = 0, **options: Any) -> Learner:
         """A learner with `act` and `learn`, to write the training loop by hand."""
         from gridrl_agents.training.by_hand import Learner

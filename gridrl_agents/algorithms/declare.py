@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -46,6 +47,9 @@ def table(
     """
     if not shape or np.dtype(dtype).kind not in "biuf":
         raise TypeError("a table needs at least one size, and holds floats, ints or bools")
+    shape = tuple(size if isinstance(size, str) else checks.integer("a size", size, 0) for size in shape)
+    if not isinstance(fill, str | Real):
+        raise TypeError(f"fill must be a number or the name of a setting, not {fill!r:.60}")
     return Table(shape, np.dtype(dtype), fill, when, given)  # type: ignore[return-value]
 
 
@@ -53,6 +57,8 @@ def variable(initial: T) -> T:
     """A float, int or bool that each run has for itself, such as `variable(0.0)`."""
     if not isinstance(initial, int | float | np.uint64):
         raise TypeError(f"a variable starts as a float, an int or a bool, not {initial!r}")
+    if type(initial) is int:
+        checks.integer("a variable", initial, -(2**62), 2**62)
     return Variable(initial)  # type: ignore[return-value]
 
 
@@ -85,7 +91,7 @@ def checked(field: dataclasses.Field[Any], value: Any) -> Any:
     if value is None and "None" in kinds:
         return None
     if isinstance(value, Schedule):
-        if "Schedule" not in kinds:
+        if name not in ("alpha", "epsilon", "temperature"):
             raise TypeError(f"{name} cannot follow a schedule; alpha, epsilon and temperature can")
         checks.number(f"the start of {name}", value.start, low, high)
         checks.number(f"the end of {name}", value.end, low, high)

@@ -36,6 +36,9 @@ class DynaQ(LearnedModel):
         self.tried[s, self.n_tried[s]] = a
         self.n_tried[s] += 1
 
+    def steps_within(self, operations: int, t: int) -> int:
+        return operations // (1 + self.planning_steps)
+
 
 class DynaQPlus(DynaQ):
     """Dyna-Q+ (section 8.3): planning adds kappa sqrt(tau) to the reward of a pair untried for tau steps.

@@ -120,9 +120,18 @@ class OffPolicyMonteCarlo(WholeEpisode, OffPolicyAgent):
 
     def learn(self, s: int, a: int, reward: float, next_s: int, terminated: bool) -> None:
         WholeEpisode.learn(self, s, a, reward, next_s, terminated)
-        self.b[self.t] = self.probabilities(s)[a]
+        self.b[self.t] = self.chance_when_chosen(s, a)
         if self.b[self.t] == 0:
             raise ValueError("an action was taken that the behaviour policy gives no chance")
+
+    def chance_when_chosen(self, s: int, a: int) -> float:
+        """b(a | s). Exploration that goes by visits made its choice before this visit was counted."""
+        if self.needs_visits:
+            self.visits[s, a] -= 1
+        chance = self.probabilities(s)[a]
+        if self.needs_visits:
+            self.visits[s, a] += 1
+        return chance
 
     def end_episode(self, last_s: int, terminated: bool) -> None:
         G: Any = 0.0 if terminated else self.max_q(last_s)

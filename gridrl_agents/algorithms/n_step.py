@@ -1,11 +1,15 @@
 """n-step bootstrapping (Sutton & Barto, chapter 7). Each update is made as soon as its n steps are known."""
 
+import math
 from functools import cached_property
 
 from gridrl_agents.algorithms.agent import Agent, OffPolicyAgent
 from gridrl_agents.algorithms.base import Algorithm
 from gridrl_agents.algorithms.declare import setting, table, variable
 from gridrl_agents.algorithms.predictor import Predictor
+
+LONG = 64  # steps of a tree backup, beyond which it pays to look for where its weight runs out
+NEGLIGIBLE = 1e-18
 
 
 class LastSteps(Algorithm):
@@ -24,16 +28,29 @@ class LastSteps(Algorithm):
     def slot(self, t: int) -> int:
         return t & (self.n_slots - 1)  # t mod n_slots
 
-    def n_step_return(self, tau: int, end: int, future: float) -> float:
-        """The discounted rewards from time `tau` to time `end`, followed by the value `future`."""
+    def n_step_return(self, tau: int, future: float) -> float:
+        """The discounted rewards from time `tau` to this step, followed by the value `future`."""
         G = future
-        for t in range(end - 1, tau - 1, -1):
+        for t in range(self.t, tau - 1, -1):
             G = self.R[self.slot(t)] + self.gamma * G
         return G
 
     def first_pending(self) -> int:
         """The earliest time step that has had no update when the episode ends."""
         return max(self.t - self.n + 1, 0)
+
+    def sum_pending_rewards(self) -> None:
+        """Make each pending R the discounted sum of the rewards from there to the end, in one pass."""
+        for t in range(self.t - 2, self.first_pending() - 1, -1):
+            self.R[self.slot(t)] += self.gamma * self.R[self.slot(t + 1)]
+
+    def return_to_end(self, tau: int, future: float) -> float:
+        """`n_step_return` for a pending step, once the rewards are summed."""
+        later = math.pow(self.gamma, float(self.t - tau)) * future if future else 0.0
+        return self.R[self.slot(tau)] + later
+
+    def steps_within(self, operations: int, t: int) -> int:
+        return max(self.n - t, 0) + operations // self.n
 
     @cached_property
     def n_slots(self) -> int:
@@ -51,15 +68,14 @@ class NStepTD(LastSteps, Predictor):
         self.remember(s, a, reward)
         tau = self.t - self.n + 1
         if tau >= 0:
-            self.back_up(tau, self.t + 1, next_s, terminated)
+            future = 0.0 if terminated else self.v[next_s]
+            self.update(self.S[self.slot(tau)], self.n_step_return(tau, future))
 
     def end_episode(self, last_s: int, terminated: bool) -> None:
+        self.sum_pending_rewards()
         for tau in range(self.first_pending(), self.t):
-            self.back_up(tau, self.t, last_s, terminated)
-
-    def back_up(self, tau: int, end: int, end_s: int, terminated: bool) -> None:
-        future = 0.0 if terminated else self.v[end_s]
-        self.update(self.S[self.slot(tau)], self.n_step_return(tau, end, future))
+            future = 0.0 if terminated else self.v[last_s]
+            self.update(self.S[self.slot(tau)], self.return_to_end(tau, future))
 
 
 class NStepSarsa(LastSteps, Agent):
@@ -77,15 +93,14 @@ class NStepSarsa(LastSteps, Agent):
             self.next_a = self.choose_next(next_s)
         tau = self.t - self.n + 1
         if tau >= 0:
-            self.back_up(tau, self.t + 1, next_s, terminated)
+            future = 0.0 if terminated else self.q[next_s, self.next_a]
+            self.update(self.S[self.slot(tau)], self.A[self.slot(tau)], self.n_step_return(tau, future))
 
     def end_episode(self, last_s: int, terminated: bool) -> None:
+        self.sum_pending_rewards()
         for tau in range(self.first_pending(), self.t):
-            self.back_up(tau, self.t, last_s, terminated)
-
-    def back_up(self, tau: int, end: int, end_s: int, terminated: bool) -> None:
-        future = 0.0 if terminated else self.q[end_s, self.next_a]
-        self.update(self.S[self.slot(tau)], self.A[self.slot(tau)], self.n_step_return(tau, end, future))
+            future = 0.0 if terminated else self.q[last_s, self.next_a]
+            self.update(self.S[self.slot(tau)], self.A[self.slot(tau)], self.return_to_end(tau, future))
 
 
 class TreeBackup(LastSteps, OffPolicyAgent):
@@ -109,6 +124,9 @@ class TreeBackup(LastSteps, OffPolicyAgent):
             self.back_up(tau, self.t, last_s, terminated)
 
     def back_up(self, tau: int, end: int, end_s: int, terminated: bool) -> None:
+        reach = self.reach(tau, end) if end - tau > LONG else end
+        if reach < end:
+            end, end_s, terminated = reach, self.S[self.slot(reach)], False
         future = 0.0 if terminated else self.epsilon_greedy_q(end_s, self.target_epsilon)
         G = self.R[self.slot(end - 1)] + self.gamma * future
         for k in range(end - 1, tau, -1):
@@ -118,3 +136,13 @@ class TreeBackup(LastSteps, OffPolicyAgent):
                 future += pi[a] * (G if a == taken else self.q[s, a])
             G = self.R[self.slot(k - 1)] + self.gamma * future
         self.update(self.S[self.slot(tau)], self.A[self.slot(tau)], G)
+
+    def reach(self, tau: int, end: int) -> int:
+        """The first step after `tau` whose outcome has too little weight to change the target."""
+        weight = 1.0
+        for k in range(tau + 1, end):
+            s, taken = self.S[self.slot(k)], self.A[self.slot(k)]
+            weight *= self.gamma * self.epsilon_greedy(self.q[s], s, self.target_epsilon)[taken]
+            if weight < NEGLIGIBLE:
+                return k
+        return end

@@ -88,3 +88,6 @@ class PrioritizedSweeping(LearnedModel, PairQueue):
     def note_predecessor(self, s: int, a: int, next_s: int, outcome: int) -> None:
         self.from_s[outcome], self.from_a[outcome] = s, a
         self.next_into[outcome], self.first_into[next_s] = self.first_into[next_s], outcome
+
+    def steps_within(self, operations: int, t: int) -> int:
+        return operations // (10 * self.planning_steps)  # each update also looks at its predecessors

@@ -73,9 +73,8 @@ class _Binder:
             if value.value.name in self.pointers:
                 return self.bind_member(statement, value.value, value.attr, scope)
             if value.value.name in self.namespaces:
-                self.bind_global(
-                    statement, value.attr, getattr(self.namespaces[value.value.name], value.attr)
-                )
+                member = getattr(self.namespaces[value.value.name], value.attr)
+                self.bind_global(statement, value.attr, member)
         return [statement]
 
     def bind_global(self, statement: Any, name: str, value: Any) -> None:

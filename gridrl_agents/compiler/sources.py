@@ -18,6 +18,8 @@ from gridrl_agents.compiler.store import members_of
 OUR_PACKAGES = ("gridrl_agents", "gridrl_envs")
 LIBRARIES = {"numpy", "numba", "scipy", *sys.stdlib_module_names} - {"__main__"}
 UNSEEDED = ("random", "secrets", "numpy.random", "_random")
+KEPT_BY_THE_LOOP = ("t", "steps", "episodes", "visits")
+UNCHECKED = ("flat", "ctypes", "as_strided")  # numba checks no index that goes through these
 
 
 def home_of(thing: Any) -> str:
@@ -35,7 +37,17 @@ def is_ours(thing: Any) -> bool:
 
 
 def is_library(thing: Any) -> bool:
-    return home_of(thing).partition(".")[0] in LIBRARIES
+    package = home_of(thing).partition(".")[0]
+    return package in LIBRARIES and not _shadows_a_standard_module(package)
+
+
+@cache
+def _shadows_a_standard_module(package: str) -> bool:
+    """Whether this is a user's file with a name such as trace.py."""
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    if package not in sys.stdlib_module_names or not file.endswith(".py"):
+        return False
+    return not Path(file).resolve().is_relative_to(Path(inspect.__file__).resolve().parent)
 
 
 def plain_function(thing: Any) -> FunctionType | None:
@@ -72,7 +84,6 @@ class Sources:
         self.cls, self.obstacle = cls, ""
         self._seen: set[Any] = set()
         self._facts: list[Any] = []
-        self._code = set(members_of(cls).code)
         # Only methods that our code calls are a way in; a user's `plot` method is not part of the rule.
         for name in _our_methods(cls):
             self._add_member(name)
@@ -92,9 +103,13 @@ class Sources:
         self._seen.add(function)
         code = function.__code__
         self._facts.append((function.__module__, _fingerprint(code)))
-        self._add_value(
-            "a default argument", (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
-        )
+        defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+        self._add_value("a default argument", defaults)
+        if kept := [name for name in KEPT_BY_THE_LOOP if name in _attributes_written(code)]:
+            raise ValueError(
+                f"{function.__qualname__} changes self.{kept[0]}, which the training loop counts for it. "
+                "Only read it, or declare a variable or table of your own"
+            )
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         for path in _dotted_names(code):
             if path[0] == "import":
@@ -109,7 +124,9 @@ class Sources:
             elif path[0] == "super":
                 self.obstacle = "it calls super(); name the parent instead, as in QLearning.learn(self, ...)"
             for name in path[1:]:
-                if name in self._code and name not in self._seen:
+                if name in UNCHECKED:
+                    self.obstacle = f"it uses .{name}, whose indexes only Python checks"
+                if name not in self._seen:
                     self._seen.add(name)
                     self._add_member(name)
 
@@ -158,6 +175,19 @@ def _fingerprint(code: CodeType) -> list[Any]:
         for c in _nested(code)
         for constants in [[k for k in c.co_consts if not isinstance(k, CodeType)]]
     ]
+
+
+@lru_cache(maxsize=1024)
+def _attributes_written(code: CodeType) -> set[str]:
+    """The attributes that code assigns to, as in `self.t = 0` and `self.visits[s, a] += 1`."""
+
+    def start(op: Any) -> Any:
+        return op.positions.col_offset and (op.positions.lineno, op.positions.col_offset)
+
+    ops = [op for nested in _nested(code) for op in dis.get_instructions(nested)]
+    indexed = {start(op) for op in ops if op.opname in ("STORE_SUBSCR", "STORE_SLICE") and start(op)}
+    stored = {op.argval for op in ops if op.opname == "STORE_ATTR"}
+    return stored | {op.argval for op in ops if op.opname == "LOAD_ATTR" and start(op) in indexed}
 
 
 @lru_cache(maxsize=1024)

@@ -1,6 +1,8 @@
 """The state of many runs of one class, in arrays that compiled code reaches through a single address."""
 
 import math
+from collections.abc import MutableMapping, MutableSequence, MutableSet
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -13,6 +15,7 @@ from gridrl_agents.schedules import Schedule
 
 MAX_BYTES = 4 << 30  # of one run's tables
 COUNTS, MOST_UNROLLED = (ACTIONS, "n_ways"), 12  # loops over small counts are unrolled
+CONTAINERS = (MutableMapping, MutableSequence, MutableSet)
 
 
 class TableKind(NamedTuple):
@@ -79,6 +82,7 @@ class Store:
 
     `facts` override the attributes of `source`. Flags, text, None and small `COUNTS` are `constants`,
     for which code is compiled afresh; numbers are not. `store[name]` has the runs along its first axis.
+    A list, dict or set in the class body is copied into `containers`, so that no run sees another's.
     """
 
     def __init__(self, source: Any, runs: int, **facts: Any) -> None:
@@ -87,6 +91,7 @@ class Store:
         self.members = members_of(cls)
         self.constants: dict[str, Any] = {}
         self.tables: dict[str, NDArray[Any]] = {}
+        self.containers: dict[str, Any] = {}
         numbers, arrays = dict(self.members.variables), {}
         for name in self.members.values:
             value = facts[name] if name in facts else getattr(source, name)
@@ -97,7 +102,10 @@ class Store:
             elif isinstance(value, Schedule):
                 numbers[name] = value(0)
             elif isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.ndim:
-                arrays[name] = np.ascontiguousarray(value)
+                arrays[name] = np.ascontiguousarray(value).view()
+                arrays[name].flags.writeable = False  # every run shares it
+            elif isinstance(value, CONTAINERS):
+                self.containers[name] = deepcopy(value)
             elif isinstance(value, tuple) and all(isinstance(item, int | float) for item in value):
                 self.constants[name] = value
         kinds = {name: TableKind(array.dtype, (False,) * array.ndim, True) for name, array in arrays.items()}
@@ -196,18 +204,22 @@ class Store:
         """What one run has changed, by name. The tables are not copied."""
         record = dict(zip(self.layout.numbers, self.records[run].item(), strict=False))
         numbers = {name: value for name, value in record.items() if self.layout.is_writable(name)}
-        return numbers | {name: self.tables[name][run] for name in self.fills}
+        return numbers | self.containers | {name: self.tables[name][run] for name in self.fills}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Set every run to what `dump` gave. Anything that `state` lacks keeps its initial value."""
         for name in set(self.growing) & set(state):
+            if np.ndim(state[name]) != len(self.members.tables[name].shape):
+                raise ValueError(f"the run's table {name!r} has the wrong number of axes")
             rows = np.shape(state[name])[self.members.tables[name].shape.index(ROWS)]
             if rows > self[ROWS][0]:
                 self.grow(rows)
         for name, value in state.items():
             if name in self.growing:
                 self.tables[name][(slice(None), *map(slice, np.shape(value)))] = value
+            elif name in self.containers and isinstance(value, CONTAINERS):
+                self.containers[name] = deepcopy(value)
             elif name in self.fills and np.shape(value) != self.tables[name].shape[1:]:
-                raise ValueError(f"the saved table {name!r} does not have the shape that the agent declares")
+                raise ValueError(f"the run's table {name!r} does not have the shape that these settings need")
             elif name in self.fills or (name in self.layout.numbers and self.layout.is_writable(name)):
                 self[name] = value

@@ -9,18 +9,20 @@ from gridrl_agents.compiler.store import Layout, Store
 
 def view_of(store: Store, run: int = 0) -> Any:
     """An instance of the store's class that reads and writes this run."""
-    view: Any = object.__new__(_view_class(store.layout, tuple(store.constants)))
+    view: Any = object.__new__(_view_class(store.layout, tuple(store.constants), tuple(store.containers)))
     vars(view).update(vars(store.source), _store=store, _run=run)
     return view
 
 
 @cache
-def _view_class(layout: Layout, constants: tuple[str, ...]) -> type:
+def _view_class(layout: Layout, constants: tuple[str, ...], containers: tuple[str, ...]) -> type:
     def assign(self: Any, name: str, value: Any) -> None:
         if layout.is_writable(name) or (name in layout.tables and not layout.tables[name].shared):
             if layout.numbers.get(name) == "i8" and isinstance(value, float):
                 raise TypeError(f"self.{name} holds whole numbers; for floats declare it as variable(0.0)")
             self._store[name][self._run] = value
+        elif name in containers:
+            self._store.containers[name] = value
         elif hasattr(self, name):
             raise AttributeError(f"a rule cannot change self.{name}")
         else:
@@ -31,6 +33,9 @@ def _view_class(layout: Layout, constants: tuple[str, ...]) -> type:
 
     def constant(name: str) -> property:
         return property(lambda self: self._store.constants[name])
+
+    def container(name: str) -> property:
+        return property(lambda self: self._store.containers[name])
 
     def number(name: str) -> property:
         return property(lambda self: self._store.records[name].item(self._run))
@@ -45,6 +50,7 @@ def _view_class(layout: Layout, constants: tuple[str, ...]) -> type:
 
     members: dict[str, Any] = {"__setattr__": assign}
     members |= {name: constant(name) for name in constants}
+    members |= {name: container(name) for name in containers}
     members |= {name: number(name) for name in layout.numbers}
     members |= {name: table(name) for name in layout.tables}
     options = {"live": True} if issubclass(layout.cls, Settings) else {}

@@ -10,6 +10,7 @@ from gridrl_agents.training.origin import Origin
 from gridrl_agents.training.runs import Runs, checked_seed
 from gridrl_agents.training.session import Learning
 from gridrl_agents.training.task import Task
+from gridrl_envs import checks
 
 
 class Learner(Learning):
@@ -23,7 +24,7 @@ class Learner(Learning):
         self, agent: Algorithm, env: Any, seed: int | None = 0, *, debug: bool = False, masks: bool = True
     ) -> None:
         task = Task.of(env, masks)
-        self.runs = Runs(agent, task, [checked_seed(seed)], debug=debug)
+        self.runs = Runs(agent, task, [checked_seed(seed)], debug=checks.flag("debug", debug))
         self.origin = Origin.of(env, task)
         self._number, self._action_number = task.observations.number, task.actions.number
 
@@ -49,6 +50,9 @@ class Learner(Learning):
         runs = self.runs
         if not math.isfinite(reward):
             raise ValueError(f"the reward must be a finite number, not {reward}")
+        if terminated not in (False, True) or truncated not in (False, True):
+            given = f"{terminated!r:.40} and {truncated!r:.40}"
+            raise TypeError(f"terminated and truncated must be True or False, not {given}")
         s, a = self._number(observation), self._action_number(action)
         next_s = self._state(next_observation, next_info, terminated=terminated)
         with runs.explaining_errors():

@@ -18,6 +18,7 @@ from gridrl_envs import EnvState, Model, ModelEnv, sampling
 
 CHUNK_SECONDS = 0.02
 MOST_STEPS_A_CHUNK = 1 << 21
+MOST_OPERATIONS_A_CHUNK = 1 << 23  # since steps can turn slow all at once, as at the n-th of an episode
 MOST_EPISODES_RESERVED = 1 << 22
 
 
@@ -28,6 +29,7 @@ class Driver:
 
     def __init__(self, runs: Runs) -> None:
         self.runs = runs
+        self._limit_work()
 
     def chunks(self, steps: int | None, episodes: int | None, *, patient: bool = False) -> Iterator[None]:
         """Train until either total is reached, yielding after each chunk.
@@ -41,6 +43,7 @@ class Driver:
         rows = progress["n_rows"].item(0)
         if steps is None and episodes is not None and rows < episodes + 3 <= MOST_EPISODES_RESERVED:
             progress.grow(max(episodes + 3, 2 * rows))
+        self._limit_work()
         return self._chunks(NEVER if steps is None else steps)
 
     def _chunks(self, steps: int) -> Iterator[None]:
@@ -51,6 +54,12 @@ class Driver:
         speed_up = CHUNK_SECONDS / max(time.perf_counter() - began, CHUNK_SECONDS / 32)
         if not self.runs.make_room(run) or speed_up < 1:
             self.work = min(int(self.work * speed_up) + 1, MOST_STEPS_A_CHUNK)
+        self._limit_work()
+
+    def _limit_work(self) -> None:
+        times = self.runs.agents["t"]
+        t = times.item(0) if len(times) == 1 else int(times.max())
+        self.work = max(1, min(self.work, self.runs.agent.steps_within(MOST_OPERATIONS_A_CHUNK, t)))
 
     def env_state(self, run: int = 0) -> EnvState | None:
         """Where the env is, if it is one that can be put back there."""
@@ -135,9 +144,8 @@ class CompiledDriver(Driver):
         return EnvState(max(state, 0), self.envs["stream"].item(run), steps)
 
     def restore(self, state: EnvState | None) -> None:
-        self.envs["stream"] = (
-            state.stream if state else sampling.new_stream(self._begin_anew(), sampling.FOR_ENV)
-        )
+        stream = state.stream if state else sampling.new_stream(self._begin_anew(), sampling.FOR_ENV)
+        self.envs["stream"] = stream
 
 
 class SteppingDriver(Driver):
@@ -159,13 +167,10 @@ class SteppingDriver(Driver):
             began = time.perf_counter()
             progress["stop_steps"] = min(steps, self.runs.agents["steps"].item(0) + self.work)
             self._play()
-            agents = self.runs.agents
             if self.ours and self._seed is None:
                 self._left_at = self.ours.get_state()
-            done = agents["steps"].item(0) >= steps or agents["episodes"].item(0) >= progress[
-                "stop_episodes"
-            ].item(0)
-            if done or progress["endless"].item(0):
+            taken, ended = self.runs.agents["steps"].item(0), self.runs.agents["episodes"].item(0)
+            if taken >= steps or ended >= progress["stop_episodes"].item(0) or progress["endless"].item(0):
                 yield
                 return
             self._keep_pace(began, 0)
@@ -188,15 +193,11 @@ class SteppingDriver(Driver):
             s = number(observation) if number else observation
             if info and "action_mask" in info and task.masks:
                 was_masked = runs.mask is not None
-                runs.see_mask(
-                    s if number else task.observations.number(int(s)),
-                    info["action_mask"],
-                    terminated=terminated,
-                )
+                s = s if number else task.observations.number(int(s))  # checks it
+                runs.see_mask(s, info["action_mask"], terminated=terminated)
                 if not was_masked:
-                    begin, carry_on = (
-                        runs.program(part, runs.progress) for part in (loop.begin, loop.carry_on)
-                    )
+                    begin = runs.program(loop.begin, runs.progress)
+                    carry_on = runs.program(loop.carry_on, runs.progress)
             a = begin(s) if starting else carry_on(a, reward, s, terminated, truncated)
 
     def _reset(self) -> tuple[Any, dict[str, Any]]:

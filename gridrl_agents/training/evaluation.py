@@ -59,11 +59,8 @@ def evaluate(
             total, length = total + float(reward), length + 1
         if not np.isfinite(total):
             raise ValueError(f"the env gave a reward that is NaN or infinite in episode {episode + 1}")
-        result.returns[episode], result.lengths[episode], result.cut_off[episode] = (
-            total,
-            length,
-            not terminated,
-        )
+        result.returns[episode], result.lengths[episode] = total, length
+        result.cut_off[episode] = not terminated
     return result
 
 
@@ -124,16 +121,14 @@ def policy_table(policy: Any, env: gym.Env[Any, Any]) -> NDArray[Any]:
     actions, inner = Numbering(env.action_space, "action"), env.unwrapped
     if isinstance(inner, ModelEnv) and env.observation_space is inner.observation_space:
         observer = inner.observer(inner.model.phase_at(inner.get_state().clock))
-        n_states, observe = (
-            inner.model.n_states,
-            lambda s: _plain(np.asarray(observer.observe(np.array([s]))[0])),
-        )
+
+        def observe(s: int) -> Any:
+            return _plain(np.asarray(observer.observe(np.array([s]))[0]))
     else:
-        observations = Numbering(env.observation_space)
-        n_states, observe = observations.n, observations.elements
-    if isinstance(policy, Run) or not (
-        hasattr(policy, "predict") or hasattr(policy, "act") or callable(policy)
-    ):
+        observe = Numbering(env.observation_space).elements  # type: ignore[assignment]
+    n_states = _n_states(env)
+    can_be_asked = hasattr(policy, "predict") or hasattr(policy, "act") or callable(policy)
+    if isinstance(policy, Run) or not can_be_asked:
         return _table(policy, n_states, actions.n)
     act, mask = actor(_without_exploring(policy, env), env), _known_mask(env)
     infos = ({} if mask is None else {"action_mask": mask[s].astype(np.int8)} for s in range(n_states))
@@ -141,11 +136,8 @@ def policy_table(policy: Any, env: gym.Env[Any, Any]) -> NDArray[Any]:
 
 
 def _without_exploring(policy: Any, env: gym.Env[Any, Any]) -> Any:
-    if (
-        is_stepwise(policy)
-        and not hasattr(policy, "predict")
-        and not isinstance(policy, Learning | Algorithm)
-    ):
+    knows_its_best = hasattr(policy, "predict") or isinstance(policy, Learning | Algorithm)
+    if is_stepwise(policy) and not knows_its_best:
         return UsualAction(policy, Numbering(env.action_space, "action"))
     return policy
 
@@ -163,10 +155,8 @@ def _unwrapped(policy: Any, env: gym.Env[Any, Any]) -> Any:
         raise TypeError(f"{type(policy).__name__} holds only settings; pass the Run that train returns")
     policy = policy.snapshot(copy=False) if isinstance(policy, Learning) else policy
     if isinstance(policy, Run):
-        if (policy.origin.observations.n, policy.origin.actions.n) != (
-            _n_states(env),
-            Numbering(env.action_space).n,
-        ):
+        sizes = _n_states(env), Numbering(env.action_space).n
+        if (policy.origin.observations.n, policy.origin.actions.n) != sizes:
             raise ValueError(
                 f"this run was trained on {policy.origin.name}, whose spaces differ from this env's"
             )

@@ -1,6 +1,7 @@
 """The result of training."""
 
 import os
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_agents.algorithms import Algorithm
+from gridrl_agents.compiler import view_of
 from gridrl_agents.policies import greedy_actions
 from gridrl_agents.training.origin import Origin
 from gridrl_agents.training.runs import Runs, state_values
-from gridrl_envs import EnvState, World
+from gridrl_envs import EnvState, World, checks
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -41,12 +43,7 @@ class Run:
         cls, runs: Runs, run: int, origin: Origin, env: EnvState | None, *, compiled: bool, copy: bool
     ) -> "Run":
         """One of the runs, as it stands."""
-        state = runs.dump(run)
-        if copy:
-            state = {
-                name: np.copy(value) if isinstance(value, np.ndarray) else value
-                for name, value in state.items()
-            }
+        state = deepcopy(runs.dump(run)) if copy else runs.dump(run)
         return cls(
             agent=runs.agent,
             agent_name=type(runs.agent).__name__,
@@ -91,7 +88,8 @@ class Run:
 
     def table(self, name: str) -> Any:
         """A table or variable that the algorithm declares."""
-        return self.state[f"agent.{name}"]
+        names = [key.removeprefix("agent.") for key in self.state if key.startswith("agent.")]
+        return self.state[f"agent.{checks.choice('table', name, names)}"]
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
@@ -167,10 +165,28 @@ class Run:
         save(self, path)
 
     def restore_into(self, runs: Runs) -> None:
+        """Put `runs` where this run stopped. Settings in which their agent differs take effect."""
+        before, now = self.agent.settings if self.agent else {}, runs.agent.settings
+        shared = before.keys() & now.keys()
+        changed = {f"agent.{name}" for name in shared if not np.array_equal(before[name], now[name])}
         runs.from_file = self.from_file
-        runs.restore(self.state)
+        runs.restore({name: value for name, value in self.state.items() if name not in changed})
+        if changed:
+            view_of(runs.agents).follow_schedules()
         if self.mask is not None and runs.task.masks and runs.mask is None:
             runs.use_mask(self.mask.copy())
+
+    def refuse_to_resume(self, runs: Runs) -> None:
+        """Raise unless this run holds all that the agent of `runs` needs to go on."""
+        name = type(runs.agent).__name__
+        if name != self.agent_name:
+            raise ValueError(f"this is a run of {self.agent_name}, so {name} cannot resume it")
+        for lost in runs.agents.containers:
+            if isinstance(self.state.get(f"agent.{lost}"), float):
+                raise ValueError(
+                    f"this run cannot be resumed, since a file holds no list, dict or set such as "
+                    f"{name}.{lost}; declare it with table(...)"
+                )
 
     def need_agent(self) -> Algorithm:
         if self.agent is None:

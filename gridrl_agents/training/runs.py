@@ -13,6 +13,7 @@ from gridrl_agents.algorithms import Algorithm, Predictor
 from gridrl_agents.compiler import NotCompilableError, Store, compiled, interpreted, is_ours, view_of
 from gridrl_agents.policies import as_probabilities, greedy_actions, legal_actions
 from gridrl_agents.training import loop
+from gridrl_agents.training.mistakes import checked_algorithm, explained
 from gridrl_agents.training.task import Task
 from gridrl_envs import checks, sampling
 
@@ -30,16 +31,6 @@ class NotCompiledWarning(UserWarning):
     """A user's rule runs as plain Python."""
 
 
-def checked_algorithm(agent: Any) -> Algorithm:
-    if isinstance(agent, type) and issubclass(agent, Algorithm):
-        raise TypeError(f"pass an instance, {agent.__name__}(), and not the class")
-    if not isinstance(agent, Algorithm):
-        raise TypeError(f"the agent must be an algorithm such as QLearning(), not {agent!r:.60}")
-    if type(agent).learn is Algorithm.learn:
-        raise TypeError(f"{type(agent).__name__} must define learn(self, s, a, reward, next_s, terminated)")
-    return agent
-
-
 def checked_seed(seed: Any) -> int:
     """The seed, or a fresh one for None."""
     return secrets.randbits(63) if seed is None else checks.integer("seed", seed, 0, sampling.MAX_SEED)
@@ -49,11 +40,9 @@ def state_values(
     table: NDArray[Any], mask: NDArray[np.bool_] | None, terminal: Any, *, of_actions: bool
 ) -> Any:
     """V from a table of action values or state values, with 0 where an episode is over."""
-    if of_actions:
-        table = (table if mask is None else np.where(legal_actions(mask, table.shape), table, -np.inf)).max(
-            -1
-        )
-    return np.where(terminal, 0.0, table)
+    if of_actions and mask is not None:
+        table = np.where(legal_actions(mask, table.shape), table, -np.inf)
+    return np.where(terminal, 0.0, table.max(-1) if of_actions else table)
 
 
 class Runs:
@@ -89,9 +78,8 @@ class Runs:
         )
         if given is not None:
             name = "policy" if isinstance(agent, Predictor) else "behaviour"
-            self.agents.attach(
-                "guide", as_probabilities(given, task.n_states, task.n_actions, self.mask, name)
-            )
+            guide = as_probabilities(given, task.n_states, task.n_actions, self.mask, name)
+            self.agents.attach("guide", guide)
         if self.mask is not None:
             self.agents.attach("legal", self.mask)
         self._programs: dict[Any, Callable[..., Any]] = {}
@@ -99,6 +87,8 @@ class Runs:
     def change_settings(self, **changes: Any) -> None:
         """Carry on a single run with other settings."""
         agent, state = self.agent.replace(**changes), self.agents.dump(0)
+        if agent.exploring_starts != self.agent.exploring_starts:
+            raise ValueError("exploring_starts cannot change during a run")
         before = vars(self).copy()
         try:
             self._adopt(agent)
@@ -149,18 +139,15 @@ class Runs:
 
     @contextmanager
     def explaining_errors(self) -> Iterator[None]:
-        """Compiled code reports no line and no values, so add what is known."""
+        """Say what lies behind an error in a rule: values that diverged, or a common mistake."""
         try:
             yield
-        except (IndexError, ValueError) as error:
+        except (IndexError, ValueError, TypeError) as error:
             if len(self.seeds) == 1:
                 self.refuse_divergence()
-            if str(error) != "index is out of bounds":
+            if (clearer := explained(error, self.agent)) is error:
                 raise
-            cause = "the saved run is damaged" if is_ours(type(self.agent)) else "debug=True shows the line"
-            raise IndexError(
-                f"{type(self.agent).__name__} used an index outside one of its tables; {cause}"
-            ) from None
+            raise clearer from None
 
     def make_room(self, run: int = 0) -> bool:
         """Grow whatever this run has filled. Returns whether there was anything."""
@@ -226,14 +213,10 @@ class Runs:
         agent, progress = self.agents.dump(run), self.progress.dump(run)
         for name in ("returns", "lengths", "cut_off"):
             progress[name] = progress[name][: agent["episodes"]]
-        state = {
-            f"agent.{name}": value for name, value in agent.items() if name not in ("updates", "n_updates")
-        }
+        state = {f"agent.{name}": agent[name] for name in agent if name not in ("updates", "n_updates")}
         return state | {f"progress.{name}": progress[name] for name in KEPT_PROGRESS}
 
     def restore(self, state: dict[str, Any]) -> None:
         for prefix, store in (("agent.", self.agents), ("progress.", self.progress)):
-            store.restore(
-                {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
-            )
+            store.restore({key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)})
         self.make_room()  # an episode may be under way, and its return needs a row

@@ -6,12 +6,14 @@ import math
 import os
 import zipfile
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gridrl_agents.algorithms import ALGORITHMS, Algorithm
-from gridrl_agents.compiler.store import MAX_BYTES
+from gridrl_agents.algorithms.learned_model import LearnedModel
+from gridrl_agents.compiler.store import CONTAINERS, MAX_BYTES
 from gridrl_agents.policies import as_probabilities
 from gridrl_agents.schedules import SCHEDULES
 from gridrl_agents.training.origin import Origin
@@ -31,25 +33,29 @@ class RunFileError(ValueError):
 
 def save(run: Run, path: str | os.PathLike[str]) -> None:
     agent = run.need_agent()
-    arrays: dict[str, Any] = {
-        name: value for name, value in run.state.items() if isinstance(value, np.ndarray)
-    }
-    numbers = {name: value for name, value in run.state.items() if name not in arrays}
+    arrays: dict[str, Any] = {}
+    numbers, settings = {}, {}
+    for name, value in run.state.items():
+        if isinstance(value, np.ndarray):
+            arrays[name] = value
+        elif not isinstance(value, CONTAINERS):
+            numbers[name] = value
+        elif repr(value) != repr(getattr(agent, name.removeprefix("agent."))):
+            numbers[name] = math.nan  # marks what the run put in a list or dict as lost
+    for name, value in agent.settings.items():
+        if isinstance(value, np.ndarray):
+            arrays[f"setting.{name}"] = value
+        else:
+            settings[name] = _setting_to_json(name, value)
     arrays |= {f"scores.{name}": curve for name, curve in run.scores.items()}
-    arrays |= {
-        name: getattr(run, name) for name in ("mask", "terminal", "given") if getattr(run, name) is not None
-    }
-    arrays |= {
-        f"setting.{name}": value for name, value in agent.settings.items() if isinstance(value, np.ndarray)
-    }
+    extras = {"mask": run.mask, "terminal": run.terminal, "given": run.given}
+    arrays |= {name: array for name, array in extras.items() if array is not None}
     about = {
         "format": FORMAT,
         "gridrl": version("gridrl"),
         "algorithm": next((name for name, cls in ALGORITHMS.items() if cls is type(agent)), None),
         "class": [type(agent).__module__, type(agent).__name__],
-        "settings": {
-            k: _setting_to_json(k, v) for k, v in agent.settings.items() if f"setting.{k}" not in arrays
-        },
+        "settings": settings,
         "seed": run.seed,
         "gamma": run.gamma,
         "compiled": run.compiled,
@@ -72,7 +78,7 @@ def load(path: str | os.PathLike[str], agent: type[Algorithm] | None = None) -> 
     """
     if agent is not None and not (isinstance(agent, type) and issubclass(agent, Algorithm)):
         raise TypeError(f"agent must be the class of the saved run's algorithm, not {agent!r:.60}")
-    with open(path, "rb") as file:  # noqa: PTH123
+    with Path(path).open("rb") as file:
         try:
             return _run_from(arrays_in(file), agent)
         except RunFileError as error:
@@ -93,15 +99,12 @@ def arrays_in(file: Any) -> dict[str, Any]:
             with archive.open(entry) as member:
                 np.lib.format.read_magic(member)
                 shape, _, dtype = np.lib.format.read_array_header_1_0(member)
-                if (
-                    dtype.kind not in "biuf"
-                    or math.prod(shape) * dtype.itemsize != entry.file_size - member.tell()
-                ):
+                claimed = math.prod(shape) * dtype.itemsize
+                if dtype.kind not in "biuf" or claimed != entry.file_size - member.tell():
                     raise ValueError(f"{entry.filename} is not the array of numbers that it claims to be")
                 member.seek(0)
-                arrays[entry.filename.removesuffix(".npy")] = np.lib.format.read_array(
-                    member, allow_pickle=False
-                )
+                name = entry.filename.removesuffix(".npy")
+                arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
     return arrays
 
 
@@ -149,14 +152,14 @@ def _check(run: Run) -> None:
     """Raise if the parts of a run do not fit together."""
     states, actions = run.origin.observations.n, run.origin.actions.n
     episodes = checks.integer("episodes", run.state["agent.episodes"], 0)
-    checks.integer("steps", run.state["agent.steps"], episodes)
+    steps = checks.integer("steps", run.state["agent.steps"], episodes)
+    checks.integer("the time in the episode", run.state["agent.t"], 0, steps)
     checks.integer("state", run.state["progress.state"], -1, states - 1)
     checks.integer("action", run.state["agent.chosen"], 0, actions - 1)
     for name, value in run.state.items():
         if isinstance(value, int):
-            checks.integer(
-                name, int(value), *((0, 2**64 - 1) if name == "agent.stream" else (-(2**62), 2**62))
-            )
+            low, high = (0, 2**64 - 1) if name == "agent.stream" else (-(2**62), 2**62)
+            checks.integer(name, int(value), low, high)
         elif not isinstance(value, float | np.ndarray):
             raise TypeError(f"{name} is not a number")
     table, shape = (run.state["agent.v"], (states,)) if run.q is None else (run.q, (states, actions))
@@ -164,8 +167,6 @@ def _check(run: Run) -> None:
         (table, shape, float),
         (run.returns, (episodes,), float),
         (run.lengths, (episodes,), int),
-    ]
-    expected += [
         (run.cut_off, (episodes,), bool),
         (run.terminal, (states,) if run.terminal.ndim else (), bool),
     ]
@@ -174,8 +175,20 @@ def _check(run: Run) -> None:
         raise ValueError("a table has the wrong shape or type")
     if not np.isfinite(table).all():
         raise ValueError("the values are not finite")
+    if isinstance(run.agent, LearnedModel):
+        _check_links(run.state)
     if run.q is None or run.given is not None:
         as_probabilities(run.given, states, actions)
+
+
+def _check_links(state: dict[str, Any]) -> None:
+    """In a learned model each outcome links to an earlier one. Following a ring would never end."""
+    count = checks.integer("the number of outcomes", state["agent.n_outcomes"], 0)
+    for kind in ("outcome", "into"):
+        firsts, links = (state.get(f"agent.{end}_{kind}", np.zeros(1)) for end in ("first", "next"))
+        latest = (np.arange(len(links)) - 1).clip(0)
+        if not (np.all((firsts >= 0) & (firsts <= count)) and np.all((links >= 0) & (links <= latest))):
+            raise ValueError("the learned model's outcomes are out of order")
 
 
 def _agent_if_imported(module: str, name: str, settings: dict[str, Any]) -> Algorithm | None:

@@ -91,10 +91,15 @@ def score(learned: Any, env: Any = None, *, gamma: float | None = None) -> Score
 
 def diagnose(run: Run, exact: Score | None = None) -> list[str]:
     """What went wrong in a run, in plain words. Empty if nothing did."""
+    if not (isinstance(run, Run) and isinstance(exact, Score | None)):
+        raise TypeError(f"call diagnose(run, score(run)), not diagnose({run!r:.40}, {exact!r:.40})")
     notes = []
+    table, initial = (run.table("v"), "v0") if run.q is None else (run.q, "q0")
     continuing = run.world is not None and run.world.continuing
     if run.steps and not run.returns.any() and not run.total_reward:
         notes.append("No reward was ever seen. Train for longer, or explore more: a higher epsilon or q0.")
+    elif run.episodes and run.agent and (table == getattr(run.agent, initial)).all():
+        notes.append("No value ever changed. A rule must call self.update(...), with an alpha above 0.")
     if run.cut_off.sum() > run.episodes / 2 and not continuing:
         notes.append(f"Most episodes ({run.cut_off.sum():,} of {run.episodes:,}) hit the time limit.")
     if exact and exact.loops:

@@ -117,7 +117,8 @@ class Learning:
 
     def table(self, name: str) -> Any:
         """A table or variable that the algorithm declares."""
-        return self.runs.agents[checks.choice("table", name, self.runs.agents.dump(0))][0]
+        state = self.runs.agents.dump(0)
+        return state[checks.choice("table", name, state)]
 
     def set(self, **settings: Any) -> None:
         """Change settings, such as alpha or epsilon, from the next step on."""
@@ -151,11 +152,16 @@ class Training(Learning):
         resume: Run | None = None,
     ) -> None:
         task = Task.of(env, masks)
-        self.runs = Runs(agent, task, [checked_seed(seed)], debug=checks.flag("debug", debug), watch=watch)
+        if not isinstance(resume, Run | None):
+            raise TypeError(f"resume must be a Run, as from train or load, not {resume!r:.60}")
+        seed = resume.seed if resume else checked_seed(seed)
+        debug, watch = checks.flag("debug", debug), checks.flag("watch", watch)
+        self.runs = Runs(agent, task, [seed], debug=debug, watch=watch)
         self._wanted = None if compiled is None else checks.flag("compiled", compiled)
         self.origin = Origin.of(env, task)
         if resume is not None:
             resume.origin.refuse_other(self.origin)
+            resume.refuse_to_resume(self.runs)
             resume.restore_into(self.runs)
         self._driver = self._driver_for(env)
         if resume is not None and self.steps:
@@ -227,11 +233,8 @@ class Training(Learning):
     def last_step(self) -> Step | None:
         self._watched("visits")
         s, a, reward, next_s, terminated, truncated = self.runs.progress["last_step"][0].tolist()
-        return (
-            Step(int(s), int(a), reward, int(next_s), bool(terminated), bool(truncated))
-            if self.steps
-            else None
-        )
+        step = Step(int(s), int(a), reward, int(next_s), bool(terminated), bool(truncated))
+        return step if self.steps else None
 
     @property
     def updates(self) -> list[Update]:

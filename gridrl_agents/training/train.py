@@ -50,6 +50,7 @@ def train(
     score_every: fill `run.scores` with exact scores, every so many episodes (steps, on a step budget).
     on_step, on_episode: called with the `Training` after each. Returning True ends the run.
     progress: called now and then with the share of the budget that is done.
+    resume: go on from this run of the same algorithm, with its seed and the settings of `agent`.
     """
     episodes, steps = checked_budget(episodes, steps)
     for name, callback in (("on_step", on_step), ("on_episode", on_episode), ("progress", progress)):
@@ -98,6 +99,8 @@ def train(
             )
             if any(answer is True or answer is np.True_ for answer in answers):
                 break
+    if interrupts:  # it came during the last callback
+        raise Interrupted(result())
     return result()
 
 

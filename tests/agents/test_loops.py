@@ -195,3 +195,31 @@ def test_a_run_can_be_pickled_and_copied():
     run.predict(0)
     for twin in (pickle.loads(pickle.dumps(run)), copy.deepcopy(run)):
         assert_same(twin.resume(steps=100), run.resume(steps=100))
+
+
+def test_exploring_starts_cannot_be_turned_on_in_mid_run():
+    with pytest.raises(ValueError, match="cannot change"):
+        rl.Training(rl.MonteCarlo(), gym.make("CliffWalk-v0")).set(exploring_starts=True)
+
+
+def test_ctrl_c_in_the_last_callback_is_not_lost():
+    with pytest.raises(rl.Interrupted):
+        rl.train(
+            rl.QLearning(),
+            gym.make("CliffWalk-v0"),
+            episodes=1,
+            on_episode=lambda _: signal.raise_signal(signal.SIGINT),
+        )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("agent", "cheap"),
+    [(rl.DynaQ(planning_steps=10**6), 0), (rl.NStepSarsa(n=10**6), 10**6), (rl.NStepTD(n=10**6), 10**6)],
+)
+def test_slow_steps_are_taken_a_few_at_a_time(agent, cheap):
+    training = rl.Training(agent, gym.make("JumpGrid-v0", max_episode_steps=-1))
+    chunks = training.chunks(steps=10**7, patient=True)
+    while training.steps <= cheap:
+        next(chunks)
+    assert training.steps <= cheap + 10

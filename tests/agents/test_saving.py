@@ -169,3 +169,47 @@ def test_a_failed_save_leaves_the_earlier_file_whole(tmp_path, fault):
     )
     assert process.returncode == -signal.SIGKILL if fault == "kill" else "OSError" in process.stderr
     assert path.read_bytes() == FORMAT_1.read_bytes()
+
+
+def run_of(name, steps):
+    """What format_1/NAME.npz holds after 100 steps, which is in mid-episode."""
+    env = gym.make("GridWorld-v0", layout=["S..", ".XG"], slip=0.2, max_episode_steps=30)
+    return rl.train(rl.ALGORITHMS[name](), env, steps=steps, seed=0, debug=True)
+
+
+@pytest.mark.parametrize("name", rl.ALGORITHMS)
+def test_a_file_of_format_1_holds_all_the_state_of_each_algorithm(name):
+    loaded, expected = rl.load(FORMAT_1.parent / "format_1" / f"{name}.npz"), run_of(name, 160)
+    assert loaded.table("t") > 0
+    assert (loaded.agent, loaded.state.keys()) == (expected.agent, expected.state.keys())
+    for key, value in loaded.resume(steps=60, debug=True).state.items():
+        np.testing.assert_allclose(value, expected.state[key], rtol=1e-12, err_msg=key)
+
+
+@pytest.mark.parametrize(("name", "link"), [("next_outcome", 1), ("first_outcome", 200)])
+def test_a_learned_model_that_would_never_end_is_refused(tmp_path, name, link):
+    content = dict(np.load(FORMAT_1.parent / "format_1" / "dyna-q.npz"))
+    content[f"agent.{name}"][1] = link
+    np.savez(tmp_path / "ring.npz", **content)
+    with pytest.raises(rl.RunFileError, match="out of order"):
+        rl.load(tmp_path / "ring.npz")
+
+
+def test_a_file_that_claims_a_huge_space_is_refused_at_once(tmp_path):
+    env = json.loads(np.load(FORMAT_1)["about"].tobytes())["env"]
+    env["observations"]["space"] = {"kind": "MultiBinary", "n": 10**9}
+    with pytest.raises(rl.RunFileError, match="far too many"):
+        rl.load(edited(tmp_path, {"env": env}))
+
+
+def test_resuming_takes_the_settings_given_and_only_the_same_algorithm():
+    run = rl.load(FORMAT_1)
+    frozen = rl.train(run.agent.replace(alpha=0), run.make_env(), steps=20, resume=run, debug=True)
+    np.testing.assert_array_equal(frozen.q, run.q)
+    assert frozen.seed == run.seed
+    with pytest.raises(ValueError, match="run of SarsaLambda, so TD0 cannot"):
+        rl.train(rl.TD0(), run.make_env(), steps=1, resume=run)
+    with pytest.raises(TypeError, match="resume must be a Run"):
+        rl.train(run.agent, run.make_env(), steps=1, resume=FORMAT_1)
+    with pytest.raises(ValueError, match="Did you mean 'traced_s'"):
+        run.table("trace_s")
