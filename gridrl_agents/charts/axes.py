@@ -36,8 +36,13 @@ AXIS_LABELS = {
 }
 
 
+class CrowdError(ValueError):
+    """A chart would have too many lines to read."""
+
+
 def new_axes(rows: int, columns: int, given: Any, height: float = 3.8) -> tuple[Figure, Any]:
     """A figure and its (rows, columns) axes, or those that the user gave."""
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     if given is None:
@@ -45,6 +50,8 @@ def new_axes(rows: int, columns: int, given: Any, height: float = 3.8) -> tuple[
         figure = Figure(figsize=size, layout="constrained", facecolor=palette.PAPER)
         grid = figure.subplots(rows, columns, squeeze=False)
         vars(figure)["_repr_png_"] = partial(figure_png, figure)  # a notebook shows it without pyplot
+    elif not all(isinstance(ax, Axes) for ax in np.ravel(given)):
+        raise TypeError(f"ax must be matplotlib axes, not {given!r:.60}")
     elif np.size(given) == rows * columns:
         grid = np.reshape(given, (rows, columns))
         figure = grid[0, 0].get_figure().figure
@@ -67,7 +74,7 @@ def style_of(number: int) -> dict[str, Any]:
 
 def refuse_crowd(count: int) -> None:
     if count > MOST_LINES:
-        raise ValueError(f"{count:,} lines are too many to read; pick some with .select(...) or .best()")
+        raise CrowdError(f"{count:,} lines are too many to read; pick some with .select(...) or .best()")
 
 
 def label_of(name: str) -> str:
@@ -105,10 +112,7 @@ def number(value: float) -> str:
 def draw_legend(ax: Axes, *, above: bool = False) -> None:
     """Unless `above` the axes: inside if it is short, and under them if not."""
     count = len(ax.get_legend_handles_labels()[1])
-    style: dict[str, Any] = {
-        "fontsize": 8.5,
-        "edgecolor": palette.RULE,
-    }
+    style: dict[str, Any] = {"fontsize": 8.5, "edgecolor": palette.RULE}
     if above and count:
         ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, **style)
     elif count > 7:

@@ -44,8 +44,8 @@ def plot_curves(
     ylim: the range of the first panel. By default, a few early extremes may fall outside it.
     ax: draw into these axes, one for each panel, and not into a new figure.
     """
-    lines, smooth = lines_of(source), checks.integer("smooth", smooth, 1)
-    kind = checks.choice("band", band or BANDS[0], BANDS)
+    lines, smooth = lines_of(source), checks.integer("smooth", smooth, 1, 10**9)
+    kind, ylim = checks.choice("band", BANDS[0] if band is None else band, BANDS), _checked_limits(ylim)
     names = _panels(lines, show, ax)
     envs = list(dict.fromkeys(line.env for line in lines)) if isinstance(source, Study) else [None]
     # With one env, more than two panels wrap into rows; with several, each env has its row.
@@ -66,7 +66,7 @@ def plot_curves(
             clipped |= _draw(panel, name, chosen, curves, smooth, band is not None, limits)
             bands |= {curve.label for curve in curves.values() if band and curve.n.max(initial=0) > 1}
             partial |= {name for n, curve in curves.items() if (curve.n < chosen[n].counted).any()}
-            if baselines:
+            if checks.flag("baselines", baselines):
                 marks = axes.shared([line.baselines(name) for line in chosen])
                 axes.draw_baselines(panel, marks, stretch=limits is None)
             if len(envs) > 1:
@@ -84,12 +84,19 @@ def plot_curves(
     return axes.finish(figure, grid, title, caption, own=ax is None)
 
 
+def _checked_limits(ylim: Any) -> Any:
+    if ylim is not None and np.shape(ylim) != (2,):
+        raise TypeError(f"ylim must be two numbers, as in (-100, 0), not {ylim!r:.60}")
+    return None if ylim is None else [end if end is None else checks.number("ylim", end) for end in ylim]
+
+
 def _panels(lines: list[Line], show: Any, ax: Any) -> list[str]:
     known = list(dict.fromkeys(name for line in lines for name in line.curves))
     if not known:
         raise ValueError('there are no curves: no run was finished, or the study has keep="summary"')
     if show is not None:
-        return [checks.choice("curve", name, known) for name in ([show] if isinstance(show, str) else show)]
+        names = show if isinstance(show, list | tuple) and show else [show]
+        return [checks.choice("curve", name, known) for name in names]
     usual = ["total_reward", "episodes"] if "episodes" in known else list(BY_EPISODE)
     metrics = [name for name in known if name not in (*BY_EPISODE, "total_reward", "episodes", "last_return")]
     return (usual + metrics)[: None if ax is None else np.size(ax)]

@@ -17,6 +17,7 @@ from gridrl_agents.views.output import literal
 from gridrl_envs import checks
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -61,50 +62,58 @@ def plot_sensitivity(
     figure, grid = axes.new_axes(-(-len(envs) // columns), columns, ax, height=4.2)
     for unused in grid.flat[len(envs) :]:
         unused.set_visible(False)
-    notes: list[str] = []
-    label = ""
+    drawn: list[Sensitivity] = []
     for env, panel in zip(envs, grid.flat, strict=False):
         part = study.select(env=env)
         curves = part.sensitivity(setting, measure, lower=lower, confidence=confidence)
         axes.refuse_crowd(len(curves))
-        values = list(dict.fromkeys(value for curve in curves for value in curve.values))
-        numeric = all(isinstance(value, numbers.Real) and not isinstance(value, bool) for value in values)
-        for curve, style in zip(curves, _styles(curves), strict=True):
-            x = (
-                curve.values
-                if numeric
-                else [literal(textwrap.fill(shown(value), 14)) for value in curve.values]
-            )
-            bars = np.nan_to_num([curve.mean - curve.low, curve.high - curve.mean])
-            panel.errorbar(
-                x, curve.mean, bars, color=style["color"], linestyle="none", capsize=2, linewidth=1
-            )
-            panel.plot(x, curve.mean, label=literal(curve.name), linewidth=1.4, **style)
-            best = curve.values.index(curve.best)
-            panel.plot(
-                [x[best]], [curve.mean[best]], "o", color=style["color"], fillstyle="none", markersize=11
-            )
-            notes, label = notes + [curve.note] * bool(curve.note), curve.label
-        fixed = [each for each in part.values() if setting not in each.settings and each.ok.any()]
+        _draw_lines(panel, curves)
+        drawn += curves
+        fixed = [each for each in part.values() if setting not in each.settings and measure in each.measures]
         for number, each in enumerate(fixed, len(curves)):
             text = f"{literal(each.name)} (has no {literal(setting)})"
             panel.axhline(each.mean(measure).estimate, label=text, linewidth=1.4, **axes.style_of(number))
-        if numeric and min(values) > 0 and _is_geometric(sorted(values)):
-            panel.set_xscale("log")
-            panel.minorticks_off()
-        if numeric and len(values) <= 10:
-            panel.set_xticks(values, [f"{value:.3g}" for value in values])
-        panel.margins(x=0.05 if numeric else 0.15)
         panel.set(xlabel=literal(setting), ylabel=axes.label_of(measure))
-        if baselines:
+        if checks.flag("baselines", baselines):
             axes.draw_baselines(panel, axes.shared([each.baselines(measure) for each in part.values()]))
         if len(envs) > 1:
             panel.set_title(literal(env), fontsize=10)
         axes.draw_legend(panel)
+    notes = [curve.note for curve in drawn if curve.note]
     if len(notes) > 3:
         notes = [f"On {len(notes)} lines the best {setting} lies at the edge of the grid."]
-    caption = [f"{_runs(study)} Bars: {label}. Rings: the best.", " ".join(notes), *_left_out(study, measure)]
+    caption = [f"{_runs(study)} Bars: {drawn[0].label}. Rings: the best.", " ".join(notes)]
+    caption += _left_out(study, measure)
+    if any(_of_few(curve).any() for curve in drawn):
+        caption.append("Crosses, off the lines: means that leave out most runs.")
     return axes.finish(figure, grid, _title(study, title, ax), caption, own=ax is None)
+
+
+def _draw_lines(panel: Axes, curves: list[Sensitivity]) -> None:
+    values = list(dict.fromkeys(value for curve in curves for value in curve.values))
+    numeric = all(isinstance(value, numbers.Real) and not isinstance(value, bool) for value in values)
+    for curve, style in zip(curves, _styles(curves), strict=True):
+        x = np.array(
+            [value if numeric else literal(textwrap.fill(shown(value), 14)) for value in curve.values]
+        )
+        colour, few, best = style["color"], _of_few(curve), curve.values.index(curve.best)
+        bars = np.nan_to_num([curve.mean - curve.low, curve.high - curve.mean])
+        panel.errorbar(x, curve.mean, bars, color=colour, linestyle="none", capsize=2, linewidth=1)
+        panel.plot(x, np.where(few, np.nan, curve.mean), label=literal(curve.name), linewidth=1.4, **style)
+        if few.any():
+            panel.plot(x[few], curve.mean[few], "x", color=colour)
+        panel.plot([x[best]], [curve.mean[best]], "o", color=colour, fillstyle="none", markersize=11)
+    if numeric and min(values) > 0 and _is_geometric(sorted(values)):
+        panel.set_xscale("log")
+        panel.minorticks_off()
+    if numeric and len(values) <= 10:
+        panel.set_xticks(values, [f"{value:.3g}" for value in values])
+    panel.margins(x=0.05 if numeric else 0.15)
+
+
+def _of_few(curve: Sensitivity) -> Any:
+    """Where the mean of a few surviving runs would pass for that of them all."""
+    return (curve.counted > 0) & (curve.counted < 0.5)
 
 
 def plot_means(
@@ -128,7 +137,7 @@ def plot_means(
         panel.errorbar(mean, row, xerr=bar, marker="o", capsize=3, color=axes.style_of(row)["color"])
     panel.set_yticks(range(len(everyone)), [literal(each.name) for each in everyone])
     panel.set(xlabel=axes.label_of(measure), ylim=(len(everyone) - 0.4, -0.6))
-    if baselines:
+    if checks.flag("baselines", baselines):
         axes.draw_baselines(panel, axes.shared([each.baselines(measure) for each in everyone]), across=False)
     axes.draw_legend(panel, above=True)
     caption = [f"{_runs(study)} Bars: {label}.", *_left_out(study, measure)]

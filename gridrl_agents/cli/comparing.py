@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from gridrl_agents import charts, studies
+from gridrl_agents.charts.axes import CrowdError
 from gridrl_agents.cli import agents, options, outputs, terminal, values
 from gridrl_agents.cli.terminal import counted, number
 from gridrl_agents.studies.folder import Folder
@@ -19,6 +20,7 @@ from gridrl_agents.studies.report import HEADINGS, main_measure
 from gridrl_agents.views import save_figure
 
 RESULTS = ("summary.csv", "runs.csv", "curves.csv", "curves.png", "sensitivity.png")
+RESCORED = "rescored"  # the folder, within a study's own, of its best settings on fresh seeds
 MOST_DIFFERENCES = 15
 CONNECT_SECONDS = 10
 
@@ -60,6 +62,8 @@ def compare(
     """
     if out is not None:  # a folder that has this study already may have its figures too
         out = outputs.claim_folder(out, RESULTS, overwrite or Folder(out).index.exists())
+        if rescore:
+            outputs.claim_folder(out / RESCORED, RESULTS, overwrite or Folder(out / RESCORED).index.exists())
     if len(set(envs)) < len(envs):
         raise ValueError("an env is named twice")
     places: dict[str, Any] = {
@@ -73,14 +77,7 @@ def compare(
     if rescore and not grid:
         raise ValueError("--rescore needs a grid of settings, such as --alpha 0.1,0.5")
     budget = options.budget(episodes, steps)
-    plan: dict[str, Any] = {
-        "runs": runs,
-        "seed": seed,
-        "grid": grid,
-        "metrics": metric,
-        "masks": masks,
-        **budget,
-    }
+    plan: dict[str, Any] = {"runs": runs, "seed": seed, "grid": grid, "metrics": metric, "masks": masks}
 
     warnings.simplefilter("ignore", studies.StudyWarning)  # the table's notes say the same
     with _cluster(scheduler) as executor:
@@ -90,7 +87,7 @@ def compare(
             agents.finding_the_line(list(learners.values()), sample, seed, budget),
             terminal.progress_bar("Comparing") as bar,
         ):
-            study = studies.study(learners, places, folder=out, progress=bar, **plan, **where)
+            study = studies.study(learners, places, folder=out, progress=bar, **plan, **budget, **where)
         print_study(study)
         if out is not None:
             _write_results(study, out, overwrite)
@@ -98,10 +95,16 @@ def compare(
             with agents.finding_the_line([learners[broken[0].agent]], sample, seed, budget):
                 raise RuntimeError(f"every run of {broken[0].name} failed")
         if rescore:
-            with terminal.progress_bar("Rescoring") as bar:
-                again = study.rescore(main_measure(list(study.values())), progress=bar, **where)
-            print("\nThe best settings again, on fresh seeds:")
-            print_study(again)
+            _rescore(study, out and out / RESCORED, overwrite, where)
+
+
+def _rescore(study: studies.Study, folder: Path | None, overwrite: bool, where: dict[str, Any]) -> None:
+    with _keeping(folder), terminal.progress_bar("Rescoring") as bar:
+        again = study.rescore(folder=folder, progress=bar, **where)
+    print("\nThe best settings again, on fresh seeds:")
+    print_study(again)
+    if folder is not None:
+        _write_results(again, folder, overwrite)
 
 
 def _seeded_env(name: str, arguments: list[str] | None, seed: int) -> Any:
@@ -176,7 +179,8 @@ def print_table(study: studies.Study) -> None:
 def _print_differences(differences: list[studies.Difference], measure: str) -> None:
     lines = [
         f"{each.first} minus {each.second}: {number(each.estimate)} "
-        f"({number(each.low)} to {number(each.high)})" + ("" if each.significant else ", which may be chance")
+        f"({number(each.low)} to {number(each.high)}){each.caveat}"
+        + ("" if each.significant else ", which may be chance")
         for each in differences
     ]
     if 0 < len(lines) <= MOST_DIFFERENCES:
@@ -184,8 +188,6 @@ def _print_differences(differences: list[studies.Difference], measure: str) -> N
 
 
 def _write_results(study: studies.Study, folder: Path, overwrite: bool) -> None:
-    """The CSV files first, since a study may have too many lines for a figure."""
-
     def save_chart(draw: Any, path: Path) -> None:
         save_figure(draw(), path)
 
@@ -204,5 +206,8 @@ def _write_results(study: studies.Study, folder: Path, overwrite: bool) -> None:
         if os.path.lexists(folder / name) and not overwrite:
             print(f"Kept {folder / name}; --overwrite writes it afresh")
         else:
-            write(folder / name)
-            print(f"Wrote {folder / name}")
+            try:
+                write(folder / name)
+                print(f"Wrote {folder / name}")
+            except CrowdError as error:
+                print(f"Left out {folder / name}: {error}")

@@ -4,16 +4,16 @@ import dataclasses
 import functools
 import heapq
 import os
-import platform
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from importlib.metadata import version
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from gridrl_agents.studies import identity, plan, report
+from gridrl_agents.studies import arguments, identity, plan, report
 from gridrl_agents.studies.batch import Job
 from gridrl_agents.studies.comparison import Study
+from gridrl_agents.studies.fingerprints import forgiving_changes
 from gridrl_agents.studies.folder import Folder, StudyFolderError
 from gridrl_agents.studies.part import Part
 from gridrl_agents.studies.plan import Arm, Label, Protocol
@@ -80,17 +80,19 @@ def study(
 
     Ctrl-C raises StudyInterrupted, which holds the finished runs.
     """
-    episodes, steps = checked_budget(episodes, steps)
     for unit, budget in (("episodes", episodes), ("steps", steps)):
         checks.integer(unit, 1 if budget is None else budget, 1)
+    episodes, steps = checked_budget(episodes, steps)
     runs, first_seed = checks.integer("runs", runs, 1, plan.MOST_RUNS), plan.first_seed_of(checked_seed(seed))
-    arms = plan.arms_of(agents, env, grid, checks.flag("masks", masks), first_seed)
-    metrics, budget = plan.checked_metrics(metrics, arms), episodes or steps or 1
-    checkpoints = plan.checked_checkpoints(checkpoints, budget, needed=bool(metrics) or episodes is None)
+    if seed is None and folder is not None and Folder(folder).index.exists():
+        first_seed = Folder(folder).read().get("first_seed", first_seed)  # as drawn when the study began
+    arms = arguments.arms_of(agents, env, grid, checks.flag("masks", masks), first_seed)
+    metrics, budget = arguments.checked_metrics(metrics, arms), episodes or steps or 1
+    checkpoints = arguments.checked_checkpoints(checkpoints, budget, needed=bool(metrics) or episodes is None)
     protocol = Protocol(
         runs, first_seed, episodes, steps, checkpoints, metrics, "", checks.flag("score", score)
     )
-    protocol = dataclasses.replace(protocol, keep=plan.checked_keep(keep, arms, protocol))
+    protocol = dataclasses.replace(protocol, keep=arguments.checked_keep(keep, arms, protocol))
     return _carry_out(arms, protocol, workers=workers, executor=executor, folder=folder, progress=progress)
 
 
@@ -115,8 +117,7 @@ def load_study(folder: str | os.PathLike[str]) -> Study:
     for first, arm, end in batches:
         if part := store.load(arm, first, end - first):
             everyone[arm].add(first, part)
-    for results in everyone:
-        results.close()
+    _closed(everyone)
     return result
 
 
@@ -133,7 +134,7 @@ def _carry_out(
         raise TypeError(f"progress must be a function, not {progress!r:.60}")
     pools, store = Pools(workers, executor), None if folder is None else Folder(folder)
     sizes = [arm.batch_size(protocol, len(arms)) for arm in arms]
-    about: Callable[[], Any] = functools.partial(_describe, arms, protocol, sizes)
+    about: Callable[[], Any] = functools.partial(identity.describe_study, arms, protocol, sizes)
     if store:
         recorded = store.claim(about())
         sizes, about = [arm["batch"] for arm in recorded["results"]], recorded.copy
@@ -145,27 +146,45 @@ def _carry_out(
         Results(
             job.arm.label,
             protocol,
-            functools.partial(_baselines, job.arm),
+            job.arm.baselines,
             job.arm.scorer(job.arm.place) if job.scores_later and protocol.score else None,
         )
         for job in jobs
     ]
     done = 0
-    with deferred_interrupt() as interrupts, pools:
-        for finished in _finished(jobs, _batches(sizes, protocol), pools, store, interrupts):
-            if finished:
-                (first, arm, end), part = finished
-                everyone[arm].add(first, part)
-                done += end - first
-            if progress:
-                progress(done / (protocol.runs * len(arms)))
+    with _tending(store, arms, protocol, everyone) if store else nullcontext():
+        with deferred_interrupt() as interrupts, pools:
+            for finished in _finished(jobs, _batches(sizes, protocol), pools, store, interrupts):
+                if finished:
+                    (first, arm, end), part = finished
+                    everyone[arm].add(first, part)
+                    done += end - first
+                if progress:
+                    progress(done / (protocol.runs * len(arms)))
+        result = Study(_closed(everyone), about, functools.partial(_again, arms, protocol))
+        if interrupts:
+            raise StudyInterrupted(result)
+        _speak_of_failures(everyone)
+    return result
+
+
+@contextmanager
+def _tending(store: Folder, arms: list[Arm], protocol: Protocol, everyone: list[Results]) -> Iterator[None]:
+    """Leave the folder so that the next call is not refused for what happened in this one."""
+    envs = {arm.place: arm.place.source for arm in arms if arm.place.is_made}
+    try:
+        with forgiving_changes([*protocol.metrics.values(), *envs.values(), *(arm.agent for arm in arms)]):
+            yield
+    except Exception:
+        if all(len(results.errors) == results.runs for results in _closed(everyone)):
+            store.release()
+        raise
+
+
+def _closed(everyone: list[Results]) -> list[Results]:
     for results in everyone:
         results.close()
-    result = Study(everyone, about, functools.partial(_again, arms, protocol))
-    if interrupts:
-        raise StudyInterrupted(result)
-    _speak_of_failures(everyone)
-    return result
+    return everyone
 
 
 def _batches(sizes: list[int], protocol: Protocol) -> Iterator[Batch]:
@@ -230,41 +249,17 @@ def _speak_of_failures(everyone: list[Results]) -> None:
 
 def _again(arms: list[Arm], protocol: Protocol, names: list[str], runs: Any, **options: Any) -> Study:
     """Some of the arms, on the seeds that follow the study's own."""
+    for option in options:
+        checks.choice("option of rescore", option, ("workers", "executor", "folder", "progress"))
     runs = protocol.runs if runs is None else checks.integer("runs", runs, 1, plan.MOST_RUNS)
     fresh = dataclasses.replace(protocol, runs=runs, first_seed=protocol.first_seed + protocol.runs)
     chosen = [arm for arm in arms if arm.label.name in names]
-    plan.checked_keep(fresh.keep, chosen, fresh)
+    arguments.checked_keep(fresh.keep, chosen, fresh)
     return _carry_out(chosen, fresh, **options)
-
-
-def _baselines(arm: Arm, name: str) -> dict[str, float]:
-    scorer, anywhere = arm.scorer(arm.place), getattr(arm.agent, "exploring_starts", False)
-    return arm.place.baselines(name, scorer.gamma, exploring_starts=anywhere) if scorer else {}
 
 
 def _recorded_baselines(recorded: dict[str, Any], name: str) -> dict[str, float]:
     return dict(recorded.get(name, {}))
-
-
-def _describe(arms: list[Arm], protocol: Protocol, sizes: list[int]) -> dict[str, Any]:
-    """All that decides the results, as JSON can hold it."""
-    envs = {arm.label.env: arm.place for arm in arms}
-    libraries = ("gridrl", "gymnasium", "numba", "numpy", "scipy")
-    return vars(protocol) | {
-        "metrics": {name: identity.fingerprint(metric) for name, metric in protocol.metrics.items()},
-        "results": [
-            arm.label._asdict()
-            | {
-                "settings": {name: identity.plain(value) for name, value in arm.label.settings.items()},
-                "learner": identity.describe_agent(arm.agent),
-                "batch": size,
-                "baselines": {name: _baselines(arm, name) for name in ("returns", "greedy_value")},
-            }
-            for arm, size in zip(arms, sizes, strict=True)
-        ],
-        "envs": {name: identity.describe_env(place) for name, place in envs.items()},
-        "versions": {"python": platform.python_version()} | {name: version(name) for name in libraries},
-    }
 
 
 def _recorded_protocol(about: dict[str, Any]) -> Protocol:

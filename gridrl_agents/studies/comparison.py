@@ -22,15 +22,7 @@ from gridrl_envs import checks
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-LOWER_IS_BETTER = (
-    "value_error",
-    "mean_value_error",
-    "mean_length",
-    "loops",
-    "mean_loops",
-    "cut_off",
-    "steps",
-)
+LOWER_IS_BETTER = ("value_error", "loops", "length", "cut_off", "steps")  # and their means
 
 
 class Sensitivity(NamedTuple):
@@ -46,6 +38,7 @@ class Sensitivity(NamedTuple):
     best: Any  # the value with the best mean
     note: str  # if that lies at the edge of the grid
     label: str  # of the intervals
+    counted: NDArray[np.float64]  # the share of the runs that is in each mean
 
 
 class Study(Mapping[str, Results]):
@@ -157,7 +150,11 @@ class Study(Mapping[str, Results]):
         pairs = [
             (a, b) for a, b in pairs if a.env == b.env and measure in a.measures and measure in b.measures
         ]
-        return paired_differences(_Pairs(pairs, measure), confidence)
+        differences = paired_differences(_Pairs(pairs, measure), confidence)
+        return [
+            difference._replace(left_out=int(np.isin(a.seeds, b.seeds).sum()) - difference.n)
+            for difference, (a, b) in zip(differences, pairs, strict=True)
+        ]
 
     def sensitivity(
         self,
@@ -181,26 +178,8 @@ class Study(Mapping[str, Results]):
             fixed = (f"{name}={shown(value)}" for name, value in each.settings.items() if name != chosen)
             return " ".join([each.agent, *fixed, *(["on", each.env] if several_envs else [])])
 
-        curves = []
-        for group in _grouped([each for each in self.values() if chosen in each.settings], line_of):
-            ordered = all(isinstance(each.settings[chosen], numbers.Real) for each in group)
-            if ordered:
-                group.sort(key=lambda each: each.settings[chosen])
-            values, best = [plain(each.settings[chosen]) for each in group], _best_of(group, measure, lower)
-            mean, low, high, _, labels = zip(
-                *(_mean(each, measure, confidence) for each in group), strict=True
-            )
-            name, note = line_of(best), ""
-            if ordered and len(group) > 1 and best in (group[0], group[-1]):
-                edge = "lowest" if best is group[0] else "highest"
-                note = f"The best {chosen} for {name}, {shown(best.settings[chosen])}, is the {edge} tried."
-            bounds = np.array(mean), np.array(low), np.array(high)
-            curves.append(
-                Sensitivity(
-                    name, best.agent, chosen, values, *bounds, values[group.index(best)], note, labels[0]
-                )
-            )
-        return curves
+        groups = _grouped([each for each in self.values() if chosen in each.settings], line_of)
+        return [_line(line_of(group[0]), group, chosen, measure, lower, confidence) for group in groups]
 
     # ---- Showing ----
 
@@ -274,9 +253,28 @@ def _mean(results: Results, measure: str, confidence: float = 0.95) -> Any:
     return results.mean(measure, confidence) if measure in results.measures else mean_interval([], confidence)
 
 
+def _line(
+    name: str, group: list[Results], setting: str, measure: str, lower: bool | None, confidence: float
+) -> Sensitivity:
+    """Of results that differ only in this setting."""
+    ordered = all(isinstance(each.settings[setting], numbers.Real) for each in group)
+    if ordered:
+        group = sorted(group, key=lambda each: each.settings[setting])
+    values, best = [plain(each.settings[setting]) for each in group], _best_of(group, measure, lower)
+    mean, low, high, n, labels = zip(*(_mean(each, measure, confidence) for each in group), strict=True)
+    note = ""
+    if ordered and len(group) > 1 and any(n) and best in (group[0], group[-1]):
+        edge = "lowest" if best is group[0] else "highest"
+        note = f"The best {setting} for {name}, {shown(best.settings[setting])}, is the {edge} tried."
+    counted = np.divide(n, [max(each.runs, 1) for each in group])
+    bounds, chosen = (np.array(mean), np.array(low), np.array(high)), values[group.index(best)]
+    return Sensitivity(name, best.agent, setting, values, *bounds, chosen, note, labels[0], counted)
+
+
 def _best_of(group: list[Results], measure: str, lower: bool | None) -> Results:
     """No setting wins by its survivors: those with the fewest runs left out of the mean come first."""
-    sign = -1 if (measure in LOWER_IS_BETTER if lower is None else checks.flag("lower", lower)) else 1
+    lower = measure.removeprefix("mean_") in LOWER_IS_BETTER if lower is None else checks.flag("lower", lower)
+    sign = -1 if lower else 1
 
     def merit(results: Results) -> tuple[float, float]:
         mean = _mean(results, measure).estimate

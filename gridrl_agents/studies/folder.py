@@ -7,6 +7,8 @@ under way. Nothing is pickled.
 import json
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,8 @@ from gridrl_envs.atomic import atomic_write
 
 FORMAT = 1
 NOT_COMPARED = ("versions", "batch", "baselines")
+FINGERPRINTS = ("fingerprint", "function", "behaviour")  # and each metric
+VOUCHED_FOR = "any"  # put in place of a fingerprint by a user who knows that an edit is harmless
 
 
 class StudyFolderError(ValueError):
@@ -27,8 +31,14 @@ class StudyFolderError(ValueError):
 
 class Folder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(f"folder must be a path, not {path!r:.60}")
+        if path == "":
+            raise ValueError('folder must not be empty text; the current folder is "."')
         self.path = Path(path).expanduser()
         self.index, self.parts = self.path / "study.json", self.path / "parts"
+        self._is_new = False
+        self._saved: set[Path] = set()
 
     def read(self) -> dict[str, Any]:
         """What `study.json` says."""
@@ -63,12 +73,24 @@ class Folder:
         else:
             with atomic_write(self.index, "utf-8") as file:
                 json.dump(about, file, indent=1, ensure_ascii=False)
+            self._is_new = True
         return about
+
+    def release(self) -> None:
+        """Take back a claim that was made just now and gave no results, so that a mended study can begin."""
+        if self._is_new and self._saved.issuperset(self.parts.glob("*.npz")):  # no other process is at it
+            for file in [*self._saved, self.index]:
+                file.unlink(missing_ok=True)
 
     def refuse_unwritable(self) -> None:
         self.parts.mkdir(parents=True, exist_ok=True)
-        try:
+        with self._naming_errors():
             tempfile.TemporaryFile(dir=self.parts).close()
+
+    @contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(self.path)) from None
 
@@ -77,8 +99,9 @@ class Folder:
         arrays |= {f"column.{name}": column for name, column in part.columns.items()}
         about = json.dumps({"arrays": list(arrays), "errors": part.errors}).encode()
         # Numbered entries, since a metric's name may be any text.
-        with atomic_write(self._file(arm, first)) as file:
+        with self._naming_errors(), atomic_write(self._file(arm, first)) as file:
             np.savez(file, *arrays.values(), about=np.frombuffer(about, np.uint8))
+        self._saved.add(self._file(arm, first))
 
     def load(self, arm: int, first: int, count: int) -> Part | None:
         """The batch of `count` runs that begins with run `first`, if it was finished."""
@@ -119,8 +142,15 @@ def _first_change(old: Any, new: Any, where: str = "") -> str:
         keys = [key for key in old | new if key not in NOT_COMPARED or where == "metrics"]
         changes = (_first_change(old.get(key), new.get(key), f"{where}/{key}".lstrip("/")) for key in keys)
         return next(filter(None, changes), "")
-    if old == new:
+    is_fingerprint = where.endswith(FINGERPRINTS) or where.startswith("metrics/")
+    if old == new or (is_fingerprint and old == VOUCHED_FOR and new):
         return ""
-    if where.endswith(("fingerprint", "function", "behaviour", "dynamics", "legal")) or "metrics/" in where:
-        return f"{where.removeprefix('results/')} has changed"
-    return f"{where.removeprefix('results/')} is {old!r:.80} there, not {new!r:.80}"
+    where = where.removeprefix("results/")
+    if is_fingerprint and old and new:
+        return (
+            f"{where} has changed, in its code or in a value that it reads (if that cannot alter the "
+            f'results, put "{VOUCHED_FOR}" in place of "{old}" in study.json)'
+        )
+    if where.startswith("metrics/") or where.endswith(("dynamics", "legal")):
+        return f"{where} has changed"
+    return f"{where} is {old!r:.80} there, not {new!r:.80}"

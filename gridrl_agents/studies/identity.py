@@ -1,33 +1,44 @@
 """Telling one study from another, so that a folder never mixes two."""
 
-import dataclasses
-import dis
 import functools
-import hashlib
-import sys
-from types import CodeType, FunctionType, MethodType
+import platform
+from importlib.metadata import version
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from gridrl_agents.algorithms import Algorithm
-from gridrl_agents.compiler.sources import home_of, is_library, is_ours
+from gridrl_agents.studies.fingerprints import fingerprint
 from gridrl_agents.studies.places import Place
-from gridrl_agents.studies.plan import shown
+from gridrl_agents.studies.plan import Arm, Protocol, shown
 from gridrl_agents.training.origin import Origin
-from gridrl_envs import World
 
 PROBE_STEPS = 300
-DEEPEST = 8
 
 
-def fingerprint(thing: Any) -> str:
-    """Changes with an object's data and with the user's code that it runs, and not between processes."""
-    return hashlib.sha256(repr(_facts(thing, DEEPEST, set())).encode()).hexdigest()[:24]
+def describe_study(arms: list[Arm], protocol: Protocol, sizes: list[int]) -> dict[str, Any]:
+    """All that decides the results, as JSON can hold it."""
+    envs = {arm.label.env: arm.place for arm in arms}
+    libraries = ("gridrl", "gymnasium", "numba", "numpy", "scipy")
+    return vars(protocol) | {
+        "metrics": {name: fingerprint(metric) for name, metric in protocol.metrics.items()},
+        "results": [
+            arm.label._asdict()
+            | {
+                "settings": {name: plain(value) for name, value in arm.label.settings.items()},
+                "learner": _describe_agent(arm.agent),
+                "batch": size,
+                "baselines": {name: arm.baselines(name) for name in ("returns", "greedy_value")},
+            }
+            for arm, size in zip(arms, sizes, strict=True)
+        ],
+        "envs": {name: _describe_env(place) for name, place in envs.items()},
+        "versions": {"python": platform.python_version()} | {name: version(name) for name in libraries},
+    }
 
 
-def describe_agent(agent: Any) -> dict[str, Any]:
+def _describe_agent(agent: Any) -> dict[str, Any]:
     kind = agent.func if isinstance(agent, functools.partial) else agent
     about: dict[str, Any] = {"kind": getattr(kind, "__name__", type(kind).__name__)}
     if isinstance(agent, Algorithm):
@@ -35,7 +46,7 @@ def describe_agent(agent: Any) -> dict[str, Any]:
     return about | {"fingerprint": fingerprint(agent)}
 
 
-def describe_env(place: Place) -> dict[str, Any]:
+def _describe_env(place: Place) -> dict[str, Any]:
     about: dict[str, Any] = {
         "time_limit": place.time_limit,
         "masks": place.masks,
@@ -76,64 +87,3 @@ def _probe(place: Place) -> str:
             _, info = env.reset()
     env.close()
     return fingerprint(seen)
-
-
-def _facts(thing: Any, depth: int, seen: set[int]) -> Any:
-    def of(*parts: Any) -> Any:
-        return [_facts(part, depth - 1, seen) for part in parts]
-
-    if isinstance(thing, int | float | str | bytes | np.generic | None):
-        return thing.item() if isinstance(thing, np.generic) else thing
-    if isinstance(thing, np.ndarray):
-        return of(thing.tolist()) if thing.dtype.hasobject else hashlib.sha256(thing.tobytes()).hexdigest()
-    if isinstance(thing, list | tuple):
-        return of(*thing) if depth > -DEEPEST else None
-    if isinstance(thing, dict | set | frozenset):
-        return sorted(map(repr, of(*(thing.items() if isinstance(thing, dict) else thing))))
-    if isinstance(thing, CodeType):
-        return thing.co_code, thing.co_names, of(*thing.co_consts)
-    name = getattr(thing, "__name__", type(thing).__name__)
-    if depth <= 0 or id(thing) in seen:
-        return name
-    if isinstance(thing, FunctionType | type):
-        seen.add(id(thing))
-        return name if _is_installed(thing) else (name, of(*_code_of(thing)))
-    if isinstance(thing, functools.partial):
-        return of(thing.func, thing.args, thing.keywords)
-    if isinstance(thing, MethodType | staticmethod | classmethod | property):
-        return of(thing.fget if isinstance(thing, property) else thing.__func__)
-    if isinstance(thing, World):
-        return of(thing.settings())
-    if dataclasses.is_dataclass(thing):
-        return of(type(thing), *(getattr(thing, field.name) for field in dataclasses.fields(thing)))
-    return name if _is_installed(thing) else of(type(thing), getattr(thing, "__dict__", None))
-
-
-def _code_of(thing: Any) -> list[Any]:
-    """A class's members, or a function's code and the values that it reads."""
-    if isinstance(thing, type):
-        members = [
-            (name, member)
-            for base in thing.__mro__
-            if not _is_installed(base)
-            for name, member in vars(base).items()
-        ]
-        made_by_dataclass = dataclasses.is_dataclass(thing)
-        return [
-            (name, member)
-            for name, member in members
-            if not name.startswith("__") or (name in ("__init__", "__call__") and not made_by_dataclass)
-        ]
-    names, pending = set(), [thing.__code__]
-    while pending:
-        code = pending.pop()
-        names |= {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
-        pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-    read = {name: thing.__globals__[name] for name in names if name in thing.__globals__}
-    cells = [cell.cell_contents for cell in thing.__closure__ or ()]
-    return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, cells, *sorted(read.items())]
-
-
-def _is_installed(thing: Any) -> bool:
-    file = getattr(sys.modules.get(home_of(thing)), "__file__", None) or ""
-    return is_ours(thing) or is_library(thing) or "-packages" in file

@@ -77,12 +77,12 @@ def notes(study: Study, confidence: float) -> list[str]:
     if any("greedy_value" in each.measures for each in everyone):
         said.append(
             "Greedy value is the exact, discounted value of the start under the final greedy policy. "
-            "Policies that loop are counted apart from its mean."
+            "Policies that loop are left out of its mean."
         )
     if not study.complete:
         done = sum(each.runs for each in everyone)
         said.append(f"Unfinished: {done:,} of {protocol.runs * len(everyone):,} runs were carried out.")
-    said += _at_most(failures(everyone))
+    said += _at_most(failures(everyone)) + _at_most(_without_values(everyone))
     varied = dict.fromkeys(name for each in everyone for name in each.settings)
     measure = study.checked_measure(None)
     return said + _at_most(
@@ -96,7 +96,8 @@ def _best_lines(study: Study, setting: str, measure: str) -> list[Any]:
     for best in study.best(measure).values():
         if setting in best.settings and best.ok.any():
             others = {name: value for name, value in best.settings.items() if name != setting}
-            lines += study.select(best.agent, best.env, **others).sensitivity(setting, measure)
+            by_env = study.select(best.agent, **others).sensitivity(setting, measure)
+            lines += [line for line in by_env if len(by_env) == 1 or line.name.endswith(f" on {best.env}")]
     return lines
 
 
@@ -120,6 +121,21 @@ def failures(everyone: list[Results]) -> list[str]:
                     f"{each.name}: {count:,} of {each.runs:,} runs {what}, and are in no mean "
                     f"(the first has seed {seed}{cause})."
                 )
+    return said
+
+
+def _without_values(everyone: list[Results]) -> list[str]:
+    """Runs that went well and are yet missing from a mean, unless the column of loops tells of them."""
+    said = []
+    for each in everyone:
+        for name in dict.fromkeys(["mean_return", *each.protocol.metrics]):
+            if name not in each.measures or (name == "greedy_value" and "loops" in each.measures):
+                continue
+            counted, ok = int(each.counted(name).sum()), int(each.ok.sum())
+            if counted < ok and (counted or name != "mean_return"):
+                why = "finished no episode" if name == "mean_return" else "have no finite value"
+                heading = HEADINGS.get(name, name)
+                said.append(f"{each.name}: the mean {heading} leaves out {ok - counted:,} runs that {why}.")
     return said
 
 

@@ -37,15 +37,21 @@ class Difference(NamedTuple):
     p_value: float
     n: int
     label: str
+    left_out: int = 0  # seeds on which either run is in no mean
 
     @property
     def significant(self) -> bool:
         """Whether the interval leaves out 0."""
         return self.low > 0 or self.high < 0
 
+    @property
+    def caveat(self) -> str:
+        return f", on only {self.n:,} of {self.n + self.left_out:,} seeds" if self.left_out else ""
+
     def __str__(self) -> str:
         bounds = f"{self.estimate:.5g} [{self.low:.5g}, {self.high:.5g}]"
-        return f"{self.first} - {self.second}: {bounds}, p = {self.p_value:.2g} ({self.label})"
+        p = "p < 1e-300" if self.p_value < 1e-300 else f"p = {self.p_value:.2g}"
+        return f"{self.first} - {self.second}: {bounds}, {p} ({self.label}){self.caveat}"
 
 
 @dataclass(frozen=True)
@@ -139,6 +145,8 @@ def paired_differences(
     """
     from scipy.special import stdtr
 
+    if not isinstance(pairs, Mapping):
+        raise TypeError(f'pairs must be like {{("a", "b"): (sample_a, sample_b)}}, not {pairs!r:.60}')
     confidence, count = checked_share("confidence", confidence), len(pairs)
     label = f"{percent(confidence)} paired interval"
     label += f", corrected for {count:,} comparisons" if count > 1 else ""
@@ -146,7 +154,9 @@ def paired_differences(
     for names, (first, second) in pairs.items():
         if np.shape(first) != np.shape(second) or np.ndim(first) != 1:
             raise ValueError(f"{names[0]} and {names[1]} must each have one number for every seed")
-        moments = Moments.of(_finite(first) - _finite(second))
+        first, second = _finite(first), _finite(second)
+        # Equal values that were rounded differently would make a tiny but certain difference.
+        moments = Moments.of(np.where(np.isclose(first, second, rtol=1e-12, atol=0), 0, first - second))
         mean, low, high, n, _ = moments.interval(1 - (1 - confidence) / count)
         with np.errstate(all="ignore"):
             t = abs(mean) / moments.standard_error if mean else 0.0

@@ -12,6 +12,7 @@ from PIL import Image
 import gridrl_envs
 from gridrl_agents import QLearning, Sarsa, load_study, study, train
 from gridrl_agents.cli import comparing, terminal
+from gridrl_agents.studies import plan
 
 SMALL = "compare CliffWalk-v0 --runs 30 --episodes 20"
 
@@ -39,6 +40,9 @@ def test_a_grid_gives_the_librarys_study_with_figures_and_csv(gridrl):
     assert len(rows_of("grid/runs.csv")) == 120
     assert all(Image.open(f"grid/{name}.png").width > 500 for name in ("curves", "sensitivity"))
 
+    fresh = {row["name"]: float(row["mean_return"]) for row in rows_of("grid/rescored/summary.csv")}
+    assert fresh == pytest.approx({name: each.returns.mean() for name, each in expected.rescore().items()})
+
     Path("grid/runs.csv").write_text("edited")
     assert "Kept" in gridrl(command).out and Path("grid/runs.csv").read_text() == "edited"
     assert "different study" in gridrl(f"{SMALL} --out grid", fails=True).err
@@ -46,6 +50,7 @@ def test_a_grid_gives_the_librarys_study_with_figures_and_csv(gridrl):
 
 
 def test_ctrl_c_keeps_the_finished_runs_and_the_study_goes_on(gridrl, monkeypatch):
+    monkeypatch.setattr(plan, "START_STEPS", 1)  # many batches
     whole = gridrl(SMALL).out
     assert "q-learning minus sarsa" in whole
     with monkeypatch.context() as patch:
@@ -54,6 +59,12 @@ def test_ctrl_c_keeps_the_finished_runs_and_the_study_goes_on(gridrl, monkeypatc
         assert gridrl(f"{SMALL} --out kept", fails=True).code == 130
     assert 0 < len(rows_of("compare-interrupted.csv")) < 60 and not load_study("kept").complete
     assert gridrl(f"{SMALL} --out kept --workers 1").out.startswith(whole)
+
+
+def test_a_grid_too_large_to_draw_still_gives_its_csv(gridrl, monkeypatch):
+    monkeypatch.setattr("gridrl_agents.charts.axes.MOST_LINES", 1)
+    assert "Left out" in gridrl(f"{SMALL} --alpha 0.1,0.5 --out grid").out
+    assert len(rows_of("grid/summary.csv")) == 4
 
 
 @pytest.mark.slow

@@ -64,6 +64,15 @@ def test_a_grid_is_drawn_as_sensitivity_with_a_note_on_its_edge(cliff):
     assert plot_sensitivity(result, measure="mean_length", ax=ax) is ax.figure
 
 
+def test_the_mean_of_a_few_survivors_is_kept_off_the_line(cliff):
+    odd = {"odd": lambda run: 1 if run.seed == 0 or run.q.min() < -50 else np.inf}  # true of a large alpha
+    grid = {"alpha": [0.001, 1]}
+    result = study(AGENTS["q"], cliff, runs=6, episodes=5, grid=grid, metrics=odd, checkpoints=5)
+    (ax,) = result.plot("mean_odd").axes
+    np.testing.assert_array_equal(lines(ax)["QLearning"].get_ydata(), [np.nan, 1])
+    assert [list(line.get_xdata()) for line in ax.lines if line.get_marker() == "x"] == [[0.001]]
+
+
 def test_names_stay_text_and_several_envs_get_a_row_each(cliff):
     envs = {"$a^": cliff, "b": gym.make("DynaMaze-v0")}
     figure = study({"_$\\frac$": AGENTS["q"]}, envs, runs=2, steps=300).plot()
@@ -80,5 +89,10 @@ def test_what_cannot_be_drawn_is_named(cliff):
         result.plot(band="tolerance")
     with pytest.raises(ValueError, match="no grid"):
         plot_sensitivity(result)
+    for name, bad in {"ylim": 3, "ax": [1, 2], "smooth": 10**30, "baselines": "no", "band": 0}.items():
+        with pytest.raises((TypeError, ValueError), match=name):
+            result.plot(**{name: bad})
+    with pytest.raises(ValueError, match="unknown curve"):
+        result.plot([])
     with pytest.raises(TypeError, match="takes a Run"):
         plot_curves(cliff)

@@ -14,8 +14,15 @@ import numpy as np
 import pytest
 
 from gridrl_agents import QLearning, Sarsa, StudyFolderError, StudyInterrupted, load_study, study
+from gridrl_agents.studies import plan
 
 AGENTS = {"sarsa": Sarsa(alpha=0.5), "q": QLearning(alpha=0.5)}
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr(plan, "START_STEPS", 1)
+    monkeypatch.setattr(plan, "PAUSE_STEPS", 1)
 
 
 def run(folder, **changes):
@@ -92,6 +99,47 @@ def test_a_folder_refuses_a_different_study(tmp_path, first, second, words):
     with pytest.raises(StudyFolderError, match=words):
         run(tmp_path, **common | second)
     assert run(tmp_path, **common | first).table() == kept
+
+
+def test_a_metric_that_keeps_notes_does_not_lock_its_own_folder(tmp_path):
+    seen = []
+    options = {"runs": 2, "checkpoints": 30, "metrics": {"m": lambda run: seen.append(run.seed) or 1}}
+    assert run(tmp_path, **options).table() == run(tmp_path, **options).table()
+    assert len(seen) == 4
+
+
+def test_a_user_can_vouch_for_an_edit(tmp_path):
+    kept = run(tmp_path, runs=2, metrics={"m": lambda run: 1}).table()
+    with pytest.raises(StudyFolderError, match='put "any" in place of') as refusal:
+        run(tmp_path, runs=2, metrics={"m": lambda run: int("1")})
+    index, old = tmp_path / "study.json", str(refusal.value).split('"')[3]
+    index.write_text(index.read_text().replace(old, "any"))
+    assert run(tmp_path, runs=2, metrics={"m": lambda run: int("1")}).table() == kept
+    with pytest.raises(StudyFolderError):
+        run(tmp_path, runs=2, checkpoints=1)
+
+
+class Clumsy:
+    def act(self, s):
+        return 1 / 0
+
+    learn = act
+
+
+def test_a_study_that_gave_nothing_leaves_its_folder_free_for_the_mended_one(tmp_path):
+    with pytest.raises(AttributeError):
+        run(tmp_path, runs=2, metrics={"m": lambda run: run.qq.max()})
+    with pytest.raises(RuntimeError, match="every run failed"):
+        run(tmp_path, runs=2, workers=1, agents=Clumsy)
+    mended = run(tmp_path, runs=2, metrics={"m": lambda run: run.q.max()})
+    with pytest.raises(ZeroDivisionError):  # but a later failure takes nothing away
+        run(tmp_path, runs=2, metrics={"m": lambda run: run.q.max()}, progress=lambda _: 1 / 0)
+    assert load_study(tmp_path).table() == mended.table()
+
+
+def test_a_study_with_no_seed_carries_on_with_the_one_it_drew(tmp_path):
+    first, second = (run(tmp_path, runs=2, seed=None)["q"].seeds for _ in range(2))
+    assert np.array_equal(first, second)
 
 
 def test_a_folder_that_cannot_be_written_is_noticed_before_training(tmp_path):

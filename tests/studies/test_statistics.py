@@ -95,3 +95,8 @@ def test_moments_add_up_to_those_of_the_whole(batches):
     first, *rest = (Moments.of(np.reshape(batch, (-1, 1)) + 1e9) for batch in batches)
     whole = Moments.of(np.concatenate(batches)[:, None] + 1e9)
     np.testing.assert_allclose(sum(rest, first).packed, whole.packed, rtol=1e-6, atol=1e-2)
+
+
+def test_rounding_is_no_difference():
+    (difference,) = paired_differences({("a", "b"): ([0.1 + 0.2] * 5, [0.3] * 5)})
+    assert not difference.significant and difference.p_value == 1

@@ -19,7 +19,7 @@ from gridrl_agents import (
     study,
     train,
 )
-from gridrl_agents.studies import mean_interval
+from gridrl_agents.studies import arguments, mean_interval, plan
 from gridrl_envs.worlds.generators import maze
 
 AGENTS = {"sarsa": Sarsa(alpha=0.5), "q": QLearning(alpha=0.5)}
@@ -29,6 +29,32 @@ Q = {"q": AGENTS["q"]}
 @pytest.fixture
 def cliff():
     return gym.make("CliffWalkTextbook-v0")
+
+
+@pytest.mark.parametrize(
+    ("runs", "episodes", "batch"), [(100, 500, 26), (40, 50_000, 4), (4, 50_000, 1), (50_000, 100, 2084)]
+)
+def test_a_batch_is_worth_starting_and_leaves_work_for_other_cores(cliff, runs, episodes, batch):
+    (arm,) = arguments.arms_of(Q, cliff, None, True, 0)
+    assert arm.batch_size(plan.Protocol(runs, 0, episodes, None, (), {}, "summary", True), 1) == batch
+
+
+def test_runs_that_are_missing_from_a_mean_are_owned_up_to(cliff):
+    short = study(Q, gym.make("DynaMaze-v0"), runs=40, steps=400, checkpoints=[])
+    none = int((short["q"].measure("episodes") == 0).sum())
+    assert 0 < none < 40 and f"leaves out {none} runs that finished no episode" in " ".join(short.notes())
+
+    result = study(AGENTS, cliff, runs=40, episodes=500)
+    (difference,), loops = result.differences("greedy_value"), result["sarsa"].measure("loops").sum()
+    assert loops and f"on only {40 - loops} of 40 seeds" in str(difference)
+    assert "only" not in str(result.differences()[0])
+
+
+def test_a_note_on_the_edge_of_the_grid_names_its_env(cliff):
+    result = study(Q, {"a": cliff, "b": cliff}, runs=2, episodes=20, grid={"alpha": [0.01, 0.5]})
+    assert result.notes()[-2:] == [
+        f"The best alpha for q on {env}, 0.5, is the highest tried." for env in "ab"
+    ]
 
 
 def test_any_run_can_be_repeated_alone():
@@ -263,6 +289,10 @@ def test_progress_rises_to_one_and_a_study_can_be_pickled(cliff):
         ({"grid": {"alpha": range(200), "q0": range(200)}}, "limit"),
         ({"metrics": ["value-error"]}, "Did you mean 'value_error'"),
         ({"metrics": {"returns": len}}, "another name"),
+        ({"metrics": {"m": len, "m_low": len}}, "another name"),
+        ({"checkpoints": range(10**30)}, "number of checkpoints"),
+        ({"grid": {"alpha": np.array(0.1)}}, "list of values"),
+        ({"folder": ""}, "folder must"),
         ({"checkpoints": [3, 99]}, "a checkpoint must be"),
         ({"workers": 0}, "workers must be"),
         ({"executor": "cluster"}, "Dask Client"),
