@@ -1,13 +1,14 @@
 """The `gridrl` command. Only the command that is asked for is imported, so that start-up is quick."""
 
 import atexit
+import codecs
 import gc
 import io
 import pkgutil
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -27,6 +28,7 @@ COMMANDS = {
     "collect": ("recorded:collect", "Record a policy's moves as CSV."),
     "fit": ("recorded:fit", "Learn from recorded moves."),
 }
+STAND_INS = {"↑": "^", "→": ">", "↓": "v", "←": "<", "±": "+-"}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -36,7 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # not every terminal has arrows
+        codecs.register_error("gridrl", _stand_in)
+        sys.stdout.reconfigure(errors="gridrl")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = errors.show_warning
@@ -48,6 +51,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
             raise
         print(f"Error: {errors.describe(error)}", file=sys.stderr)
         sys.exit(1)
+
+
+def _stand_in(error: Any) -> tuple[str, int]:
+    """What to print for a character that the terminal's encoding lacks."""
+    return STAND_INS.get(error.object[error.start], "?"), error.start + 1
 
 
 def _app(arguments: list[str]) -> typer.Typer:

@@ -52,7 +52,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
 def _option(field: Any) -> Any:
     kinds, about = kinds_of(field), field.metadata["about"]
     owners = [name for name, cls in ALGORITHMS.items() if field.name in fields_of(cls)]
-    text = f"{about[0].upper()}{about[1:]}."
+    text = f"{about[0].upper()}{about[1:]}.".replace('"uniform" or a table', "uniform, optimal or a run's")
     text += f" For {', '.join(owners)}." if len(owners) < 5 else ""
     text += "" if field.default is None else f"  [default: {field.default}]"
     if "bool" in kinds:

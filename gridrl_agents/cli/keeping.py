@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gridrl_agents.cli import outputs, summary
+from gridrl_agents.cli.terminal import counted
 from gridrl_agents.compiler import is_ours
 from gridrl_agents.training.run import Run
 from gridrl_agents.training.saving import load
@@ -44,16 +45,18 @@ class Keeper:
             self.folder = outputs.claim_folder(out, (RUN, EPISODES, CURVES, GRID), overwrite)
             self.file = self.folder / RUN
 
-    def _save(self, run: Run) -> Path:
+    def save(self, run: Run) -> Path:
+        """Save the run unless that is done already: under a new name, if there is no `out`."""
         if self.saved is None:
             path = self.file or outputs.unused(f"{run.agent_name}-interrupted", ".npz")
             self.saved = outputs.deliver(run.save, path, self.overwrite)
         return self.saved
 
     def rescue(self, run: Run) -> None:
-        """Save a run that stopped early: under a new name, if there is no `out`."""
-        path = self._save(run)
-        message = f"Stopped after {run.episodes:,} episodes and {run.steps:,} steps, and saved as {path}."
+        """Save a run that stopped early, and say so."""
+        path = self.save(run)
+        length = f"{counted(run.episodes, 'episode')} and {counted(run.steps, 'step')}"
+        message = f"Stopped after {length}, and saved as {path}."
         if self.goals:
             message += f"\nTo go on: {self._resuming(run, path)}"
         print(message, file=sys.stderr)
@@ -74,6 +77,8 @@ class Keeper:
         try:
             yield
         except (Interrupted, EndlessEpisodeError) as stop:
+            if isinstance(stop, EndlessEpisodeError):
+                self.goals = {}  # the same budget would only end the same way
             if stop.run is not None:
                 self.rescue(stop.run)
             raise
@@ -81,15 +86,16 @@ class Keeper:
     def finish(self, run: Run, env: object, *, trained: bool = True) -> None:
         """Save, print the summary and draw. Saving comes first, so that nothing else can lose the run."""
         try:
-            written = [self._save(run)] if self.file else []
+            written = [self.save(run)] if self.file else []
         except KeyboardInterrupt:
             self.rescue(run)
             raise
         try:
             summary.summarise(run, env, trained=trained)
             written.extend(self._illustrations(run))
-        except BaseException:
-            written = written or [self._save(run)]
+        except (Exception, KeyboardInterrupt) as error:
+            if not isinstance(error, BrokenPipeError):  # as after `| head`, where nothing went wrong
+                written = written or [self.save(run)]
             raise
         finally:
             if written:

@@ -78,13 +78,20 @@ def deliver(write: Callable[[Path], Any], path: Path, overwrite: bool) -> Path:
     try:
         write(path)
     except OSError as error:
-        message = f"cannot write {path}: {error.strerror or error}"
-        with suppress(OSError):
-            spare = Path(tempfile.mkdtemp(prefix="gridrl-"), path.name)
-            write(spare)
-            message += f". It is saved as {spare} instead"
-        raise OSError(message) from None
+        spare = _in_temporary_folder(write, path.name)
+        instead = f". It is saved as {spare} instead" if spare else ""
+        raise OSError(f"cannot write {path}: {error.strerror or error}{instead}") from None
     return path
+
+
+def _in_temporary_folder(write: Callable[[Path], Any], name: str) -> Path | None:
+    with suppress(OSError):
+        folder = Path(tempfile.mkdtemp(prefix="gridrl-"))
+        with suppress(OSError):
+            write(folder / name)
+            return folder / name
+        folder.rmdir()
+    return None
 
 
 def deliver_figure(figure: Any, path: Path, overwrite: bool) -> Path:

@@ -55,7 +55,7 @@ def evaluate(
     spread = f"from {number(tried.returns.min())} to {number(tried.returns.max())}"
     rows = {
         "Mean return": f"{number(tried.mean)} ({spread}; undiscounted)",
-        "Mean length": f"{number(tried.lengths.mean())} steps",
+        "Mean length in steps": number(tried.lengths.mean()),
         "Cut off by the time limit": counted(int(tried.cut_off.sum()), "episode"),
     }
     exact = summary.exact_score(run, made)

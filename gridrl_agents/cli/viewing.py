@@ -5,11 +5,12 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from gridrl_agents import viewer
+from gridrl_agents import train, viewer
 from gridrl_agents.cli import agents, options, outputs, terminal, values
 from gridrl_agents.cli.keeping import Keeper
 from gridrl_agents.cli.terminal import counted
 from gridrl_agents.training.run import Run
+from gridrl_agents.views.tables import grid_of
 from gridrl_envs import checks
 
 Overlay = Annotated[str, Option(metavar="NAME", help=f"The first overlay: {', '.join(viewer.OVERLAYS)}.")]
@@ -56,6 +57,11 @@ def watch(
     shown: dict[str, Any] = learners | planners
     budget = options.budget(episodes, steps)
     with agents.finding_the_line(list(learners.values()), made, seed, budget):
+        if record and out:  # the seed gives the same run again, and the saved one is safe meanwhile
+            grid_of(made)
+            (learner,) = learners.values()
+            with keeper.rescuing(), terminal.progress_bar("Training") as bar:
+                keeper.save(train(learner, made, seed=seed, progress=bar, **budget))
         if record:
             results = viewer.record(shown, made, record, seed, show=view, **budget)
         else:

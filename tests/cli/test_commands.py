@@ -23,6 +23,13 @@ def test_solve_prints_and_draws_without_replacing(gridrl):
     assert Path("line-solution.png").read_text() == "mine" and Image.open("line-solution-2.png").width > 200
 
 
+def test_a_terminal_without_arrows_still_shows_the_policy(gridrl, monkeypatch):
+    with Path("out.txt").open("w", encoding="ascii") as file, monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", file)
+        gridrl("solve CliffWalk-v0 --no-picture")
+    assert "> > v\n  ^ C" in Path("out.txt").read_text()
+
+
 def test_solve_other_envs(gridrl):
     assert "start 0.74419" in gridrl("solve FrozenLake-v1 --gamma 1 --horizon 100 --no-picture").out
     assert "more states" in gridrl("solve Taxi").out
@@ -34,7 +41,7 @@ def test_solve_other_envs(gridrl):
 def test_evaluate_and_show_a_saved_run(gridrl):
     gridrl("train CliffWalk-v0 --out run.npz")
     text = gridrl("evaluate run.npz --episodes 3").out
-    assert "Mean return -12 " in text and "13 steps" in text and ": optimal" in text
+    assert "Mean return -12 " in text and "in steps 13 " in text and ": optimal" in text
     assert ": optimal" not in gridrl("evaluate run.npz CliffWalk-v0 -e slip=0.5 --episodes 3").out
     assert "(13 steps)" in gridrl("show run.npz --view actions --out slide.svg").out
     assert "<svg" in Path("slide.svg").read_text()

@@ -47,6 +47,16 @@ def test_ctrl_c_keeps_the_moves_and_the_fit(gridrl, meanwhile):
     assert load("fit.npz").steps == 1 and "--resume" not in ended.err
 
 
+def test_a_recording_that_fails_keeps_the_run(gridrl, monkeypatch):
+    def fail(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("gridrl_agents.viewer.record", fail)
+    for command in ("train", "watch"):
+        gridrl(f"{command} CliffWalk-v0 --episodes 5 --record a.gif --out {command}.npz", fails=True)
+        assert load(f"{command}.npz").episodes == 5
+
+
 @pytest.mark.parametrize("command", ["train CliffWalk-v0 --out a.npz", "collect CliffWalk-v0 --out a.csv"])
 def test_a_name_taken_during_the_work_is_left_alone(gridrl, meanwhile, command):
     path = Path(command.split()[-1])
