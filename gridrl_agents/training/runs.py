@@ -21,6 +21,7 @@ DIVERGED = 1e30  # far above any true value, since rewards are at most 1e12
 FIRST_ROWS = 256
 FEW_STATES = 200  # up to here, interpreting a pass over the states is quicker than compiling it
 KEPT_PROGRESS = ("state", "total", "returns", "lengths", "cut_off")
+_WARNED: dict[Any, Any] = {}  # so that a study does not warn for every run
 
 
 class DivergenceError(ArithmeticError):
@@ -132,7 +133,7 @@ class Runs:
                 self._programs[key] = compiled(function, self.agents, *stores, checked=self.from_file)
             except NotCompilableError as error:
                 self.obstacle = f"{type(self.agent).__name__} runs as slow, plain Python: {error}"
-                warnings.warn_explicit(self.obstacle, NotCompiledWarning, "<gridrl>", 0)
+                warnings.warn_explicit(self.obstacle, NotCompiledWarning, "<gridrl>", 0, registry=_WARNED)
         if key not in self._programs:
             self._programs[key] = interpreted(function, self.agents, *stores)
         return self._programs[key]

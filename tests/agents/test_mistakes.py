@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import warnings
 
 import gymnasium as gym
 import numpy as np
@@ -72,6 +73,15 @@ def test_a_rule_that_returns_its_target_is_told_that_nothing_changed(env):
 def test_an_index_that_numba_would_not_check_is_left_to_python(env):
     with pytest.warns(rl.NotCompiledWarning, match="flat"), pytest.raises(IndexError):
         rl.train(rule(LEARN + "self.q.flat[10**9] = 1")(), env, steps=1)
+
+
+def test_a_slow_rule_is_reported_once_and_not_for_each_run(env):
+    agent = rule(LEARN + "super().learn(s, a, reward, next_s, terminated)")()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        for seed in range(3):
+            rl.train(agent, env, steps=1, seed=seed)
+    assert [warning.category for warning in caught] == [rl.NotCompiledWarning]
 
 
 def test_a_rule_acts_by_the_probabilities_that_it_defines(env):
