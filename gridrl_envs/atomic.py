@@ -1,5 +1,6 @@
 """Writing a file so that a crash or a full disk leaves the earlier one whole."""
 
+import errno
 import os
 import shutil
 import uuid
@@ -8,11 +9,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str], encoding: str | None = None) -> Iterator[IO[Any]]:
     """A file that takes the place of `path` once complete. It takes bytes, or text if given an encoding."""
     target = Path(path).expanduser().resolve()
+    if target.is_dir():  # now, and not after the work of writing
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
@@ -24,7 +29,7 @@ def atomic_write(path: str | os.PathLike[str], encoding: str | None = None) -> I
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
-        if error.filename == str(draft):  # name the file that the user asked for
+        if error.filename == str(draft) or error.errno in _NO_ROOM:  # name the file that the user asked for
             raise OSError(error.errno, error.strerror, str(path)) from None
         raise
     finally:

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import traceback
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 import gridrl_envs
 from gridrl_envs import SUITE, World, world_of
+from gridrl_envs.atomic import atomic_write
 from gridrl_envs.worlds import files
 
 VERSION_1 = Path(__file__).parent / "data" / "version1.toml"
@@ -209,3 +211,16 @@ def test_a_private_file_stays_private_when_saved_again(tmp_path):
 def test_a_near_miss_is_told_what_to_write(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_a_folder_in_the_way_is_noticed_before_the_writing(tmp_path):
+    with pytest.raises(IsADirectoryError), atomic_write(tmp_path):
+        pytest.fail("the writing began")
+
+
+def test_a_full_disk_names_the_file_and_leaves_it_whole(tmp_path):
+    path = tmp_path / "ice.toml"
+    path.write_text("mine")
+    with pytest.raises(OSError, match=r"No space.*ice\.toml"), atomic_write(path):
+        raise OSError(errno.ENOSPC, "No space left on device")
+    assert [left.read_text() for left in tmp_path.iterdir()] == ["mine"]
