@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gridrl_agents.viewer.widgets import Area
 from gridrl_envs.render import palette
 from gridrl_envs.render.lettering import MINUS, shortened, width_of
-from gridrl_envs.render.shapes import Box, Label, Line, Shape
+from gridrl_envs.render.shapes import Box, Label, Line, Shape, Stamps, disc
 
 MOST_POINTS = 56
 
@@ -41,9 +41,8 @@ def chart(curves: Sequence[tuple[Curve, str]], title: str, unit: str, area: Area
     heading = shortened(title, em, area.width, bold=True)
     shapes: list[Shape] = [Label(area.x, area.y + 0.7 * em, heading, em, palette.INK, "left", bold=True)]
     plot = Area(area.x + 3.4 * small, area.y + 2.2 * em, area.width - 4.8 * small, area.height - 5 * em)
-    low, high, step = _limits(
-        [curve.means for curve, _ in curves], ticks=max(2, min(5, plot.height / em / 3))
-    )
+    ticks = max(2, min(5, plot.height / em / 3))
+    low, high, step = _limits([curve.means for curve, _ in curves], ticks)
     last = max(10, *(len(curve.means) * curve.block for curve, _ in curves))
 
     def height_of(values: Any) -> Any:
@@ -60,9 +59,9 @@ def chart(curves: Sequence[tuple[Curve, str]], title: str, unit: str, area: Area
     shapes.append(Label(plot.x + plot.width / 2, plot.bottom + 2.4 * small, unit, small, palette.MUTED))
     for curve, colour in curves:
         known = ~np.isnan(curve.means)
-        if known.sum() > 1:
-            xs, ys = plot.x + curve.xs[known] / last * plot.width, height_of(curve.means[known])
-            shapes.append(Line(list(zip(xs.tolist(), ys.tolist(), strict=True)), 2.5, colour))
+        xs, ys = plot.x + curve.xs[known] / last * plot.width, height_of(curve.means[known])
+        points = list(zip(xs.tolist(), ys.tolist(), strict=True))
+        shapes.append(Line(points, 2.5, colour) if len(points) > 1 else Stamps(disc(3), points, colour))
     return shapes
 
 

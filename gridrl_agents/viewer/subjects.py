@@ -234,7 +234,8 @@ class Planner(Subject):
         if self._truth is None:
             evaluating = self.method == "policy-evaluation"
             self._truth = policy_value(self.env, "uniform") if evaluating else solve(self.env).v
-        return np.where(self.source.v == self._truth, 0, self.source.v - np.nan_to_num(self._truth))
+        v = self.source.v
+        return np.subtract(v, self._truth, out=np.zeros(len(v)), where=v != self._truth)  # infinities too
 
     def progress(self) -> str:
         return f"sweep {self.source.number:,}" + " · done" * self.done

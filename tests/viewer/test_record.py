@@ -14,8 +14,9 @@ from PIL import Image, ImageSequence
 
 import gridrl_envs
 from gridrl_agents import QLearning, record, solve, train
-from gridrl_agents.viewer.curve import MOST_POINTS, Curve
+from gridrl_agents.viewer.curve import MOST_POINTS, Curve, chart
 from gridrl_agents.viewer.gif import write_gif
+from gridrl_agents.viewer.widgets import Area
 from gridrl_envs import World
 from gridrl_envs.render import palette
 
@@ -44,6 +45,13 @@ def test_the_live_curve_holds_block_means_however_it_grew(lengths):
     blocks = max(lengths) // curve.block
     assert blocks <= MOST_POINTS
     np.testing.assert_allclose(curve.means, series[: blocks * curve.block].reshape(-1, curve.block).mean(1))
+
+
+def test_the_first_episode_is_a_dot_on_the_curve():
+    curve = Curve()
+    curve.follow([-3.0])
+    dot = chart([(curve, "#123456")], "Return", "episode", Area(0, 0, 300, 300), 16)[-1]
+    assert (dot.colour, len(dot.places)) == ("#123456", 1)
 
 
 def test_a_greedy_episode_has_a_frame_for_each_step(tmp_path):

@@ -391,3 +391,10 @@ for call in (lambda: watch(QLearning(), env), lambda: play(env)):
     bare["XDG_RUNTIME_DIR"] = os.devnull
     said = subprocess.run([sys.executable, "-c", code], env=bare, capture_output=True, text=True, check=True)
     assert said.stdout.count("no display") == said.stdout.count("--record") == 2
+
+
+def test_a_planners_error_is_infinite_where_the_truth_is(watching):
+    user = watching("value-iteration", gym.make("JumpGrid-v0", gamma=1), show="error")
+    assert np.isneginf(user.app.panels()[0].overlay.values).all()
+    user.press("s")
+    assert not user.app.panels()[0].overlay.values.any()
