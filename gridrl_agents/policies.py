@@ -1,5 +1,6 @@
 """Policy tables: checking them, and making them from action values."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from gridrl_envs import checks
 
 Mask = NDArray[np.bool_] | None
+FEW_ACTIONS = 12
 
 
 def as_probabilities(
@@ -66,7 +68,15 @@ def greedy_actions(q: Any, mask: Mask = None) -> NDArray[np.intp]:
 def best_actions(q: Any, mask: Mask = None) -> NDArray[np.bool_]:
     """True for every legal action that no other legal action beats. `q` is (..., states, actions)."""
     legal = legal_actions(mask, np.shape(q))
-    return legal & (q == np.where(legal, q, -np.inf).max(axis=-1, keepdims=True))
+    return legal & (q == best_values(q, mask)[..., None])
+
+
+def best_values(q: Any, mask: Mask = None) -> NDArray[np.float64]:
+    """The value of the best legal action in each state. `q` is (..., states, actions)."""
+    q = np.asarray(q) if mask is None else np.where(legal_actions(mask, np.shape(q)), q, -np.inf)
+    if q.shape[-1] > FEW_ACTIONS:
+        return q.max(axis=-1)
+    return np.asarray(reduce(np.maximum, np.moveaxis(q, -1, 0)))  # NumPy is slow along a short last axis
 
 
 def epsilon_greedy(q_or_optimal: Any, epsilon: float, mask: Mask = None) -> NDArray[np.float64]:

@@ -25,4 +25,5 @@ def figure(
         redrawn = make_figure(name, runs, seed, workers, bar)
     size = f"{terminal.counted(runs or entry.runs, 'run')}, seed {seed}" if entry.runs else "exact"
     terminal.heading(f"{entry.title} (after {entry.reference}; {size})")
-    outputs.announce(*redrawn.save(target))
+    target = outputs.deliver(redrawn.save, target, overwrite)
+    outputs.announce(target, target.with_suffix(".csv"))

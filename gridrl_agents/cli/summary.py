@@ -40,7 +40,7 @@ def summarise(run: Run, env: Any, *, trained: bool = True) -> None:
     rows, exact = {}, exact_score(run, env)
     if trained and run.episodes:
         last = run.returns[-LAST_EPISODES:]
-        how = "exploring" if run.given is None else "by the given policy"
+        how = "while learning" if run.given is None else "by the given policy"
         rows[f"Mean return, last {counted(len(last), 'episode')}"] = f"{number(last.mean())} ({how})"
     if exact:
         rows |= exact_facts(exact, predicting=run.q is None)

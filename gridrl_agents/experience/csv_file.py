@@ -34,7 +34,7 @@ BY_HEADING = {word: name for name, words in OTHER_NAMES.items() for word in (nam
 
 
 def write(path: str | os.PathLike[str], columns: dict[str, NDArray[Any]]) -> None:
-    with atomic_write(Path(path).expanduser(), "utf-8") as file:
+    with atomic_write(path, "utf-8") as file:
         file.write(",".join(columns) + "\n")
         for first in range(0, len(columns["s"]), BLOCK):
             block = (column[first : first + BLOCK].tolist() for column in columns.values())

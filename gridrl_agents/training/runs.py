@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gridrl_agents.algorithms import Algorithm, Predictor
 from gridrl_agents.compiler import NotCompilableError, Store, compiled, interpreted, is_ours, view_of
-from gridrl_agents.policies import as_probabilities, greedy_actions, legal_actions
+from gridrl_agents.policies import as_probabilities, best_values, greedy_actions
 from gridrl_agents.training import loop
 from gridrl_agents.training.mistakes import checked_algorithm, explained
 from gridrl_agents.training.task import Task
@@ -41,9 +41,7 @@ def state_values(
     table: NDArray[Any], mask: NDArray[np.bool_] | None, terminal: Any, *, of_actions: bool
 ) -> Any:
     """V from a table of action values or state values, with 0 where an episode is over."""
-    if of_actions and mask is not None:
-        table = np.where(legal_actions(mask, table.shape), table, -np.inf)
-    return np.where(terminal, 0.0, table.max(-1) if of_actions else table)
+    return np.where(terminal, 0.0, best_values(table, mask) if of_actions else table)
 
 
 class Runs:

@@ -1,5 +1,6 @@
 """A run in progress, which can stop at any step and go on."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -161,6 +162,8 @@ class Training(Learning):
         self.origin = Origin.of(env, task)
         if resume is not None:
             resume.origin.refuse_other(self.origin)
+            if self.origin.id == "GridWorld-v0":  # as which any saved grid is made again
+                self.origin = dataclasses.replace(self.origin, id=resume.origin.id)
             resume.refuse_to_resume(self.runs)
             resume.restore_into(self.runs)
         self._driver = self._driver_for(env)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gridrl_agents.compiler.store import MAX_BYTES
 from gridrl_agents.spaces import Numbering
-from gridrl_envs import Model, ModelEnv, NoModelError, checks, model_of, time_limit_of
+from gridrl_envs import Model, ModelEnv, NoModelError, World, checks, model_of, time_limit_of
 
 FOREIGN_GAMMA = 0.99
 
@@ -19,6 +19,7 @@ def checked_env(env: Any) -> gym.Env[Any, Any]:
         raise TypeError("pass a single env from gym.make, not a vector env; `study` runs many seeds at once")
     if not isinstance(env, gym.Env):
         hint = f"; use gym.make({env!r})" if isinstance(env, str) else ""
+        hint = "; use gridrl_envs.make(it)" if isinstance(env, World | Model) else hint
         raise TypeError(f"env must be a Gymnasium env, not {env!r:.60}{hint}")
     return env
 

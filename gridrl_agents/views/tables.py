@@ -27,7 +27,8 @@ def grid_of(env: Any) -> World:
     world = world_of(env)
     if world is None:
         hint = f"; use gym.make({env!r})" if isinstance(env, str) else ""
-        raise ValueError(f"only a grid world can be drawn, and {env!s:.80} is not one{hint}")
+        name = getattr(getattr(env, "spec", None), "id", env)
+        raise ValueError(f"only a grid world can be drawn, and {name!s:.80} is not one{hint}")
     return world
 
 
