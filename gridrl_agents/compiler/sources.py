@@ -67,6 +67,7 @@ def our_digest() -> str:
         agents / "schedules.py",
         agents.parent / "gridrl_envs" / "sampling.py",
         agents / "training" / "loop.py",
+        agents / "training" / "compiled_loop.py",
     ]
     files += sorted([*agents.glob("algorithms/*.py"), *agents.glob("compiler/*.py")])
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from gridrl_agents.compiler import Store, view_of
-from gridrl_agents.training import loop
+from gridrl_agents.training import compiled_loop, loop
 from gridrl_agents.training.loop import BETWEEN_EPISODES, NEVER, PAUSE, RESET
 from gridrl_agents.training.runs import Runs
 from gridrl_envs import EnvState, Model, ModelEnv, sampling
@@ -90,7 +90,7 @@ class CompiledDriver(Driver):
         ways = {phase.n_ways for phase in self.model.phases}
         n_ways = ways.pop() if len(ways) == 1 else 0
         self.envs = Store(
-            loop.Simulator(),
+            compiled_loop.Simulator(),
             len(runs.seeds),
             n_actions=self.model.n_actions,
             n_ways=n_ways,
@@ -104,7 +104,7 @@ class CompiledDriver(Driver):
     @property
     def is_possible(self) -> bool:
         """Whether the rule compiles."""
-        self.runs.program(loop.play_runs, self.runs.progress, self.envs)
+        self.runs.program(compiled_loop.play_runs, self.runs.progress, self.envs)
         return not (self.runs.obstacle or self.runs.debug)
 
     def _chunks(self, steps: int) -> Iterator[None]:
@@ -116,7 +116,7 @@ class CompiledDriver(Driver):
             self._load(phase)
             runs.progress["stop_steps"], run = min(steps, end), 0
             while run < count:
-                play_runs = runs.program(loop.play_runs, runs.progress, self.envs)
+                play_runs = runs.program(compiled_loop.play_runs, runs.progress, self.envs)
                 began = time.perf_counter()
                 run = play_runs(run, count, self.work)
                 if run < count:
