@@ -108,7 +108,7 @@ def _extrapolate(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, 
         if not budget.spend() or problem.settled(v, distance(v, new_v), tol) or not _halving(rounds):
             return v, backup
         # Evaluate roughly while the policy is still changing much.
-        enough = max(rounds[-1] * np.mean(greedy != policy) / 4, problem.residual_for(tol))
+        enough = max(rounds[-1] * np.mean(greedy != policy), problem.residual_for(tol))
         following, policy, changes = problem.table.select(states, states, gamma, greedy), greedy, rounds[-1:]
         v, drift = new_v, gamma * float(np.mean(new_v - v))
         while changes[-1] > enough and _halving(changes) and budget.spend():
