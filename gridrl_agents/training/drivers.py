@@ -29,7 +29,6 @@ class Driver:
 
     def __init__(self, runs: Runs) -> None:
         self.runs = runs
-        self._limit_work()
 
     def chunks(self, steps: int | None, episodes: int | None, *, patient: bool = False) -> Iterator[None]:
         """Train until either total is reached, yielding after each chunk.

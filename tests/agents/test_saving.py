@@ -213,3 +213,8 @@ def test_resuming_takes_the_settings_given_and_only_the_same_algorithm():
         rl.train(run.agent, run.make_env(), steps=1, resume=FORMAT_1)
     with pytest.raises(ValueError, match="Did you mean 'traced_s'"):
         run.table("trace_s")
+
+
+def test_a_run_resumed_on_its_remade_env_keeps_the_envs_id():
+    run = rl.train(rl.QLearning(), gym.make("CliffWalk-v0"), episodes=1)
+    assert run.resume(episodes=1).origin.id == "CliffWalk-v0"
