@@ -29,6 +29,7 @@ class Driver:
 
     def __init__(self, runs: Runs) -> None:
         self.runs = runs
+        self._limit_work()  # here too, since a replay of experience does not go through `chunks`
 
     def chunks(self, steps: int | None, episodes: int | None, *, patient: bool = False) -> Iterator[None]:
         """Train until either total is reached, yielding after each chunk.
