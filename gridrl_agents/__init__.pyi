@@ -26,9 +26,12 @@ from .algorithms import TreeBackup as TreeBackup
 from .algorithms import setting as setting
 from .algorithms import table as table
 from .algorithms import variable as variable
-from .charts import plot_curves as plot_curves
-from .charts import plot_means as plot_means
-from .charts import plot_sensitivity as plot_sensitivity
+from .core.policies import epsilon_greedy as epsilon_greedy
+from .core.policies import greedy_actions as greedy_actions
+from .core.schedules import Exponential as Exponential
+from .core.schedules import Linear as Linear
+from .core.schedules import Schedule as Schedule
+from .core.schedules import Visits as Visits
 from .experience import Experience as Experience
 from .experience import collect as collect
 from .experience import fit as fit
@@ -37,12 +40,6 @@ from .planning import Truth as Truth
 from .planning import policy_value as policy_value
 from .planning import solve as solve
 from .planning import sweeps as sweeps
-from .policies import epsilon_greedy as epsilon_greedy
-from .policies import greedy_actions as greedy_actions
-from .schedules import Exponential as Exponential
-from .schedules import Linear as Linear
-from .schedules import Schedule as Schedule
-from .schedules import Visits as Visits
 from .studies import Results as Results
 from .studies import Study as Study
 from .studies import StudyFolderError as StudyFolderError
@@ -72,4 +69,7 @@ from .viewer import play as play
 from .viewer import record as record
 from .viewer import replay as replay
 from .viewer import watch as watch
+from .views import plot_curves as plot_curves
 from .views import plot_grid as plot_grid
+from .views import plot_means as plot_means
+from .views import plot_sensitivity as plot_sensitivity

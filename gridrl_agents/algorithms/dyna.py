@@ -2,8 +2,8 @@
 
 import math
 
-from gridrl_agents.algorithms.declare import ACTIONS, ROWS, STATES, setting, table, variable
 from gridrl_agents.algorithms.learned_model import LearnedModel
+from gridrl_agents.rules.declare import ACTIONS, ROWS, STATES, setting, table, variable
 
 
 class DynaQ(LearnedModel):

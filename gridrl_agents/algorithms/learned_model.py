@@ -3,8 +3,8 @@
 import math
 from functools import cached_property
 
-from gridrl_agents.algorithms.agent import OffPolicyAgent
-from gridrl_agents.algorithms.declare import ACTIONS, ROWS, STATES, setting, table, variable
+from gridrl_agents.rules.agent import OffPolicyAgent
+from gridrl_agents.rules.declare import ACTIONS, ROWS, STATES, setting, table, variable
 
 NONE = 0  # outcomes are numbered from 1
 

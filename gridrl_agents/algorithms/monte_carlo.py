@@ -9,11 +9,11 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from gridrl_agents.algorithms.agent import Agent, OffPolicyAgent
-from gridrl_agents.algorithms.base import Algorithm
-from gridrl_agents.algorithms.declare import ACTIONS, ROWS, STATES, setting, table
-from gridrl_agents.algorithms.predictor import NO_ACTION, Predictor
-from gridrl_agents.schedules import Schedule
+from gridrl_agents.core.schedules import Schedule
+from gridrl_agents.rules.agent import Agent, OffPolicyAgent
+from gridrl_agents.rules.base import Algorithm
+from gridrl_agents.rules.declare import ACTIONS, ROWS, STATES, setting, table
+from gridrl_agents.rules.predictor import NO_ACTION, Predictor
 
 
 class WholeEpisode(Algorithm):

@@ -3,10 +3,10 @@
 import math
 from functools import cached_property
 
-from gridrl_agents.algorithms.agent import Agent, OffPolicyAgent
-from gridrl_agents.algorithms.base import Algorithm
-from gridrl_agents.algorithms.declare import setting, table, variable
-from gridrl_agents.algorithms.predictor import Predictor
+from gridrl_agents.rules.agent import Agent, OffPolicyAgent
+from gridrl_agents.rules.base import Algorithm
+from gridrl_agents.rules.declare import setting, table, variable
+from gridrl_agents.rules.predictor import Predictor
 
 LONG = 64  # steps of a tree backup, beyond which it pays to look for where its weight runs out
 NEGLIGIBLE = 1e-18

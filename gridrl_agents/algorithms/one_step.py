@@ -1,8 +1,8 @@
 """One-step temporal-difference learning (Sutton & Barto, chapter 6). The methods differ in the target."""
 
-from gridrl_agents.algorithms.agent import Agent, OffPolicyAgent
-from gridrl_agents.algorithms.declare import ACTIONS, STATES, table
-from gridrl_agents.algorithms.predictor import Predictor
+from gridrl_agents.rules.agent import Agent, OffPolicyAgent
+from gridrl_agents.rules.declare import ACTIONS, STATES, table
+from gridrl_agents.rules.predictor import Predictor
 
 
 class TD0(Predictor):

@@ -1,8 +1,8 @@
 """Prioritized sweeping: planning backward from the values that have changed."""
 
-from gridrl_agents.algorithms.base import Algorithm
-from gridrl_agents.algorithms.declare import ACTIONS, ROWS, STATES, setting, table, variable
 from gridrl_agents.algorithms.learned_model import NONE, LearnedModel
+from gridrl_agents.rules.base import Algorithm
+from gridrl_agents.rules.declare import ACTIONS, ROWS, STATES, setting, table, variable
 
 
 class PairQueue(Algorithm):

@@ -2,10 +2,10 @@
 
 from functools import cached_property
 
-from gridrl_agents.algorithms.agent import Agent, OffPolicyAgent
-from gridrl_agents.algorithms.base import Algorithm
-from gridrl_agents.algorithms.declare import ROWS, setting, table, variable
-from gridrl_agents.algorithms.predictor import NO_ACTION, Predictor
+from gridrl_agents.rules.agent import Agent, OffPolicyAgent
+from gridrl_agents.rules.base import Algorithm
+from gridrl_agents.rules.declare import ROWS, setting, table, variable
+from gridrl_agents.rules.predictor import NO_ACTION, Predictor
 
 
 class Traces(Algorithm):

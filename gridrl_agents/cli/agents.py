@@ -13,9 +13,9 @@ from typing import Annotated, Any
 from typer import Option
 
 from gridrl_agents.algorithms import ALGORITHMS, Algorithm
-from gridrl_agents.algorithms.declare import fields_of, kinds_of
 from gridrl_agents.cli import errors, keeping, values
 from gridrl_agents.compiler import is_ours
+from gridrl_agents.rules.declare import fields_of, kinds_of
 from gridrl_agents.training.session import Training
 from gridrl_envs import checks
 

@@ -11,13 +11,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from gridrl_agents import charts, studies
-from gridrl_agents.charts.axes import CrowdError
+from gridrl_agents import studies, views
 from gridrl_agents.cli import agents, options, outputs, terminal, values
 from gridrl_agents.cli.terminal import counted, number
 from gridrl_agents.studies.folder import Folder
 from gridrl_agents.studies.report import HEADINGS, main_measure
 from gridrl_agents.views import save_figure
+from gridrl_agents.views.axes import CrowdError
 
 RESULTS = ("summary.csv", "runs.csv", "curves.csv", "curves.png", "sensitivity.png")
 RESCORED = "rescored"  # the folder, within a study's own, of its best settings on fresh seeds
@@ -198,9 +198,9 @@ def _write_results(study: studies.Study, folder: Path, overwrite: bool) -> None:
     }
     if all(results.ok.any() for results in best.values()) and study.protocol.keeps("curves"):
         writers["curves.csv"] = partial(study.to_csv, rows="curves")
-        writers["curves.png"] = partial(save_chart, partial(charts.plot_curves, best))
+        writers["curves.png"] = partial(save_chart, partial(views.plot_curves, best))
     if len(best) < len(study) and any(results.ok.any() for results in everyone):
-        writers["sensitivity.png"] = partial(save_chart, partial(charts.plot_sensitivity, study))
+        writers["sensitivity.png"] = partial(save_chart, partial(views.plot_sensitivity, study))
     print()
     for name, write in writers.items():
         if os.path.lexists(folder / name) and not overwrite:

@@ -104,8 +104,7 @@ class Keeper:
     def _illustrations(self, run: Run) -> Iterator[Path]:
         if self.folder is None:
             return
-        from gridrl_agents.charts import plot_curves
-        from gridrl_agents.views import plot_grid
+        from gridrl_agents.views import plot_curves, plot_grid
 
         title = f"{run.agent_name} on {summary.env_name(run)}"
         yield outputs.deliver(partial(_write_episodes, run), self.folder / EPISODES, self.overwrite)

@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium as gym
 
 import gridrl_envs
-from gridrl_agents.schedules import SCHEDULES, Schedule
+from gridrl_agents.core.schedules import SCHEDULES, Schedule
 from gridrl_envs import checks
 
 WORDS = {"true": True, "false": False, "none": None}

@@ -11,9 +11,10 @@ from numba.core import ir
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.ir_utils import build_definitions
 
-from gridrl_agents.algorithms.declare import fields_of
-from gridrl_agents.compiler.native import Pointer, unsigned
+from gridrl_agents.compiler.native import Pointer, assign_scheduled, unsigned
 from gridrl_agents.compiler.sources import is_library, plain_function
+from gridrl_agents.rules import scheduling
+from gridrl_agents.rules.declare import fields_of
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -78,7 +79,9 @@ class _Binder:
         return [statement]
 
     def bind_global(self, statement: Any, name: str, value: Any) -> None:
-        if function := plain_function(value):
+        if value is scheduling.assign:
+            value = assign_scheduled
+        elif function := plain_function(value):
             value = self.inlined(function)
         elif value is int:
             value = np.int64  # numba's own int() leaves an unsigned number unsigned

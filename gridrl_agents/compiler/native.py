@@ -15,8 +15,8 @@ from numba.core.typing.templates import AttributeTemplate, infer_getattr, signat
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 from numba.np.arrayobj import populate_array
 
-from gridrl_agents.algorithms.declare import ACTIONS
 from gridrl_agents.compiler.store import Layout
+from gridrl_agents.rules.declare import ACTIONS
 
 # By type name. A type holds only its name, since numba pickles types into its cache.
 DESCRIPTIONS: dict[str, tuple[Layout, dict[str, Any]]] = {}
@@ -120,6 +120,20 @@ def unsigned(typing: Any, index: Any) -> Any:
         return context.cast(builder, arguments[0], index, kind)
 
     return kind(index), lower
+
+
+@intrinsic
+def assign_scheduled(typing: Any, pointer: Any, which: Any, value: Any) -> Any:
+    """`setattr` for the scheduled setting with this number."""
+
+    def lower(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        record, chosen, number = arguments
+        for place, name in enumerate(pointer.constants["_scheduled"]):
+            with builder.if_then(builder.icmp_signed("==", chosen, cgutils.intp_t(place))):
+                builder.store(number, _field(context, builder, pointer, record, name)[1])
+        return context.get_dummy_value()
+
+    return types.none(pointer, types.intp, types.float64), lower
 
 
 def _copy_record(builder: Any, pointer: Pointer, records: Any, run: Any, copy: Any, back: bool) -> None:

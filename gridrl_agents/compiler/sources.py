@@ -63,13 +63,9 @@ def plain_function(thing: Any) -> FunctionType | None:
 def our_digest() -> str:
     """Covers all of our own code that gets compiled into a training loop."""
     agents = Path(__file__).parents[1]
-    files = [
-        agents / "schedules.py",
-        agents.parent / "gridrl_envs" / "sampling.py",
-        agents / "training" / "loop.py",
-        agents / "training" / "compiled_loop.py",
-    ]
-    files += sorted([*agents.glob("algorithms/*.py"), *agents.glob("compiler/*.py")])
+    folders = ("core", "rules", "algorithms", "compiler", "training")
+    files = sorted(file for folder in folders for file in (agents / folder).rglob("*.py"))
+    files.append(agents.parent / "gridrl_envs" / "sampling.py")
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.algorithms.declare import ACTIONS, ROWS, Table, Variable, fields_of
-from gridrl_agents.schedules import Schedule
+from gridrl_agents.core.schedules import Schedule
+from gridrl_agents.rules.declare import ACTIONS, ROWS, Table, Variable, fields_of
 
 MAX_BYTES = 4 << 30  # of one run's tables
 COUNTS, MOST_UNROLLED = (ACTIONS, "n_ways"), 12  # loops over small counts are unrolled
@@ -106,7 +106,7 @@ class Store:
                 arrays[name].flags.writeable = False  # every run shares it
             elif isinstance(value, CONTAINERS):
                 self.containers[name] = deepcopy(value)
-            elif isinstance(value, tuple) and all(isinstance(item, int | float) for item in value):
+            elif isinstance(value, tuple) and all(isinstance(item, int | float | str) for item in value):
                 self.constants[name] = value
         kinds = {name: TableKind(array.dtype, (False,) * array.ndim, True) for name, array in arrays.items()}
         for name, table in self.members.tables.items():

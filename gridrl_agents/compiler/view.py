@@ -3,8 +3,8 @@
 from functools import cache
 from typing import Any
 
-from gridrl_agents.algorithms.base import Settings
 from gridrl_agents.compiler.store import Layout, Store
+from gridrl_agents.rules.base import Settings
 
 
 def view_of(store: Store, run: int = 0) -> Any:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from gridrl_agents.core.spaces import Numbering
 from gridrl_agents.experience.cells import MAX_ROWS
 from gridrl_agents.experience.transitions import Experience
-from gridrl_agents.spaces import Numbering
 from gridrl_agents.training.evaluation import actor, first_reset, step_limit
 from gridrl_agents.training.runs import checked_seed
 from gridrl_agents.training.session import checked_budget

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gridrl_agents.core.spaces import Numbering
 from gridrl_agents.experience import csv_file
 from gridrl_agents.experience.cells import COLUMNS, MAX_NUMBER, MAX_REWARD, MAX_ROWS
-from gridrl_agents.spaces import Numbering
 from gridrl_agents.training.task import checked_env, observations_of
 
 

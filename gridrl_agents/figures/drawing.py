@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from gridrl_agents.charts.axes import new_axes, style_of
 from gridrl_agents.figures.numbers import Numbers
+from gridrl_agents.views.axes import new_axes, style_of
 from gridrl_envs.render import palette
 
 Drawn = tuple[Figure, Numbers]

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from gridrl_agents.core.policies import as_probabilities
 from gridrl_agents.planning import fastest, textbook
 from gridrl_agents.planning.improvement import action_values
 from gridrl_agents.planning.problem import Problem, average, distance
 from gridrl_agents.planning.solution import Solution, near_best
 from gridrl_agents.planning.table import Floats, Integers
 from gridrl_agents.planning.textbook import Sweep
-from gridrl_agents.policies import as_probabilities
 from gridrl_envs import checks
 
 TEXTBOOK_METHODS = ("value-iteration", "policy-iteration", "truncated-policy-iteration")

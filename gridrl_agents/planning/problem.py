@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from gridrl_agents.core.policies import legal_actions
 from gridrl_agents.planning.chain import Chain, Evaluation
 from gridrl_agents.planning.routes import Routes
 from gridrl_agents.planning.table import ROUNDING, Flags, Floats, Integers, Table
-from gridrl_agents.policies import legal_actions
 from gridrl_envs import checks, model_of, world_of
 
 

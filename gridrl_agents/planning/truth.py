@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from gridrl_agents.core.policies import as_actions
 from gridrl_agents.planning.api import solve_fastest
 from gridrl_agents.planning.chain import Chain
 from gridrl_agents.planning.problem import Problem
 from gridrl_agents.planning.solution import Solution, from_start
 from gridrl_agents.planning.table import Flags, Floats, Integers
-from gridrl_agents.policies import as_actions
 
 BATCH = 200_000  # states scored at once, over all runs: memory stays small, and Ctrl-C is heard
 

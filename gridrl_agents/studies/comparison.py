@@ -206,15 +206,15 @@ class Study(Mapping[str, Results]):
 
     def plot(self, show: Any = None, **options: Any) -> Figure:
         """The learning curves or, for a grid of settings, `plot_sensitivity`. It takes their arguments."""
-        from gridrl_agents import charts
+        from gridrl_agents import views
 
-        return charts.plot_study(self, show, **options)
+        return views.plot_study(self, show, **options)
 
     def __repr__(self) -> str:
         return report.as_text(self.table(), self.notes())
 
     def _repr_png_(self) -> bytes | None:
-        from gridrl_agents.views.output import figure_png
+        from gridrl_agents.views import figure_png
 
         try:
             return figure_png(self.plot())

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gridrl_agents.core.policies import greedy_actions
 from gridrl_agents.planning import Truth
-from gridrl_agents.policies import greedy_actions
 from gridrl_agents.training.runs import Runs, state_values
 from gridrl_agents.training.scoring import Scorer
 from gridrl_envs import Model, checks

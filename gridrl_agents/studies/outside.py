@@ -13,7 +13,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gridrl_agents.spaces import Numbering
+from gridrl_agents.core.spaces import Numbering
 from gridrl_agents.studies.metrics import Tables
 from gridrl_agents.training.evaluation import policy_table
 from gridrl_agents.training.runs import DIVERGED, state_values

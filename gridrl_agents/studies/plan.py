@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gridrl_agents.algorithms import Algorithm
 from gridrl_agents.compiler import is_ours
-from gridrl_agents.schedules import Schedule
+from gridrl_agents.core.schedules import Schedule
 from gridrl_agents.studies.part import STATUSES
 from gridrl_agents.studies.places import Place
 from gridrl_agents.training.drivers import CompiledDriver

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_agents.algorithms import Algorithm
-from gridrl_agents.policies import as_actions, as_probabilities, greedy_actions
-from gridrl_agents.spaces import Numbering
+from gridrl_agents.core.policies import as_actions, as_probabilities, greedy_actions
+from gridrl_agents.core.spaces import Numbering
 from gridrl_agents.training.run import Run
 from gridrl_agents.training.runs import checked_seed
 from gridrl_agents.training.session import MOST_EPISODES, Learning

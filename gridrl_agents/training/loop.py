@@ -6,8 +6,8 @@ loop (drivers.py) calls `begin` and `carry_on` around a real env; compiled_loop.
 
 import math
 
-from gridrl_agents.algorithms.base import Algorithm
-from gridrl_agents.algorithms.declare import ACTIONS, ROWS, STATES, table, variable
+from gridrl_agents.rules.base import Algorithm
+from gridrl_agents.rules.declare import ACTIONS, ROWS, STATES, table, variable
 
 BETWEEN_EPISODES = -1  # as a state
 RESET, PAUSE = -1, -2  # in place of an action

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gridrl_agents.spaces import Numbering
+from gridrl_agents.core.spaces import Numbering
 from gridrl_agents.training.task import Task
 from gridrl_envs import GridEnv, Model, World, checks, world_of
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gridrl_agents.algorithms import Algorithm
 from gridrl_agents.compiler import view_of
-from gridrl_agents.policies import greedy_actions
+from gridrl_agents.core.policies import greedy_actions
 from gridrl_agents.training.origin import Origin
 from gridrl_agents.training.runs import Runs, state_values
 from gridrl_envs import EnvState, World, checks

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gridrl_agents.algorithms import Algorithm, Predictor
 from gridrl_agents.compiler import NotCompilableError, Store, compiled, interpreted, is_ours, view_of
-from gridrl_agents.policies import as_probabilities, best_values, greedy_actions
+from gridrl_agents.core.policies import as_probabilities, best_values, greedy_actions
 from gridrl_agents.training import loop
 from gridrl_agents.training.mistakes import checked_algorithm, explained
 from gridrl_agents.training.task import Task

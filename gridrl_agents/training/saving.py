@@ -14,8 +14,8 @@ import numpy as np
 from gridrl_agents.algorithms import ALGORITHMS, Algorithm
 from gridrl_agents.algorithms.learned_model import LearnedModel
 from gridrl_agents.compiler.store import CONTAINERS, MAX_BYTES
-from gridrl_agents.policies import as_probabilities
-from gridrl_agents.schedules import SCHEDULES
+from gridrl_agents.core.policies import as_probabilities
+from gridrl_agents.core.schedules import SCHEDULES
 from gridrl_agents.training.origin import Origin
 from gridrl_agents.training.run import Run
 from gridrl_agents.training.runs import checked_seed

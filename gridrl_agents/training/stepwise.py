@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from gridrl_agents.spaces import Numbering
+from gridrl_agents.core.spaces import Numbering
 
 WINNING_LEAD, MOST_VOTES = 6, 60
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_agents.compiler.store import MAX_BYTES
-from gridrl_agents.spaces import Numbering
+from gridrl_agents.core.spaces import Numbering
 from gridrl_envs import Model, ModelEnv, NoModelError, World, checks, model_of, time_limit_of
 
 FOREIGN_GAMMA = 0.99

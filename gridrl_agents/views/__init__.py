@@ -1,16 +1,6 @@
-"""Matplotlib pictures of worlds, runs and solutions. matplotlib is loaded at the first picture."""
+"""Every still picture: worlds, runs, solutions and charts. matplotlib is loaded at the first picture."""
 
-from gridrl_agents.views.grids import plot_grid, run_png, solution_png
-from gridrl_agents.views.output import figure_png, literal, save_figure, with_fonts
-from gridrl_agents.views.paths import greedy_path
+import lazy_loader
 
-__all__ = [
-    "figure_png",
-    "greedy_path",
-    "literal",
-    "plot_grid",
-    "run_png",
-    "save_figure",
-    "solution_png",
-    "with_fonts",
-]
+# The charts need the studies, which a picture of a grid should not have to wait for.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.policies import as_probabilities, best_actions, greedy_actions, legal_actions
+from gridrl_agents.core.policies import as_probabilities, best_actions, greedy_actions, legal_actions
 from gridrl_envs import GridEnv, World, world_of
 
 

@@ -62,7 +62,7 @@ def test_ctrl_c_keeps_the_finished_runs_and_the_study_goes_on(gridrl, monkeypatc
 
 
 def test_a_grid_too_large_to_draw_still_gives_its_csv(gridrl, monkeypatch):
-    monkeypatch.setattr("gridrl_agents.charts.axes.MOST_LINES", 1)
+    monkeypatch.setattr("gridrl_agents.views.axes.MOST_LINES", 1)
     assert "Left out" in gridrl(f"{SMALL} --alpha 0.1,0.5 --out grid").out
     assert len(rows_of("grid/summary.csv")) == 4
 

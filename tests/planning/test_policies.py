@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from gridrl_agents.policies import as_probabilities, epsilon_greedy, greedy_actions
+from gridrl_agents.core.policies import as_probabilities, epsilon_greedy, greedy_actions
 
 MASK = np.array([[False, True, True], [True, True, True]])
 

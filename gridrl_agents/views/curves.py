@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gridrl_agents.charts import axes
-from gridrl_agents.charts.lines import Line, lines_of
 from gridrl_agents.studies.comparison import Study
 from gridrl_agents.studies.results import BANDS, Curve
+from gridrl_agents.views import axes
+from gridrl_agents.views.lines import Line, lines_of
 from gridrl_agents.views.output import literal
 from gridrl_envs import checks
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gridrl_agents.charts import axes
-from gridrl_agents.charts.curves import plot_curves
 from gridrl_agents.studies.comparison import Sensitivity, Study
 from gridrl_agents.studies.plan import shown
+from gridrl_agents.views import axes
+from gridrl_agents.views.curves import plot_curves
 from gridrl_agents.views.output import literal
 from gridrl_envs import checks
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gridrl_agents.schedules import Schedule
+from gridrl_agents.core.schedules import Schedule
 from gridrl_envs import checks
 
 T = TypeVar("T")

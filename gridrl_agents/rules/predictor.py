@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from gridrl_agents.algorithms.base import Algorithm, PolicyTable
-from gridrl_agents.algorithms.declare import STATES, setting, table
-from gridrl_agents.schedules import planned_value
+from gridrl_agents.core.schedules import planned_value
+from gridrl_agents.rules.base import Algorithm, PolicyTable
+from gridrl_agents.rules.declare import STATES, setting, table
 
 NO_ACTION = -1
 

@@ -19,7 +19,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, dataclass_transform
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gridrl_agents.algorithms.declare import (
+from gridrl_agents.core.schedules import Schedule, plan_of, planned_value, unit_of
+from gridrl_agents.rules.declare import (
     ACTIONS,
     STATES,
     Table,
@@ -30,7 +31,6 @@ from gridrl_agents.algorithms.declare import (
     table,
     variable,
 )
-from gridrl_agents.schedules import Schedule, plan_of, planned_value, unit_of
 from gridrl_envs import checks, sampling
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.algorithms.base import Algorithm, PolicyTable
-from gridrl_agents.algorithms.declare import ACTIONS, STATES, setting, table
-from gridrl_agents.schedules import Schedule, plan_of, planned_value, unit_of
+from gridrl_agents.core.schedules import Schedule, plan_of, planned_value, unit_of
+from gridrl_agents.rules.base import Algorithm, PolicyTable
+from gridrl_agents.rules.declare import ACTIONS, STATES, setting, table
 from gridrl_envs import sampling
 
 

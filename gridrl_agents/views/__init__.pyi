@@ -1,0 +1,12 @@
+from .curves import plot_curves as plot_curves
+from .grids import plot_grid as plot_grid
+from .grids import run_png as run_png
+from .grids import solution_png as solution_png
+from .measures import plot_means as plot_means
+from .measures import plot_sensitivity as plot_sensitivity
+from .measures import plot_study as plot_study
+from .output import figure_png as figure_png
+from .output import literal as literal
+from .output import save_figure as save_figure
+from .output import with_fonts as with_fonts
+from .paths import greedy_path as greedy_path
