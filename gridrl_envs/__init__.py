@@ -1,7 +1,7 @@
 """Grid worlds as Gymnasium environments. Importing this registers their ids, which `SUITE` lists."""
 
 from gridrl_envs import registry
-from gridrl_envs.env import EnvState, GridEnv, ModelEnv, env_stream
+from gridrl_envs.envs import EnvState, GridEnv, ModelEnv, env_stream
 from gridrl_envs.known import NoModelError, model_of, time_limit_of, world_of
 from gridrl_envs.model import Model
 from gridrl_envs.registry import SUITE, make

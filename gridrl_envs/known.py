@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from gridrl_envs.env import GridEnv, ModelEnv
+from gridrl_envs.envs import GridEnv, ModelEnv
 from gridrl_envs.model import Model
 from gridrl_envs.worlds import World
 

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 from gridrl_envs import checks
-from gridrl_envs.env import GridEnv, ModelEnv
+from gridrl_envs.envs import GridEnv, ModelEnv
 from gridrl_envs.model import Model
 from gridrl_envs.suite import ENTRIES
 from gridrl_envs.worlds import World, files
@@ -79,7 +79,7 @@ def _vector_entry_point(name: str) -> Callable[..., gym.vector.VectorEnv[Any, An
         disable_env_checker: bool | None = None,  # make_vec passes it on; there is no checker to disable
         **arguments: Any,
     ) -> gym.vector.VectorEnv[Any, Any, Any]:
-        from gridrl_envs.vector import ModelVectorEnv
+        from gridrl_envs.envs.vector import ModelVectorEnv
 
         return ModelVectorEnv(_entry_point(name)(**arguments), num_envs, max_episode_steps, autoreset_mode)
 

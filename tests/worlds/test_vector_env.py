@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import vector as wrappers
 
 from gridrl_envs import SUITE, Model
-from gridrl_envs.vector import ModelVectorEnv
+from gridrl_envs.envs.vector import ModelVectorEnv
 
 MODES = ["NextStep", "SameStep", "Disabled"]
 CHANGING = {"layout": ["S.S", "C.G"], "changes": [{"step": 9, "layout": [".#S", "S.G"]}], "fall": "restart"}

@@ -1,4 +1,4 @@
-"""Gymnasium environments that sample a Model."""
+"""The Gymnasium env that samples a Model."""
 
 import operator
 from itertools import accumulate, pairwise
@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_envs import checks, sampling
+from gridrl_envs.envs.observations import OBSERVATIONS, Observer, observer
 from gridrl_envs.model import MAX_STEP, Model
-from gridrl_envs.observations import OBSERVATIONS, Observer, observer
 from gridrl_envs.tables import Table
 from gridrl_envs.worlds import World, rules
 
@@ -262,57 +262,3 @@ class ModelEnv(gym.Env[Any, Any]):
             setattr(self, name, value)
         self._model = self._model or self._world.model  # type: ignore[union-attr]
         self._enter_phase(self._phase)
-
-
-class GridEnv(ModelEnv):
-    """A World as an env. `observation` is "index", "xy", "onehot" or "image".
-
-    `reset(options={"start": [x, y]})` starts in a chosen cell. Set `overlay` to draw values on the grid.
-    """
-
-    metadata: dict[str, Any] = {"render_modes": ["human", "rgb_array", "ansi"], "render_fps": 8}  # noqa: RUF012
-    _world: World
-
-    def __init__(self, world: World, observation: str = "index", render_mode: str | None = None) -> None:
-        if not isinstance(world, World):
-            raise TypeError(f"world must be a World, not {world!r:.60}")
-        self._world = world
-        self._renderer: Any = None
-        self._drawn_phase = 0
-        self.overlay: Any = None
-        super().__init__(world.model, observation, render_mode)
-
-    @property
-    def world(self) -> World:
-        """The grid, with all its phases."""
-        return self._world
-
-    def picture(self, state: int, action: Any, phase: int) -> Any:
-        from gridrl_envs import render
-
-        action = None if action is None else int(action)
-        if self.render_mode == "ansi":
-            return render.text(self._world.phase(phase), state, action)
-        if self._renderer is None:
-            self._renderer = render.Renderer(self._world.phase(phase))
-        elif phase != self._drawn_phase:
-            self._renderer.set_world(self._world.phase(phase))
-        self._drawn_phase = phase
-        if self.render_mode == "rgb_array":
-            return self._renderer.frame(state, action, overlay=self.overlay)
-        self._renderer.show(state, action, self.metadata["render_fps"], overlay=self.overlay)
-        return None
-
-    def close(self) -> None:
-        renderer, self._renderer = self._renderer, None
-        if renderer is not None:
-            renderer.close()
-
-    def get_keys_to_action(self) -> dict[tuple[int, ...], int]:
-        """The keys for `gymnasium.utils.play`: w, a, s and d, with q, e, z and c between, and space."""
-        keys = dict(zip(rules.MOVES, "wdsaeczq ", strict=True))
-        return {(ord(keys[name]),): action for action, name in enumerate(self._world.actions)}
-
-    def __getstate__(self) -> dict[str, Any]:
-        # The world is far smaller than its model, and brings it back.
-        return super().__getstate__() | {"_renderer": None, "_model": None}

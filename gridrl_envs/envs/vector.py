@@ -10,10 +10,9 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from gridrl_envs import checks
-from gridrl_envs.env import ModelEnv, env_stream
-from gridrl_envs.known import model_of
+from gridrl_envs.envs.model_env import ModelEnv, env_stream
+from gridrl_envs.envs.vector_kernel import BAD_ACTION, DUE, ENV, PLAYING, pack, step_all
 from gridrl_envs.model import MAX_STEP
-from gridrl_envs.vector_kernel import BAD_ACTION, DUE, ENV, PLAYING, pack, step_all
 from gridrl_envs.worlds import rules
 
 MAX_ENVS = 2**22
@@ -37,9 +36,7 @@ class ModelVectorEnv(gym.vector.VectorEnv):
         autoreset_mode: AutoresetMode | str = "NextStep",
     ) -> None:
         self.closed = True  # until it is whole, since Gymnasium may close it when it is collected
-        if not isinstance(env, ModelEnv):
-            raise TypeError(f"env must be an unwrapped GridEnv or ModelEnv, not {env!r:.60}")
-        self.model, self.world, self.gamma = model_of(env), env.world, env.gamma
+        self.model, self.world, self.gamma = env.model, env.world, env.gamma
         self.num_envs = checks.integer("num_envs", num_envs, 1, MAX_ENVS)
         if self.num_envs * math.prod(env.observation_space.shape or ()) > MAX_BATCH:
             raise ValueError(

@@ -1,0 +1,6 @@
+"""Gymnasium envs that sample a Model. The vector env is in `vector`, which loads numba when imported."""
+
+from gridrl_envs.envs.grid_env import GridEnv
+from gridrl_envs.envs.model_env import EnvState, ModelEnv, env_stream
+
+__all__ = ["EnvState", "GridEnv", "ModelEnv", "env_stream"]

@@ -1,0 +1,60 @@
+"""The Gymnasium env of a World, which can be drawn."""
+
+from typing import Any
+
+from gridrl_envs.envs.model_env import ModelEnv
+from gridrl_envs.worlds import World, rules
+
+
+class GridEnv(ModelEnv):
+    """A World as an env. `observation` is "index", "xy", "onehot" or "image".
+
+    `reset(options={"start": [x, y]})` starts in a chosen cell. Set `overlay` to draw values on the grid.
+    """
+
+    metadata: dict[str, Any] = {"render_modes": ["human", "rgb_array", "ansi"], "render_fps": 8}  # noqa: RUF012
+    _world: World
+
+    def __init__(self, world: World, observation: str = "index", render_mode: str | None = None) -> None:
+        if not isinstance(world, World):
+            raise TypeError(f"world must be a World, not {world!r:.60}")
+        self._world = world
+        self._renderer: Any = None
+        self._drawn_phase = 0
+        self.overlay: Any = None
+        super().__init__(world.model, observation, render_mode)
+
+    @property
+    def world(self) -> World:
+        """The grid, with all its phases."""
+        return self._world
+
+    def picture(self, state: int, action: Any, phase: int) -> Any:
+        from gridrl_envs import render
+
+        action = None if action is None else int(action)
+        if self.render_mode == "ansi":
+            return render.text(self._world.phase(phase), state, action)
+        if self._renderer is None:
+            self._renderer = render.Renderer(self._world.phase(phase))
+        elif phase != self._drawn_phase:
+            self._renderer.set_world(self._world.phase(phase))
+        self._drawn_phase = phase
+        if self.render_mode == "rgb_array":
+            return self._renderer.frame(state, action, overlay=self.overlay)
+        self._renderer.show(state, action, self.metadata["render_fps"], overlay=self.overlay)
+        return None
+
+    def close(self) -> None:
+        renderer, self._renderer = self._renderer, None
+        if renderer is not None:
+            renderer.close()
+
+    def get_keys_to_action(self) -> dict[tuple[int, ...], int]:
+        """The keys for `gymnasium.utils.play`: w, a, s and d, with q, e, z and c between, and space."""
+        keys = dict(zip(rules.MOVES, "wdsaeczq ", strict=True))
+        return {(ord(keys[name]),): action for action, name in enumerate(self._world.actions)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The world is far smaller than its model, and brings it back.
+        return super().__getstate__() | {"_renderer": None, "_model": None}
