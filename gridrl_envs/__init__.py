@@ -2,8 +2,8 @@
 
 from gridrl_envs import registry
 from gridrl_envs.envs import EnvState, GridEnv, ModelEnv, env_stream
-from gridrl_envs.known import NoModelError, model_of, time_limit_of, world_of
-from gridrl_envs.model import Model
+from gridrl_envs.known import NoModelError, changing_wrappers, model_of, time_limit_of, world_of
+from gridrl_envs.models import Model
 from gridrl_envs.registry import SUITE, make
 from gridrl_envs.worlds import MOVES, Tile, World, maze, obstacles
 
@@ -17,6 +17,7 @@ __all__ = [
     "NoModelError",
     "Tile",
     "World",
+    "changing_wrappers",
     "env_stream",
     "make",
     "maze",

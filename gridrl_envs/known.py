@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from gridrl_envs.envs import GridEnv, ModelEnv
-from gridrl_envs.model import Model
+from gridrl_envs.models import Model
 from gridrl_envs.worlds import World
 
 _HARMLESS_WRAPPERS = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
@@ -47,11 +47,11 @@ def model_of(env: Any, masks: bool = True) -> Model:
         raise NoModelError(f"{env!r:.60} is only a name; pass gridrl_envs.make({env!r:.60})")
     if isinstance(env, gym.vector.VectorEnv):
         raise NoModelError("pass a single env from gym.make, not a vector env")
-    *wrappers, inner = _layers(env)
-    for wrapper in wrappers:
-        if type(wrapper) not in _HARMLESS_WRAPPERS:
-            raise NoModelError(f"the wrapper {type(wrapper).__name__} may change what the env does")
-        _check_methods(wrapper, type(wrapper))
+    for wrapper in changing_wrappers(env):
+        if type(wrapper) in _HARMLESS_WRAPPERS:
+            _check_methods(wrapper, type(wrapper))  # says which method was replaced
+        raise NoModelError(f"the wrapper {type(wrapper).__name__} may change what the env does")
+    *_, inner = _layers(env)
     known = _known_class(inner)
     if known is None:
         raise NoModelError(f"{type(inner).__name__} is not an env whose table is known to be exact. {_VOUCH}")
@@ -61,6 +61,12 @@ def model_of(env: Any, masks: bool = True) -> Model:
     if getattr(inner, "fickle_passenger", False):
         raise NoModelError("with fickle_passenger, Taxi changes the destination in a way that P leaves out")
     return _toy_text_model(inner, masks and known.__name__ == "TaxiEnv")
+
+
+def changing_wrappers(env: gym.Env) -> list[gym.Wrapper]:
+    """The wrappers that may change what the agent meets, outermost first. A time limit is not one of them."""
+    *wrappers, _ = _layers(env)
+    return [w for w in wrappers if type(w) not in _HARMLESS_WRAPPERS or _replaced(w, "step", "reset")]
 
 
 def time_limit_of(env: Any) -> int | None:
@@ -116,13 +122,18 @@ def _check_methods(env: Any, known: type) -> None:
                     raise NoModelError(f"{cls.__name__} overrides {name} of {known.__name__}. {_VOUCH}")
         if type(env).__mro__[-len(known.__mro__) :] != known.__mro__:
             raise NoModelError(f"{type(env).__name__} mixes another class into {known.__name__}. {_VOUCH}")
-    for name in ("step", "reset", "action_mask") if known.__name__ == "TaxiEnv" else ("step", "reset"):
+    if name := _replaced(env, "step", "reset", *["action_mask"] * (known.__name__ == "TaxiEnv")):
+        raise NoModelError(f"{name} of this {type(env).__name__} has been replaced. {_VOUCH}")
+
+
+def _replaced(env: object, *methods: str) -> str:
+    """The first of these methods that is not as Gymnasium or we wrote it, or "" if all are."""
+    for name in methods:
         method = getattr(env, name)
-        home = getattr(method, "__globals__", {}).get("__name__", "")
-        if getattr(method, "__self__", None) is not env or not home.startswith(
-            ("gymnasium.", "gridrl_envs.")
-        ):
-            raise NoModelError(f"{name} of this {type(env).__name__} has been replaced. {_VOUCH}")
+        package = getattr(method, "__globals__", {}).get("__name__", "").partition(".")[0]
+        if getattr(method, "__self__", None) is not env or package not in ("gymnasium", "gridrl_envs"):
+            return name
+    return ""
 
 
 @lru_cache(maxsize=1)

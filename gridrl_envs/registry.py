@@ -10,7 +10,7 @@ import gymnasium as gym
 
 from gridrl_envs import checks
 from gridrl_envs.envs import GridEnv, ModelEnv
-from gridrl_envs.model import Model
+from gridrl_envs.models import Model
 from gridrl_envs.suite import ENTRIES
 from gridrl_envs.worlds import World, files
 

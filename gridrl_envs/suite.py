@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gridrl_envs import checks
-from gridrl_envs.model import Model
+from gridrl_envs.models import Model
 from gridrl_envs.worlds import MAX_CELLS, World, files, generators, maps
 from gridrl_envs.worlds.rules import actions as action_names
 from gridrl_envs.worlds.rules import is_list, position, reward

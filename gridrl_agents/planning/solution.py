@@ -10,7 +10,7 @@ import numpy as np
 from gridrl_agents.core.policies import epsilon_greedy
 from gridrl_agents.planning.problem import Problem
 from gridrl_agents.planning.table import Flags, Floats, Integers
-from gridrl_envs.model import Model
+from gridrl_envs.models import Model
 
 TIE = 1e-11  # action values that agree to this relative difference are equal
 MAX_PLAN = 10**9  # entries

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_agents.planning.tiered import Tiered, frozen
-from gridrl_envs.model import Model
+from gridrl_envs.models import Model
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]

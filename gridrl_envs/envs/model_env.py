@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from gridrl_envs import checks, sampling
 from gridrl_envs.envs.observations import OBSERVATIONS, Observer, observer
-from gridrl_envs.model import MAX_STEP, Model
-from gridrl_envs.tables import Table
+from gridrl_envs.models import MAX_STEP, Model, Table
 from gridrl_envs.worlds import World, rules
 
 _MAX_LISTED = 250_000  # outcomes kept as Python objects

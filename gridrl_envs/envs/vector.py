@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gridrl_envs import checks
 from gridrl_envs.envs.model_env import ModelEnv, env_stream
 from gridrl_envs.envs.vector_kernel import BAD_ACTION, DUE, ENV, PLAYING, pack, step_all
-from gridrl_envs.model import MAX_STEP
+from gridrl_envs.models import MAX_STEP
 from gridrl_envs.worlds import rules
 
 MAX_ENVS = 2**22

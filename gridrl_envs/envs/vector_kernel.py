@@ -7,9 +7,8 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from gridrl_envs import sampling
-from gridrl_envs.arrays import check_outcome_count
 from gridrl_envs.jit import kernel, source_key
-from gridrl_envs.model import Model
+from gridrl_envs.models import Model, check_outcome_count
 from gridrl_envs.sampling import advance, bits, normal, pick_outcome, pick_start, uniform
 
 for _function in (advance, bits, normal, pick_outcome, pick_start, uniform):

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_envs.arrays import HandedOver, check_outcome_count
-from gridrl_envs.model import Model
+from gridrl_envs.models import HandedOver, Model, check_outcome_count
 from gridrl_envs.worlds.tiles import Tile
 
 if TYPE_CHECKING:

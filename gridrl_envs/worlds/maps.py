@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_envs.arrays import sealed
+from gridrl_envs.models import sealed
 from gridrl_envs.worlds.files import SUFFIXES
 from gridrl_envs.worlds.rules import is_list
 from gridrl_envs.worlds.tiles import Tile

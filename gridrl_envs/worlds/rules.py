@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gridrl_envs import checks
-from gridrl_envs.arrays import MAX_REWARD
+from gridrl_envs.models import MAX_REWARD
 
 MOVES = {
     "up": (0, -1),

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_envs import checks
-from gridrl_envs.arrays import check_outcome_count
-from gridrl_envs.model import MAX_STEP, Model
+from gridrl_envs.models import MAX_STEP, Model, check_outcome_count
 from gridrl_envs.worlds import dynamics, files, rules
 from gridrl_envs.worlds.goals import check_goals
 from gridrl_envs.worlds.maps import MAX_CELLS, read_map, write_map

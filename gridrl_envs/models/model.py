@@ -1,5 +1,6 @@
 """The Model: a finite MDP as flat arrays. Envs, solvers and the compiled loop read nothing else."""
 
+import hashlib
 import math
 from dataclasses import dataclass, fields
 from functools import cached_property, partial
@@ -8,9 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_envs import checks, tables
-from gridrl_envs.arrays import MAX_OUTCOMES, MAX_REWARD, check_outcome_count, first_outside, private, sealed
-from gridrl_envs.search import reached
+from gridrl_envs import checks
+from gridrl_envs.models import tables
+from gridrl_envs.models.arrays import (
+    MAX_OUTCOMES,
+    MAX_REWARD,
+    check_outcome_count,
+    first_outside,
+    private,
+    sealed,
+)
+from gridrl_envs.models.search import reached
 
 MAX_STEP = 2**62
 
@@ -119,6 +128,21 @@ class Model:
     def start_choices(self) -> NDArray[np.int32]:
         """The occupiable states."""
         return sealed(np.flatnonzero(self.occupiable).astype(np.int32))
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the dynamics of all phases, without masks and gamma. Saved runs hold it."""
+        names = "offsets", "prob", "next_state", "reward", "terminated", "start", "noise"
+        digest = hashlib.sha256(repr([at for at, _ in self.changes]).encode())
+        for array in (getattr(phase, name) for phase in self.phases for name in names):
+            digest.update(b"" if array is None else array)
+        return digest.hexdigest()
+
+    @cached_property
+    def mask_digest(self) -> str | None:
+        """A hash of the masks of all phases, or None if every action is legal everywhere."""
+        masks = np.array([phase.mask for phase in self.phases if phase.mask is not None])
+        return None if masks.all() else hashlib.sha256(masks.tobytes()).hexdigest()
 
     @cached_property
     def P(self) -> tables.Table:

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_envs import checks
-from gridrl_envs.arrays import MAX_OUTCOMES, check_outcome_count, numeric, private
+from gridrl_envs.models.arrays import MAX_OUTCOMES, check_outcome_count, numeric, private
 
 if TYPE_CHECKING:
-    from gridrl_envs.model import Model
+    from gridrl_envs.models.model import Model
 
 Table = dict[int, dict[int, list[tuple[float, int, float, bool]]]]
 

@@ -7,7 +7,17 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from gridrl_envs import GridEnv, Model, ModelEnv, NoModelError, World, model_of, time_limit_of, world_of
+from gridrl_envs import (
+    GridEnv,
+    Model,
+    ModelEnv,
+    NoModelError,
+    World,
+    changing_wrappers,
+    model_of,
+    time_limit_of,
+    world_of,
+)
 
 TAXI = "Taxi-v4" if "Taxi-v4" in gym.registry else "Taxi-v3"
 TABLE = {
@@ -211,3 +221,21 @@ def test_time_limit_and_world():
     for env in (gym.make("FrozenLake8x8-v1", is_slippery=False), gym.make("CliffWalking-v1")):
         drawn, true = world_of(env).model, model_of(env)
         assert all(drawn.P[s] == true.P[s] for s in np.flatnonzero(true.reachable))
+
+
+def test_wrappers_are_judged_by_type_and_not_by_name():
+    class TimeLimit(gym.Wrapper):
+        pass
+
+    inner = TimeLimit(gym.make("CliffWalk-v0"))
+    outer = gym.wrappers.ClipReward(gym.wrappers.TimeLimit(inner, 5), 0, 1)
+    assert (changing_wrappers(outer), changing_wrappers(inner.env)) == ([outer, inner], [])
+
+
+def test_the_digests_tell_dynamics_and_masks_apart():
+    masked = replace(MODEL, gamma=0.5, mask=[[0, 1], [1, 1], [1, 1]])
+    assert masked.digest == MODEL.digest != replace(MODEL, start=[0, 1, 0]).digest
+    assert masked.mask_digest != MODEL.mask_digest == replace(MODEL, mask=np.ones((3, 2))).mask_digest
+    # Saved runs hold digests, so these must never change.
+    assert model_of(gym.make("BlockingMaze-v0")).digest[:16] == "3e74f3961ce83ccf"
+    assert model_of(gym.make("MaximizationBias-v0")).digest[:16] == "f8e76afbd1ab1932"
