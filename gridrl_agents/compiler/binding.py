@@ -3,11 +3,11 @@
 import inspect
 from collections.abc import Callable
 from types import FunctionType, ModuleType
-from typing import Any
 
 import numba
 import numpy as np
 from numba.core import ir
+from numba.core.compiler import StateDict
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.ir_utils import build_definitions
 
@@ -29,20 +29,19 @@ class BindNames(FunctionPass):
     def __init__(self) -> None:
         FunctionPass.__init__(self)
 
-    def run_pass(self, state: Any) -> bool:
+    def run_pass(self, state: StateDict) -> bool:
         body = state.func_ir
         binder = _Binder(state.inlined, dict(zip(body.arg_names, state.args, strict=True)))
         for block in body.blocks.values():
             block.body = [new for statement in block.body for new in binder.rewrite(statement, block.scope)]
-        if not state.flags.boundscheck:
-            for block in body.blocks.values():
+            if not state.flags.boundscheck:
                 block.body = [new for statement in block.body for new in _unwrapping(statement, block.scope)]
         binder.pass_receivers([statement for block in body.blocks.values() for statement in block.body])
         body._definitions = build_definitions(body.blocks)
         return True
 
 
-def _unwrapping(statement: Any, scope: Any) -> list[Any]:
+def _unwrapping(statement: ir.Stmt, scope: ir.Scope) -> list[ir.Stmt]:
     """Makes an index unsigned. Our own rules never count from the end, so they need not pay for it."""
     access = statement.value if isinstance(statement, ir.Assign) else statement
     if not (isinstance(access, ir.SetItem) or getattr(access, "op", "") == "getitem"):
@@ -58,13 +57,13 @@ def _unwrapping(statement: Any, scope: Any) -> list[Any]:
 
 
 class _Binder:
-    def __init__(self, inlined: Callable[[FunctionType], Any], arguments: dict[str, Any]) -> None:
+    def __init__(self, inlined: Callable[[FunctionType], object], arguments: dict[str, object]) -> None:
         self.inlined = inlined
         self.pointers = {name: kind for name, kind in arguments.items() if isinstance(kind, Pointer)}
-        self.namespaces: dict[str, Any] = {}  # variables that hold a module or a class, ours or the user's
-        self.receivers: dict[str, Any] = {}  # variables that hold a method, with its `self`
+        self.namespaces: dict[str, object] = {}  # variables that hold a module or a class, ours or the user's
+        self.receivers: dict[str, ir.Var] = {}  # variables that hold a method, with its `self`
 
-    def rewrite(self, statement: Any, scope: Any) -> list[Any]:
+    def rewrite(self, statement: ir.Stmt, scope: ir.Scope) -> list[ir.Stmt]:
         if not isinstance(statement, ir.Assign):
             return [statement]
         value = statement.value
@@ -78,7 +77,7 @@ class _Binder:
                 self.bind_global(statement, value.attr, member)
         return [statement]
 
-    def bind_global(self, statement: Any, name: str, value: Any) -> None:
+    def bind_global(self, statement: ir.Assign, name: str, value: object) -> None:
         if value is scheduling.assign:
             value = assign_scheduled
         elif function := plain_function(value):
@@ -89,7 +88,7 @@ class _Binder:
             self.namespaces[statement.target.name], value = value, None
         statement.value = ir.Global(name, value, statement.loc)
 
-    def bind_member(self, statement: Any, owner: Any, name: str, scope: Any) -> list[Any]:
+    def bind_member(self, statement: ir.Assign, owner: ir.Var, name: str, scope: ir.Scope) -> list[ir.Stmt]:
         pointer, where = self.pointers[owner.name], statement.loc
         if name in pointer.constants:
             statement.value = ir.Const(pointer.constants[name], where)
@@ -109,7 +108,7 @@ class _Binder:
             self.receivers[statement.target.name] = owner
         return [statement]
 
-    def pass_receivers(self, statements: list[Any]) -> None:
+    def pass_receivers(self, statements: list[ir.Stmt]) -> None:
         assignments = [statement for statement in statements if isinstance(statement, ir.Assign)]
         known = -1
         while known != len(self.receivers):  # a method moves between variables when its arguments branch

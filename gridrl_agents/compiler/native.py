@@ -7,11 +7,12 @@ Python passes one integer however many tables there are.
 from typing import Any
 
 import numba
-from llvmlite import ir
+from llvmlite.ir import ArrayType, IRBuilder, Value
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
-from numba.core.typing.templates import AttributeTemplate, infer_getattr, signature
+from numba.core.typing.templates import AttributeTemplate, Signature, infer_getattr, signature
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 from numba.np.arrayobj import populate_array
 
@@ -31,7 +32,7 @@ class Pointer(types.Type):
     def constants(self) -> dict[str, Any]:
         return DESCRIPTIONS[self.name][1]
 
-    def type_of(self, name: str) -> Any:
+    def type_of(self, name: str) -> types.Type | None:
         if name in self.layout.numbers:
             return numba.from_dtype(self.layout.dtype[name])
         if kind := self.layout.tables.get(name):
@@ -41,12 +42,12 @@ class Pointer(types.Type):
 
 @register_model(Pointer)
 class PointerModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, pointer: Pointer) -> None:
+    def __init__(self, manager: object, pointer: Pointer) -> None:
         super().__init__(manager, pointer, cgutils.voidptr_t)
 
 
 @unbox(Pointer)
-def _from_address(pointer: Pointer, address: Any, c: Any) -> Any:
+def _from_address(pointer: Pointer, address: Value, c: numba.core.pythonapi._UnboxContext) -> NativeValue:
     return NativeValue(c.pyapi.long_as_voidptr(address))
 
 
@@ -54,11 +55,11 @@ def _from_address(pointer: Pointer, address: Any, c: Any) -> Any:
 class Attributes(AttributeTemplate):
     key = Pointer
 
-    def generic_resolve(self, pointer: Pointer, name: str) -> Any:
+    def generic_resolve(self, pointer: Pointer, name: str) -> types.Type | None:
         return pointer.type_of(name)
 
 
-def _field(context: Any, builder: Any, pointer: Pointer, record: Any, name: str) -> tuple[Any, Any]:
+def _field(context: BaseContext, builder: IRBuilder, pointer: Pointer, record: Value, name: str) -> tuple:
     """The type and the address of a field."""
     dtype, offset = pointer.layout.dtype.fields[name][:2]  # type: ignore[index]
     kind = numba.from_dtype(dtype)
@@ -67,8 +68,8 @@ def _field(context: Any, builder: Any, pointer: Pointer, record: Any, name: str)
 
 
 @lower_getattr_generic(Pointer)
-def _read(context: Any, builder: Any, pointer: Pointer, record: Any, name: str) -> Any:
-    def load(field: str) -> Any:
+def _read(context: BaseContext, builder: IRBuilder, pointer: Pointer, record: Value, name: str) -> Value:
+    def load(field: str) -> Value:
         return context.unpack_value(builder, *_field(context, builder, pointer, record, field))
 
     if name in pointer.layout.numbers:
@@ -92,11 +93,13 @@ def _read(context: Any, builder: Any, pointer: Pointer, record: Any, name: str) 
 
 
 @lower_setattr_generic(Pointer)
-def _write(context: Any, builder: Any, call: Any, arguments: Any, name: str) -> None:
+def _write(
+    context: BaseContext, builder: IRBuilder, call: Signature, arguments: list[Value], name: str
+) -> None:
     (pointer, given), (record, value) = call.args, arguments
     if name in pointer.layout.tables:  # as in `self.z *= decay`
 
-        def fill(table: Any, values: Any) -> None:
+        def fill(table: types.Array, values: types.Type) -> None:
             table[...] = values
 
         table = _read(context, builder, pointer, record, name)
@@ -111,22 +114,22 @@ def _write(context: Any, builder: Any, call: Any, arguments: Any, name: str) -> 
 
 
 @intrinsic
-def unsigned(typing: Any, index: Any) -> Any:
+def unsigned(typing: object, index: types.Type) -> tuple:
     """An index, or a tuple of them, as unsigned numbers."""
     several = isinstance(index, types.BaseTuple)
     kind = types.UniTuple(types.uint64, len(index)) if several else types.uint64
 
-    def lower(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+    def lower(context: BaseContext, builder: IRBuilder, call: Signature, arguments: list[Value]) -> Value:
         return context.cast(builder, arguments[0], index, kind)
 
     return kind(index), lower
 
 
 @intrinsic
-def assign_scheduled(typing: Any, pointer: Any, which: Any, value: Any) -> Any:
+def assign_scheduled(typing: object, pointer: Pointer, which: types.Integer, value: types.Float) -> tuple:
     """`setattr` for the scheduled setting with this number."""
 
-    def lower(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+    def lower(context: BaseContext, builder: IRBuilder, call: Signature, arguments: list[Value]) -> Value:
         record, chosen, number = arguments
         for place, name in enumerate(pointer.constants["_scheduled"]):
             with builder.if_then(builder.icmp_signed("==", chosen, cgutils.intp_t(place))):
@@ -136,18 +139,20 @@ def assign_scheduled(typing: Any, pointer: Any, which: Any, value: Any) -> Any:
     return types.none(pointer, types.intp, types.float64), lower
 
 
-def _copy_record(builder: Any, pointer: Pointer, records: Any, run: Any, copy: Any, back: bool) -> None:
+def _copy_record(
+    builder: IRBuilder, pointer: Pointer, records: Value, run: Value, copy: Value, back: bool
+) -> None:
     size = pointer.layout.dtype.itemsize
     record = builder.gep(records, [builder.mul(run, cgutils.intp_t(size))])
     cgutils.raw_memcpy(builder, *((record, copy) if back else (copy, record)), cgutils.intp_t(size), 1)
 
 
 @intrinsic
-def check_out(typing: Any, pointer: Any, run: Any) -> Any:
+def check_out(typing: object, pointer: Pointer, run: types.Integer) -> tuple:
     """A copy of one run's record on the stack, whose fields the compiler can keep in registers."""
 
-    def lower(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
-        words = ir.ArrayType(cgutils.intp_t, pointer.layout.dtype.itemsize // 8)
+    def lower(context: BaseContext, builder: IRBuilder, call: Signature, arguments: list[Value]) -> Value:
+        words = ArrayType(cgutils.intp_t, pointer.layout.dtype.itemsize // 8)
         copy = builder.bitcast(cgutils.alloca_once(builder, words), cgutils.voidptr_t)
         _copy_record(builder, pointer, arguments[0], arguments[1], copy, back=False)
         return copy
@@ -156,10 +161,10 @@ def check_out(typing: Any, pointer: Any, run: Any) -> Any:
 
 
 @intrinsic
-def check_in(typing: Any, pointer: Any, run: Any, copy: Any) -> Any:
+def check_in(typing: object, pointer: Pointer, run: types.Integer, copy: Pointer) -> tuple:
     """Write back what `check_out` gave."""
 
-    def lower(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+    def lower(context: BaseContext, builder: IRBuilder, call: Signature, arguments: list[Value]) -> Value:
         _copy_record(builder, pointer, arguments[0], arguments[1], arguments[2], back=True)
         return context.get_dummy_value()
 

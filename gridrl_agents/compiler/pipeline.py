@@ -2,12 +2,12 @@
 
 from functools import cache
 from types import FunctionType
-from typing import Any
 
 import numba
+from llvmlite.ir import Module
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import CompilerBase, DefaultPassBuilder
-from numba.core.compiler_machinery import LoweringPass, register_pass
+from numba.core.compiler import CompilerBase, DefaultPassBuilder, StateDict
+from numba.core.compiler_machinery import LoweringPass, PassManager, register_pass
 from numba.core.typed_passes import NativeLowering
 from numba.core.untyped_passes import InlineClosureLikes
 
@@ -16,11 +16,11 @@ from gridrl_agents.compiler.sources import is_ours
 
 
 @cache
-def options_for(digest: str) -> dict[str, Any]:
+def options_for(digest: str) -> dict[str, object]:
     """numba's options for code that runs the user's code with this digest, or ours alone if it is empty."""
 
     @cache
-    def inlined(function: FunctionType) -> Any:
+    def inlined(function: FunctionType) -> object:
         return numba.njit(
             function,
             forceinline=True,
@@ -31,7 +31,7 @@ def options_for(digest: str) -> dict[str, Any]:
         )
 
     class Pipeline(CompilerBase):
-        def define_pipelines(self) -> list[Any]:
+        def define_pipelines(self) -> list[PassManager]:
             state = self.state
             state.inlined = inlined
             passes = DefaultPassBuilder.define_nopython_pipeline(state)
@@ -50,7 +50,7 @@ def options_for(digest: str) -> dict[str, Any]:
 class Draft(JITCodeLibrary):
     """The code of a method that is only ever inlined. Optimising and assembling it alone would be wasted."""
 
-    def _optimize_functions(self, module: Any) -> None:
+    def _optimize_functions(self, module: Module) -> None:
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
@@ -69,7 +69,7 @@ class OfferDraft(LoweringPass):
     def __init__(self) -> None:
         LoweringPass.__init__(self)
 
-    def run_pass(self, state: Any) -> bool:
+    def run_pass(self, state: StateDict) -> bool:
         state.cr = state.cr._replace(cfunc=object().__sizeof__)  # any built-in function that is unique
         state.targetctx.insert_user_function(state.cr.cfunc, state.cr.fndesc, [state.library])
         return True

@@ -14,7 +14,8 @@ from gridrl_agents.compiler.sources import Sources, our_digest
 from gridrl_agents.compiler.store import Store
 from gridrl_agents.compiler.view import view_of
 
-_ENTRIES: dict[Any, Any] = {}  # compiled functions, or the reasons why they could not be
+Program = Callable[..., Any]
+_ENTRIES: dict[tuple, Program | str] = {}  # compiled functions, or the reasons why they could not be
 _COMPILING = threading.Lock()
 
 
@@ -22,13 +23,13 @@ class NotCompilableError(TypeError):
     """A user's rule does something that only Python can. The message says what."""
 
 
-def interpreted(function: Callable[..., Any], *stores: Store) -> Callable[..., Any]:
+def interpreted(function: Program, *stores: Store) -> Program:
     """`function` on the stores, as Python runs it."""
     Sources(stores[0].layout.cls)  # refuses random numbers that escape the seed
     return partial(function, *(view_of(store) for store in stores))
 
 
-def compiled(function: Callable[..., Any], *stores: Store, checked: bool = False) -> Callable[..., Any]:
+def compiled(function: Program, *stores: Store, checked: bool = False) -> Program:
     """`function` on the stores, compiled. The first store is the algorithm's. The caller keeps them alive.
 
     Every index is checked in a user's rule, and in ours if `checked`.
@@ -42,12 +43,12 @@ def compiled(function: Callable[..., Any], *stores: Store, checked: bool = False
         with _COMPILING:
             if key not in _ENTRIES:
                 _ENTRIES[key] = _compile(function, stores, digest)
-    if isinstance(_ENTRIES[key], str):
-        raise NotCompilableError(_ENTRIES[key])
-    return partial(_ENTRIES[key], *(store.address for store in stores))
+    if isinstance(entry := _ENTRIES[key], str):
+        raise NotCompilableError(entry)
+    return partial(entry, *(store.address for store in stores))
 
 
-def _compile(function: Any, stores: tuple[Store, ...], digest: str) -> Any:
+def _compile(function: Program, stores: tuple[Store, ...], digest: str) -> Program | str:
     import numba
 
     from gridrl_agents.compiler.native import DESCRIPTIONS, Pointer

@@ -5,11 +5,11 @@ import hashlib
 import inspect
 import random
 import sys
-from collections.abc import Iterator
+from collections import defaultdict
 from functools import cache, lru_cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ KEPT_BY_THE_LOOP = ("t", "steps", "episodes", "visits")
 UNCHECKED = ("flat", "ctypes", "as_strided")  # numba checks no index that goes through these
 
 
-def home_of(thing: Any) -> str:
+def home_of(thing: object) -> str:
     """The name of the module that something comes from."""
     if isinstance(thing, ModuleType):
         return thing.__name__
@@ -32,11 +32,11 @@ def home_of(thing: Any) -> str:
     return getattr(thing, "__module__", None) or type(thing).__module__
 
 
-def is_ours(thing: Any) -> bool:
+def is_ours(thing: object) -> bool:
     return home_of(thing).partition(".")[0] in OUR_PACKAGES
 
 
-def is_library(thing: Any) -> bool:
+def is_library(thing: object) -> bool:
     package = home_of(thing).partition(".")[0]
     return package in LIBRARIES and not _shadows_a_standard_module(package)
 
@@ -50,22 +50,20 @@ def _shadows_a_standard_module(package: str) -> bool:
     return not Path(file).resolve().is_relative_to(Path(inspect.__file__).resolve().parent)
 
 
-def plain_function(thing: Any) -> FunctionType | None:
+def plain_function(thing: object) -> FunctionType | None:
     """The Python function behind a helper, a method, a property or a user's own `@njit`."""
     if isinstance(thing, staticmethod | property):
         thing = thing.fget if isinstance(thing, property) else thing.__func__
     elif type(thing).__name__ == "CPUDispatcher":
-        thing = thing.py_func
+        thing = vars(thing)["py_func"]
     return thing if isinstance(thing, FunctionType) and not is_library(thing) else None
 
 
 @cache
 def our_digest() -> str:
-    """Covers all of our own code that gets compiled into a training loop."""
-    agents = Path(__file__).parents[1]
-    folders = ("core", "rules", "algorithms", "compiler", "training")
-    files = sorted(file for folder in folders for file in (agents / folder).rglob("*.py"))
-    files.append(agents.parent / "gridrl_envs" / "sampling.py")
+    """Changes with any edit to our own code."""
+    root = Path(__file__).parents[2]
+    files = sorted(file for package in OUR_PACKAGES for file in (root / package).rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
@@ -73,14 +71,15 @@ class Sources:
     """The user's code that a class can run.
 
     `digest` changes with any of its functions or the constants that they read, and is empty if there is none.
-    It is made from bytecode and values, so a notebook cell needs no source file. `obstacle` names something
-    that compiled code could not follow.
+    It is made from bytecode and values, so a notebook cell needs no source file. `functions` are those
+    functions, and `obstacle` names something that compiled code could not follow.
     """
 
     def __init__(self, cls: type) -> None:
         self.cls, self.obstacle = cls, ""
-        self._seen: set[Any] = set()
-        self._facts: list[Any] = []
+        self.functions: list[FunctionType] = []
+        self._seen: set[str] = set()
+        self._facts: list[object] = []
         # Only methods that our code calls are a way in; a user's `plot` method is not part of the rule.
         for name in _our_methods(cls):
             self._add_member(name)
@@ -95,20 +94,20 @@ class Sources:
                 self._add_function(function)
 
     def _add_function(self, function: FunctionType) -> None:
-        if function in self._seen or is_ours(function):
+        if function in self.functions or is_ours(function):
             return
-        self._seen.add(function)
-        code = function.__code__
-        self._facts.append((function.__module__, _fingerprint(code)))
+        self.functions.append(function)
+        code, reading = function.__code__, read_bytecode(function.__code__)
+        self._facts.append((function.__module__, reading.fingerprint))
         defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
         self._add_value("a default argument", defaults)
-        if kept := [name for name in KEPT_BY_THE_LOOP if name in _attributes_written(code)]:
+        if kept := [name for name in KEPT_BY_THE_LOOP if name in reading.written]:
             raise ValueError(
                 f"{function.__qualname__} changes self.{kept[0]}, which the training loop counts for it. "
                 "Only read it, or declare a variable or table of your own"
             )
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        for path in _dotted_names(code):
+        for path in reading.paths:
             if path[0] == "import":
                 self._refuse_unseeded(path[1], path[1])
             elif path[0] in cells or path[0] in function.__globals__:
@@ -127,7 +126,7 @@ class Sources:
                     self._seen.add(name)
                     self._add_member(name)
 
-    def _add_value(self, name: str, value: Any) -> None:
+    def _add_value(self, name: str, value: object) -> None:
         self._refuse_unseeded(home_of(value), name)
         if isinstance(value, tuple):
             self._facts.append((name, getattr(value, "_fields", len(value))))
@@ -159,47 +158,41 @@ def _our_methods(cls: type) -> list[str]:
     return [name for name in members_of(cls).code if name in ours]
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
+class Bytecode(NamedTuple):
+    """What a function does, with the functions nested in it."""
+
+    fingerprint: list[object]
+    paths: list[list[str]]  # the names that it reads, such as ["np", "max"]; a local variable is ""
+    written: set[str]  # the attributes that it assigns to, as in `self.t = 0` and `self.visits[s, a] += 1`
 
 
-def _fingerprint(code: CodeType) -> list[Any]:
-    return [
-        (c.co_code, c.co_names, c.co_varnames, c.co_freevars, c.co_argcount, c.co_exceptiontable, constants)
-        for c in _nested(code)
-        for constants in [[k for k in c.co_consts if not isinstance(k, CodeType)]]
+@lru_cache(maxsize=1024)
+def read_bytecode(code: CodeType) -> Bytecode:
+    constants = [  # the order of a set differs between processes
+        sorted(map(repr, c)) if isinstance(c, frozenset) else c
+        for c in code.co_consts
+        if not isinstance(c, CodeType)
     ]
-
-
-@lru_cache(maxsize=1024)
-def _attributes_written(code: CodeType) -> set[str]:
-    """The attributes that code assigns to, as in `self.t = 0` and `self.visits[s, a] += 1`."""
-
-    def start(op: Any) -> Any:
-        return op.positions.col_offset and (op.positions.lineno, op.positions.col_offset)
-
-    ops = [op for nested in _nested(code) for op in dis.get_instructions(nested)]
-    indexed = {start(op) for op in ops if op.opname in ("STORE_SUBSCR", "STORE_SLICE") and start(op)}
-    stored = {op.argval for op in ops if op.opname == "STORE_ATTR"}
-    return stored | {op.argval for op in ops if op.opname == "LOAD_ATTR" and start(op) in indexed}
-
-
-@lru_cache(maxsize=1024)
-def _dotted_names(code: CodeType) -> list[list[str]]:
-    """The names that code reads, such as ["np", "max"]. One that starts at a local begins with ""."""
-    paths: list[list[str]] = []
-    for nested in _nested(code):
-        chained = False
-        for op in dis.get_instructions(nested):
-            if op.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
-                paths.append([op.argval])
-            elif op.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
-                paths.append([*(paths.pop() if chained else [""]), op.argval])
-            elif op.opname == "IMPORT_NAME":
-                paths.append(["import", op.argval])
-            if op.opname != "EXTENDED_ARG":
-                chained = op.opname in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR")
-    return paths
+    names = (code.co_names, code.co_varnames, code.co_freevars, code.co_argcount)
+    found = Bytecode([code.co_code, code.co_exceptiontable, names, constants], [], set())
+    chained, attributes_at = False, defaultdict(set)
+    for op in dis.get_instructions(code):
+        start = op.positions and op.positions.col_offset and (op.positions.lineno, op.positions.col_offset)
+        if op.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+            found.paths.append([op.argval])
+        elif op.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
+            found.paths.append([*(found.paths.pop() if chained else [""]), op.argval])
+            attributes_at[start].add(op.argval)
+        elif op.opname == "IMPORT_NAME":
+            found.paths.append(["import", op.argval])
+        elif op.opname == "STORE_ATTR":
+            found.written.add(op.argval)
+        elif op.opname in ("STORE_SUBSCR", "STORE_SLICE") and start:
+            found.written.update(attributes_at[start])
+        if op.opname != "EXTENDED_ARG":
+            chained = op.opname in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR")
+    for nested in (read_bytecode(inner) for inner in code.co_consts if isinstance(inner, CodeType)):
+        found.fingerprint.append(nested.fingerprint)
+        found.paths.extend(nested.paths)
+        found.written.update(nested.written)
+    return found

@@ -5,13 +5,13 @@ from collections.abc import MutableMapping, MutableSequence, MutableSet
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from gridrl_agents.core.schedules import Schedule
-from gridrl_agents.rules.declare import ACTIONS, ROWS, Table, Variable, fields_of
+from gridrl_agents.rules.declare import ACTIONS, ROWS, STATES, Table, Variable, fields_of
 
 MAX_BYTES = 4 << 30  # of one run's tables
 COUNTS, MOST_UNROLLED = (ACTIONS, "n_ways"), 12  # loops over small counts are unrolled
@@ -19,7 +19,7 @@ CONTAINERS = (MutableMapping, MutableSequence, MutableSet)
 
 
 class TableKind(NamedTuple):
-    dtype: np.dtype[Any]
+    dtype: np.dtype
     is_actions: tuple[bool, ...]  # for each axis, whether its size is the action count
     shared: bool
 
@@ -33,7 +33,7 @@ class Layout:
     tables: dict[str, TableKind]
 
     @cached_property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> np.dtype:
         fields = list(self.numbers.items())
         for name, kind in self.tables.items():
             fields += [
@@ -49,7 +49,7 @@ class Layout:
 
 class Members(NamedTuple):
     values: tuple[str, ...]  # settings, cached properties and plain class attributes
-    variables: dict[str, Any]
+    variables: dict[str, float]
     tables: dict[str, Table]
     code: tuple[str, ...]  # methods and properties
 
@@ -67,14 +67,27 @@ def members_of(cls: type) -> Members:
 
 
 @cache
-def _layout(cls: type, numbers: tuple[Any, ...], tables: tuple[Any, ...]) -> Layout:
+def _layout(
+    cls: type, numbers: tuple[tuple[str, str], ...], tables: tuple[tuple[str, TableKind], ...]
+) -> Layout:
     return Layout(cls, dict(numbers), dict(tables))
 
 
-def _dtype_of(number: Any) -> str:
+def _dtype_of(number: object) -> str:
     if isinstance(number, float | np.floating):
         return "f8"
     return "?" if isinstance(number, bool) else "u8" if isinstance(number, np.uint64) else "i8"
+
+
+def _spread(fill: np.ndarray, table: Table, shape: tuple[int, ...]) -> np.ndarray:
+    """Initial values by state and action, given the axes that let them fill a table of this shape."""
+    axes = [table.shape.index(size) for size in (STATES, ACTIONS) if size in table.shape]
+    needed = tuple(shape[axis] for axis in axes) or shape
+    if axes and fill.shape == needed:
+        return np.moveaxis(fill.reshape(needed + (1,) * (len(shape) - len(axes))), range(len(axes)), axes)
+    if fill.shape not in ((), shape):
+        raise ValueError(f"{table.fill} has the shape {fill.shape}, but this env needs the shape {needed}")
+    return fill
 
 
 class Store:
@@ -85,16 +98,17 @@ class Store:
     A list, dict or set in the class body is copied into `containers`, so that no run sees another's.
     """
 
-    def __init__(self, source: Any, runs: int, **facts: Any) -> None:
+    def __init__(self, source: object, runs: int, **facts: object) -> None:
         self.source, self.runs = source, runs
         cls: type = type(source)
         self.members = members_of(cls)
         self.constants: dict[str, Any] = {}
-        self.tables: dict[str, NDArray[Any]] = {}
-        self.containers: dict[str, Any] = {}
-        numbers, arrays = dict(self.members.variables), {}
+        self.tables: dict[str, np.ndarray] = {}
+        self.containers: dict[str, object] = {}
+        numbers: dict[str, float | np.number] = dict(self.members.variables)
+        arrays = {}
         for name in self.members.values:
-            value = facts[name] if name in facts else getattr(source, name)
+            value: Any = facts[name] if name in facts else getattr(source, name)
             if isinstance(value, bool | str | None) or (name in COUNTS and value <= MOST_UNROLLED):
                 self.constants[name] = value
             elif isinstance(value, float | int | np.floating | np.integer):
@@ -114,7 +128,7 @@ class Store:
         dtypes = tuple((name, _dtype_of(value)) for name, value in numbers.items())
         self.layout = _layout(cls, dtypes, tuple(kinds.items()))
 
-        shapes, self.fills = self._plan_tables(numbers | self.constants)
+        shapes, self.fills = self._plan_tables(numbers | arrays | self.constants)
         self._check_size(shapes)
         blanks = (0,) * (len(self.layout.dtype.names or ()) - len(numbers))
         self.records = np.array([(*numbers.values(), *blanks)], self.layout.dtype).repeat(runs)
@@ -124,10 +138,10 @@ class Store:
         for name, shape in shapes.items():
             self.attach(name, self._blank(name, shape))
 
-    def _plan_tables(self, known: dict[str, Any]) -> tuple[dict[str, tuple[int, ...]], dict[str, float]]:
+    def _plan_tables(self, known: dict[str, Any]) -> tuple[dict[str, tuple[int, ...]], dict[str, np.ndarray]]:
         """The shapes and initial values of the tables that each run has for itself."""
 
-        def look_up(size: Any) -> Any:
+        def look_up(size: float | str) -> Any:
             if isinstance(size, str) and size not in known:
                 raise ValueError(
                     f"a table of {type(self.source).__name__} refers to {size!r}: no such setting"
@@ -139,12 +153,13 @@ class Store:
             for name, table in self.members.tables.items()
             if not table.given and (table.when is None or look_up(table.when))
         }
-        return shapes, {name: look_up(self.members.tables[name].fill) for name in shapes}
+        fills = {name: np.asarray(look_up(self.members.tables[name].fill)) for name in shapes}
+        return shapes, {name: _spread(fills[name], self.members.tables[name], shapes[name]) for name in fills}
 
-    def _blank(self, name: str, shape: tuple[int, ...]) -> NDArray[Any]:
+    def _blank(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
         array = np.zeros((self.runs, *shape), self.members.tables[name].dtype)
-        if self.fills[name]:
-            array.fill(self.fills[name])
+        if self.fills[name].any():
+            array[...] = self.fills[name]
         return array
 
     def _check_size(self, shapes: dict[str, tuple[int, ...]]) -> None:
@@ -160,7 +175,7 @@ class Store:
                 f"the limit is {MAX_BYTES >> 30} GiB"
             )
 
-    def attach(self, name: str, array: NDArray[Any]) -> None:
+    def attach(self, name: str, array: np.ndarray) -> None:
         """Use `array` as the table `name`. Unless the table is shared, its first axis is the runs."""
         kind = self.layout.tables[name]
         shape = array.shape if kind.shared else array.shape[1:]
@@ -191,13 +206,13 @@ class Store:
             self.attach(name, new)
         self.records[ROWS] = rows
 
-    def __getitem__(self, name: str) -> NDArray[Any]:
+    def __getitem__(self, name: str) -> np.ndarray:
         return self.tables[name] if name in self.layout.tables else self.records[name]
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setitem__(self, name: str, value: ArrayLike) -> None:
         self[name][...] = value
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> NoReturn:
         raise TypeError("a run in progress cannot be copied or pickled; take its snapshot() instead")
 
     def dump(self, run: int) -> dict[str, Any]:

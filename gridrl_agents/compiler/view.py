@@ -9,14 +9,14 @@ from gridrl_agents.rules.base import Settings
 
 def view_of(store: Store, run: int = 0) -> Any:
     """An instance of the store's class that reads and writes this run."""
-    view: Any = object.__new__(_view_class(store.layout, tuple(store.constants), tuple(store.containers)))
+    view: object = object.__new__(_view_class(store.layout, tuple(store.constants), tuple(store.containers)))
     vars(view).update(vars(store.source), _store=store, _run=run)
     return view
 
 
 @cache
 def _view_class(layout: Layout, constants: tuple[str, ...], containers: tuple[str, ...]) -> type:
-    def assign(self: Any, name: str, value: Any) -> None:
+    def assign(self: Any, name: str, value: object) -> None:
         if layout.is_writable(name) or (name in layout.tables and not layout.tables[name].shared):
             if layout.numbers.get(name) == "i8" and isinstance(value, float):
                 raise TypeError(f"self.{name} holds whole numbers; for floats declare it as variable(0.0)")
@@ -31,26 +31,23 @@ def _view_class(layout: Layout, constants: tuple[str, ...], containers: tuple[st
                 f"number or `{name} = table(STATES, ACTIONS)` for an array"
             )
 
-    def constant(name: str) -> property:
-        return property(lambda self: self._store.constants[name])
-
-    def container(name: str) -> property:
-        return property(lambda self: self._store.containers[name])
+    def kept(where: str, name: str) -> property:
+        return property(lambda self: getattr(self._store, where)[name])
 
     def number(name: str) -> property:
         return property(lambda self: self._store.records[name].item(self._run))
 
     def table(name: str) -> property:
-        def read(self: Any) -> Any:
+        def read(self: Any) -> object:
             if name not in self._store.tables:
                 raise AttributeError(f"this run keeps no table {name!r}")
             return self._store.tables[name] if layout.tables[name].shared else self._store[name][self._run]
 
         return property(read)
 
-    members: dict[str, Any] = {"__setattr__": assign}
-    members |= {name: constant(name) for name in constants}
-    members |= {name: container(name) for name in containers}
+    members: dict[str, object] = {"__setattr__": assign}
+    members |= {name: kept("constants", name) for name in constants}
+    members |= {name: kept("containers", name) for name in containers}
     members |= {name: number(name) for name in layout.numbers}
     members |= {name: table(name) for name in layout.tables}
     options = {"live": True} if issubclass(layout.cls, Settings) else {}

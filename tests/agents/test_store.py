@@ -1,0 +1,28 @@
+"""The state that a Store keeps for a class."""
+
+import numpy as np
+import pytest
+
+from gridrl_agents import ACTIONS, STATES, table
+from gridrl_agents.compiler import Store
+
+
+class Tables:
+    n_states, n_actions, start = 3, 2, 0.0
+    plain = table(STATES, ACTIONS, fill="start")
+    double = table(STATES, 2, ACTIONS, fill="start")
+    turned = table(4, ACTIONS, STATES, fill="start")
+
+
+def test_an_array_fills_a_table_by_state_and_action():
+    start = np.arange(6.0).reshape(3, 2)
+    store = Store(Tables(), 2, start=start)
+    assert (store["plain"] == start).all()
+    assert (store["double"][:, :, 0] == start).all() and (store["double"][:, :, 1] == start).all()
+    assert (store["turned"] == start.T).all()
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 3), (1, 2)])
+def test_a_fill_of_another_shape_is_refused(shape):
+    with pytest.raises(ValueError, match=rf"start has the shape \({shape[0]},.*needs the shape \(3, 2\)"):
+        Store(Tables(), 1, start=np.ones(shape))
