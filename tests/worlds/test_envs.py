@@ -8,7 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from gridrl_envs import EnvState, GridEnv, Model, ModelEnv, World, sampling
-from gridrl_envs import env as env_module
+from gridrl_envs.envs import model_env as env_module
 
 
 @st.composite
