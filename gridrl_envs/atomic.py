@@ -7,13 +7,13 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str], encoding: str | None = None) -> Iterator[IO[Any]]:
+def atomic_write(path: str | os.PathLike[str], encoding: str | None = None) -> Iterator[IO]:
     """A file that takes the place of `path` once complete. It takes bytes, or text if given an encoding."""
     target = Path(path).expanduser().resolve()
     if target.is_dir():  # now, and not after the work of writing

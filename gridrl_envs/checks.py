@@ -4,12 +4,11 @@ import difflib
 import math
 import numbers
 from collections.abc import Collection, Iterable
-from typing import Any
 
 import numpy as np
 
 
-def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     """A finite number from `low` to `high`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r:.60}")
@@ -19,7 +18,7 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     return float(value)
 
 
-def integer(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> int:
+def integer(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> int:
     """A whole number from `low` to `high`. A float such as 1e6 counts."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
@@ -30,14 +29,14 @@ def integer(name: str, value: Any, low: float = -math.inf, high: float = math.in
     return int(value)
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     """True or False, and nothing that merely looks true, such as the text "False"."""
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r:.60}")
     return bool(value)
 
 
-def choice(name: str, value: Any, choices: Iterable[str]) -> str:
+def choice(name: str, value: object, choices: Iterable[str]) -> str:
     """One of `choices`."""
     choices = list(choices)
     if not isinstance(value, str) or value not in choices:
@@ -52,7 +51,7 @@ def keywords(owner: str, given: Iterable[str], known: Collection[str]) -> None:
             raise TypeError(f"{owner} got an unexpected keyword argument {key!r}. {suggest(key, known)}")
 
 
-def suggest(typed: Any, choices: Iterable[str]) -> str:
+def suggest(typed: object, choices: Iterable[str]) -> str:
     """A sentence with the nearest valid choice, if one is near, and the list of them all."""
     by_lower_case = {option.lower(): option for option in choices}
     near = difflib.get_close_matches(str(typed)[:100].lower(), by_lower_case, n=1)

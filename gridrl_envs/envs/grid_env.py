@@ -3,7 +3,7 @@
 from typing import Any
 
 from gridrl_envs.envs.model_env import ModelEnv
-from gridrl_envs.worlds import World, rules
+from gridrl_envs.worlds import Sketch, World, rules
 
 
 class GridEnv(ModelEnv):
@@ -18,6 +18,8 @@ class GridEnv(ModelEnv):
     def __init__(self, world: World, observation: str = "index", render_mode: str | None = None) -> None:
         if not isinstance(world, World):
             raise TypeError(f"world must be a World, not {world!r:.60}")
+        if isinstance(world, Sketch):
+            raise ValueError(world.refusal)
         self._world = world
         self._renderer: Any = None
         self._drawn_phase = 0

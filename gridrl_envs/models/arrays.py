@@ -1,9 +1,6 @@
 """Turning what a caller gives into arrays that compiled code may trust."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 MAX_OUTCOMES = 120_000_000
 MAX_REWARD = 1e12
@@ -15,25 +12,25 @@ class HandedOver(np.ndarray):
     """`array.view(HandedOver)` promises that nobody else keeps the array, which spares copying it."""
 
 
-def sealed(array: NDArray[Any]) -> NDArray[Any]:
+def sealed(array: np.ndarray) -> np.ndarray:
     """A read-only view of an array that nobody else keeps."""
     array.flags.writeable = False
     return array.view()
 
 
-def private(name: str, value: Any, dtype: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+def private(name: str, value: object, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
     """A contiguous read-only copy of `value`, which must have this shape and lose nothing as `dtype`."""
     given = numeric(name, value, np.dtype(dtype).kind)
     if given.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, not {given.shape}")
     with np.errstate(invalid="ignore", over="ignore"):
-        array = given.astype(dtype, order="C", copy=not isinstance(value, HandedOver))
+        array: np.ndarray = given.astype(dtype, order="C", copy=not isinstance(value, HandedOver))
     if array.dtype.kind != "f" and array.dtype != given.dtype and (wrong := array != given).any():
         raise ValueError(f"{name} cannot hold {given[wrong][0]}: it takes {_ACCEPTED[array.dtype.kind][1]}")
     return sealed(array)
 
 
-def numeric(name: str, value: Any, kind: str = "f") -> NDArray[Any]:
+def numeric(name: str, value: object, kind: str = "f") -> np.ndarray:
     """`value` as an array of numbers, without copying it."""
     kinds, words = _ACCEPTED[kind]
     try:
@@ -45,7 +42,7 @@ def numeric(name: str, value: Any, kind: str = "f") -> NDArray[Any]:
     return array
 
 
-def first_outside(array: NDArray[Any], low: float, high: float) -> int | None:
+def first_outside(array: np.ndarray, low: float, high: float) -> int | None:
     """The index of the first entry that is NaN or not from `low` to `high`, if there is one."""
     if array.size == 0 or (array.min() >= low and array.max() <= high):
         return None

@@ -4,10 +4,9 @@ import hashlib
 import math
 from dataclasses import dataclass, fields
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gridrl_envs import checks
 from gridrl_envs.models import tables
@@ -52,7 +51,13 @@ class Model:
 
     @classmethod
     def from_table(
-        cls, P: Any, start: Any, *, gamma: float = 0.99, mask: Any = None, noise: Any = None
+        cls,
+        P: tables.Rows,
+        start: ArrayLike,
+        *,
+        gamma: float = 0.99,
+        mask: ArrayLike | None = None,
+        noise: ArrayLike | None = None,
     ) -> "Model":
         """From a table as Gymnasium's: `P[s][a]` lists (probability, next state, reward, terminated).
 
@@ -65,14 +70,14 @@ class Model:
     @classmethod
     def from_arrays(
         cls,
-        transitions: Any,
-        rewards: Any,
-        start: Any,
+        transitions: tables.Matrix,
+        rewards: tables.Matrix,
+        start: ArrayLike,
         *,
-        terminal: Any = None,
+        terminal: ArrayLike | None = None,
         gamma: float = 0.99,
-        mask: Any = None,
-        noise: Any = None,
+        mask: ArrayLike | None = None,
+        noise: ArrayLike | None = None,
     ) -> "Model":
         """From `transitions[s, a, next_s]`, or a dense or scipy-sparse (states * actions, states) matrix.
 
@@ -149,14 +154,33 @@ class Model:
         """The model as Gymnasium's toy-text table."""
         return tables.write_table(self)
 
+    def agrees_with(self, other: "Model") -> bool:
+        """Whether both start alike, and have the same odds of each outcome wherever this one can get to."""
+        if (self.n_states, self.n_actions) != (other.n_states, other.n_actions):
+            return False
+        rows = []
+        for sign, model in ((1, self), (-1, other)):
+            pair = np.repeat(np.arange(self.n_states * self.n_actions), np.diff(model.offsets))
+            outcome = (pair * self.n_states + model.next_state) * 2 + model.terminated
+            rows.append(
+                np.stack([model.reward, outcome, sign * model.prob])[
+                    :, self.reachable[pair // self.n_actions]
+                ]
+            )
+        both = np.hstack(rows)
+        both = both[:, np.lexsort(both[:2])]
+        firsts = np.flatnonzero(np.diff(both[:2], prepend=np.nan).any(axis=0))
+        gaps = np.add.reduceat(both[2], firsts), self.start - other.start
+        return all(np.abs(gap).max() < 1e-12 for gap in gaps)
+
     @property
     def phases(self) -> tuple["Model", ...]:
         """This model, then each that replaces it."""
         return (self, *(model for _, model in self.changes))
 
-    def phase_at(self, steps: Any) -> int:
+    def phase_at(self, steps: int | np.ndarray) -> int:
         """Which of `phases` is in force once this many steps have been taken since a seeded reset."""
-        return sum(steps >= at for at, _ in self.changes)
+        return sum(steps >= at for at, _ in self.changes)  # type: ignore[misc]
 
     def phase(self, index: int) -> "Model":
         """One of `phases`, as a model that never changes."""
@@ -167,7 +191,7 @@ class Model:
     def _unchanging(self) -> "Model":
         return self._sharing_arrays(changes=())
 
-    def _sharing_arrays(self, **values: Any) -> "Model":
+    def _sharing_arrays(self, **values: object) -> "Model":
         twin = object.__new__(type(self))
         vars(twin).update({field.name: getattr(self, field.name) for field in fields(self)} | values)
         return twin
@@ -175,11 +199,11 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model of {self.n_states:,} states and {self.n_actions:,} actions, gamma {self.gamma:g}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # Unpickled arrays are writable, so they come back in through the checks.
         return partial(type(self), **{field.name: getattr(self, field.name) for field in fields(self)}), ()
 
-    def __deepcopy__(self, memo: Any) -> "Model":
+    def __deepcopy__(self, memo: object) -> "Model":
         return self
 
     def __post_init__(self) -> None:
@@ -224,7 +248,7 @@ class Model:
         if (bad := first_outside(self.start, 0, 1 + 1e-6)) is not None:
             raise ValueError(f"start must hold probabilities, but state {bad} has {self.start[bad]}")
 
-    def _summing_to_one(self, prob: NDArray[np.float64], offsets: NDArray[Any]) -> NDArray[np.float64]:
+    def _summing_to_one(self, prob: NDArray[np.float64], offsets: NDArray[np.integer]) -> NDArray[np.float64]:
         sums = np.add.reduceat(prob, offsets[:-1])
         if (bad := first_outside(sums, 1 - 1e-6, 1 + 1e-6)) is not None:
             whose = "start" if prob is self.start else self._name_pair(bad)
@@ -258,5 +282,5 @@ class Model:
             changes.append((at, later._sharing_arrays(gamma=self.gamma)))
         return tuple(changes)
 
-    def _name_pair(self, pair: Any) -> str:
+    def _name_pair(self, pair: int | np.integer) -> str:
         return "state {}, action {}".format(*divmod(int(pair), self.n_actions))

@@ -1,7 +1,5 @@
 """Which nodes of a graph can be reached."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,7 +8,7 @@ _SMALL = 50_000
 
 
 def reached(
-    firsts: NDArray[np.int32], targets: NDArray[np.int32], followed: NDArray[np.bool_], sources: NDArray[Any]
+    firsts: NDArray[np.int32], targets: NDArray[np.int32], followed: NDArray[np.bool_], sources: np.ndarray
 ) -> NDArray[np.bool_]:
     """True for each node that `followed` edges lead to from `sources`.
 

@@ -1,31 +1,35 @@
 """Between a Model's flat arrays and the forms that people write an MDP in: a `P` table, or matrices."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gridrl_envs import checks
 from gridrl_envs.models.arrays import MAX_OUTCOMES, check_outcome_count, numeric, private
 
 if TYPE_CHECKING:
+    from scipy.sparse import sparray
+
     from gridrl_envs.models.model import Model
 
 Table = dict[int, dict[int, list[tuple[float, int, float, bool]]]]
+Rows: TypeAlias = Mapping | Sequence  # P[s][a], as dicts or lists
+Matrix: TypeAlias = "ArrayLike | sparray"
 
 _COLUMNS = {"prob": np.float64, "next_state": np.int32, "reward": np.float64, "terminated": np.bool_}
 
 
-class _Listing(dict[int, Any]):
+class _Listing(dict):
     """A dict that refuses edits, since the env would not follow them."""
 
-    def __setitem__(self, key: int, value: Any) -> NoReturn:
+    def __setitem__(self, key: int, value: object) -> NoReturn:
         raise TypeError(
             "P only lists the model. Edit copy.deepcopy(P), then use Model.from_table(P, start) as the model"
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return dict, (dict(self),)
 
 
@@ -34,7 +38,7 @@ def write_table(model: "Model") -> Table:
     outcomes = list(zip(*(getattr(model, name).tolist() for name in _COLUMNS), strict=True))
     offsets, actions = model.offsets.tolist(), range(model.n_actions)
 
-    def listed(pair: int) -> list[tuple[Any, ...]]:
+    def listed(pair: int) -> list[tuple]:
         own = outcomes[offsets[pair] : offsets[pair + 1]]
         certain = all(outcome[1:] == own[0][1:] for outcome in own)
         return [(1.0, *own[0][1:])] if certain else own
@@ -44,7 +48,9 @@ def write_table(model: "Model") -> Table:
     )
 
 
-def read_table(table: Any, start: Any, mask: Any, noise: Any) -> dict[str, Any]:
+def read_table(
+    table: Rows, start: ArrayLike, mask: ArrayLike | None, noise: ArrayLike | None
+) -> dict[str, Any]:
     """The fields of the Model that a `P` table describes."""
     rows = _numbered("P", table)
     if not rows or set(rows) != set(range(len(rows))):
@@ -83,7 +89,12 @@ def read_table(table: Any, start: Any, mask: Any, noise: Any) -> dict[str, Any]:
 
 
 def read_arrays(
-    transitions: Any, rewards: Any, start: Any, terminal: Any, mask: Any, noise: Any
+    transitions: Any,
+    rewards: Any,
+    start: ArrayLike,
+    terminal: ArrayLike | None,
+    mask: ArrayLike | None,
+    noise: ArrayLike | None,
 ) -> dict[str, Any]:
     """The fields of the Model that a transition matrix and its rewards describe."""
     matrix = transitions if hasattr(transitions, "tocoo") else numeric("transitions", transitions)
@@ -120,12 +131,12 @@ def read_arrays(
 
 def _fields(
     shape: tuple[int, int],
-    pair: NDArray[Any],
-    columns: dict[str, NDArray[Any]],
+    pair: np.ndarray,
+    columns: dict[str, np.ndarray],
     terminal: NDArray[np.bool_],
-    start: Any,
-    mask: Any,
-    noise: Any,
+    start: ArrayLike,
+    mask: ArrayLike | None,
+    noise: ArrayLike | None,
 ) -> dict[str, Any]:
     """Sort outcomes by pair. Terminal states, and illegal actions that have no outcome, stay put."""
     states, actions = shape
@@ -163,7 +174,7 @@ def _fields(
     }
 
 
-def _numbered(name: str, items: Any) -> Mapping[Any, Any]:
+def _numbered(name: str, items: object) -> Mapping:
     if isinstance(items, list | tuple):
         return dict(enumerate(items))
     if not isinstance(items, dict | Mapping):
@@ -171,7 +182,7 @@ def _numbered(name: str, items: Any) -> Mapping[Any, Any]:
     return items
 
 
-def _chosen_states(terminal: Any, states: int) -> NDArray[np.bool_]:
+def _chosen_states(terminal: ArrayLike | None, states: int) -> NDArray[np.bool_]:
     given = numeric("terminal", [] if terminal is None else terminal)
     if given.dtype == np.bool_:
         return private("terminal", given, np.bool_, (states,))

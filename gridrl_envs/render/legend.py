@@ -39,7 +39,7 @@ def legend_rows(
         if tile.kind != "start" or scale is None:
             text = shortened(_describe(world, tile), size, room - 1.4 * size)
             entries.append(_keyed(partial(_swatch, colours[index], size), text, size))
-    notes = [f"step {signed(world.rewards['step'])}"]
+    notes = [] if np.isnan(step := world.rewards["step"]) else [f"step {signed(step)}"]
     notes += [f"slip {world.slip:.2g}"] * bool(world.slip) + ["↑ wind"] * any(world.wind)
     entries += [_note(note, size) for note in notes]
     path = _keyed(lambda x, y: list(trail([(x + 3, y), (x + size - 2, y)], 28)), "path", size)

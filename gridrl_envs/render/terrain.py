@@ -74,6 +74,8 @@ def captions(
 
 def has_own_reward(world: World, tile: Tile) -> bool:
     """Whether the tile pays anything that an ordinary step does not."""
+    if np.isnan(tile.reward):  # on a Sketch, where it is not known or varies
+        return False
     if tile.ends or tile.kind in ("goal", "cliff", "forbidden"):
         return True
     return tile.kind == "custom" and tile.reward != world.rewards["step"]

@@ -3,7 +3,8 @@
 from gridrl_envs.worlds.generators import maze, obstacles
 from gridrl_envs.worlds.maps import MAX_CELLS
 from gridrl_envs.worlds.rules import MOVES
+from gridrl_envs.worlds.sketch import Sketch
 from gridrl_envs.worlds.tiles import Tile
 from gridrl_envs.worlds.world import World
 
-__all__ = ["MAX_CELLS", "MOVES", "Tile", "World", "maze", "obstacles"]
+__all__ = ["MAX_CELLS", "MOVES", "Sketch", "Tile", "World", "maze", "obstacles"]

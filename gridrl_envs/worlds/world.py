@@ -195,7 +195,7 @@ class World:
         return tuple(later)
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, World) and self.settings() == other.settings())
+        return self is other or (type(other) is World and self.settings() == other.settings())
 
     def __hash__(self) -> int:
         return hash((self.name, self.cells.shape, self.actions))

@@ -218,9 +218,6 @@ def test_time_limit_and_world():
     assert (time_limit_of(env), time_limit_of(gym.make("CliffWalking-v1"))) == (7, None)
     assert world_of(env).name == "CliffWalk"
     assert world_of(gym.wrappers.FlattenObservation(env)) is world_of(gym.make(TAXI)) is None
-    for env in (gym.make("FrozenLake8x8-v1", is_slippery=False), gym.make("CliffWalking-v1")):
-        drawn, true = world_of(env).model, model_of(env)
-        assert all(drawn.P[s] == true.P[s] for s in np.flatnonzero(true.reachable))
 
 
 def test_wrappers_are_judged_by_type_and_not_by_name():

@@ -1,0 +1,102 @@
+"""The Model and the map of the envs whose code we know: ours, and Gymnasium's toy-text envs."""
+
+import os
+from dataclasses import replace
+from functools import lru_cache
+
+import gymnasium as gym
+from gymnasium import wrappers
+
+from gridrl_envs.envs import GridEnv, ModelEnv
+from gridrl_envs.inspection import toy_text
+from gridrl_envs.inspection.wrappers import HARMLESS, NoModelError, changing_wrappers, replaced, wrappers_of
+from gridrl_envs.models import Model
+from gridrl_envs.worlds import Sketch, World
+
+_HARMLESS_OVERRIDES = {"metadata", "render", "picture", "close", "get_keys_to_action"}
+_VOUCH = "If its P is the whole truth, vouch for it with Model.from_table(P, start)"
+
+
+def model_of(env: object, masks: bool = True) -> Model:
+    """The Model of an env, a World or a Model, if it is certainly the whole truth.
+
+    That holds for our envs and for Gymnasium's FrozenLake, CliffWalking and Taxi, as `gym.make` gives
+    them. Otherwise this raises NoModelError and says why. With `masks=False` every action is legal.
+    """
+    if isinstance(env, Sketch):
+        raise NoModelError(env.refusal)
+    if isinstance(env, World):
+        return env.model
+    if isinstance(env, Model):
+        return env if masks or env.mask is None else _unmasked(env)
+    if isinstance(env, str | os.PathLike):
+        raise NoModelError(f"{env!r:.60} is only a name; pass gridrl_envs.make({env!r:.60})")
+    if isinstance(env, gym.vector.VectorEnv):
+        raise NoModelError("pass a single env from gym.make, not a vector env")
+    for wrapper in changing_wrappers(env) if isinstance(env, gym.Env) else ():
+        if type(wrapper) in HARMLESS:
+            _check_methods(wrapper, type(wrapper))  # says which method was replaced
+        raise NoModelError(f"the wrapper {type(wrapper).__name__} may change what the env does")
+    inner = getattr(env, "unwrapped", env)
+    known = _known_class(inner)
+    if known is None:
+        raise NoModelError(f"{type(inner).__name__} is not an env whose table is known to be exact. {_VOUCH}")
+    _check_methods(inner, known)
+    if isinstance(inner, ModelEnv):
+        return model_of(inner.model, masks)
+    return toy_text.model(inner, masks and known.__name__ == "TaxiEnv")
+
+
+def world_of(env: object) -> World | None:
+    """The grid whose cells are this env's states, if there is one.
+
+    Where no World has the env's dynamics, as under a wrapper, it is a Sketch, which can only be drawn.
+    """
+    if isinstance(env, World):
+        return env
+    if not isinstance(env, gym.Env):
+        return None
+    inner = env.unwrapped
+    for wrapper in wrappers_of(env):
+        if isinstance(wrapper, gym.ObservationWrapper) or (
+            (wrapper.observation_space, wrapper.action_space) != (inner.observation_space, inner.action_space)
+        ):
+            return None
+    if (known := _known_class(inner)) is None or known.__name__ == "TaxiEnv":
+        return None
+    watching = (wrappers.RecordEpisodeStatistics, wrappers.RecordVideo, wrappers.RenderCollection)
+    unchanged = all(type(w) in (*watching, wrappers.HumanRendering) for w in changing_wrappers(env))
+    try:
+        model = model_of(inner) if unchanged else None
+    except NoModelError:
+        model = None
+    if not isinstance(inner, ModelEnv):
+        return toy_text.world(inner, model)
+    return inner.world if model or inner.world is None else Sketch.of(inner.world)
+
+
+def _known_class(env: object) -> type | None:
+    for cls in type(env).__mro__:
+        if cls in (GridEnv, ModelEnv) or f"{cls.__module__}.{cls.__name__}" in toy_text.CLASSES:
+            return cls
+    return None
+
+
+def _check_methods(env: object, known: type) -> None:
+    """Raise unless the env behaves as the known class was written to."""
+    if type(env) is not known:
+        for cls in type(env).__mro__[: type(env).__mro__.index(known)]:
+            for name in vars(cls).keys() - _HARMLESS_OVERRIDES:
+                spies = name in ("__getattribute__", "__setattr__", "s")
+                if spies or (hasattr(known, name) and not name.startswith("__")):
+                    raise NoModelError(f"{cls.__name__} overrides {name} of {known.__name__}. {_VOUCH}")
+        if type(env).__mro__[-len(known.__mro__) :] != known.__mro__:
+            raise NoModelError(f"{type(env).__name__} mixes another class into {known.__name__}. {_VOUCH}")
+    if name := replaced(env, "step", "reset", *["action_mask"] * (known.__name__ == "TaxiEnv")):
+        raise NoModelError(f"{name} of this {type(env).__name__} has been replaced. {_VOUCH}")
+
+
+@lru_cache(maxsize=1)
+def _unmasked(model: Model) -> Model:
+    changes = tuple((at, replace(later, mask=None)) for at, later in model.changes)
+    return replace(model, mask=None, changes=changes)
