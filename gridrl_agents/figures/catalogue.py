@@ -9,7 +9,7 @@ import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gridrl_envs import checks, sampling
 from gridrl_envs.atomic import atomic_write
@@ -91,7 +91,7 @@ class Redrawn:
         return figure_png(self.figure)
 
 
-def _as_text(cell: Any) -> str:
+def _as_text(cell: object) -> str:
     if isinstance(cell, float):
         return "" if math.isnan(cell) else f"{cell:.12g}"
     return str(cell)
@@ -102,7 +102,7 @@ def make_figure(
     runs: int | None = None,
     seed: int = 0,
     workers: int | None = None,
-    progress: Callable[[float], Any] | None = None,
+    progress: Callable[[float], object] | None = None,
 ) -> Redrawn:
     """Work out one of `FIGURES` and draw it.
 

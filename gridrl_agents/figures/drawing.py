@@ -1,6 +1,7 @@
 """What the figures have in common. Lines are drawn from the table of numbers, so the two always agree."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypedDict
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -11,9 +12,19 @@ from gridrl_agents.views.axes import new_axes, style_of
 from gridrl_envs.render import palette
 
 Drawn = tuple[Figure, Numbers]
+Progress = Callable[[float], object] | None
 
 
-def panels(mosaic: str, width: float, height: float, **options: Any) -> tuple[Figure, list[Any]]:
+class Options(TypedDict):
+    """What `make_figure` hands to a figure that learns, for it to hand on to `study`."""
+
+    runs: int
+    seed: int
+    workers: int | None
+    progress: Progress
+
+
+def panels(mosaic: str, width: float, height: float, **options: Any) -> tuple[Figure, list[Axes]]:
     """A figure in inches, and its axes in alphabetical order. `mosaic` places them, as in "ab;cc"."""
     figure = Figure((width, height), layout=ConstrainedLayoutEngine(h_pad=0.08, w_pad=0.08))
     axes = figure.subplot_mosaic(mosaic, subplot_kw={"anchor": "N"}, **options)
@@ -35,8 +46,8 @@ def lines(ax: Axes, table: Numbers, x: str, ylabel: str, *, label: str = "{}", *
 
 def mark(ax: Axes, name: str, *, x: float | None = None, y: float | None = None) -> None:
     """A dotted line to compare with, at `x` or at `y`."""
-    draw: Any = ax.axvline if y is None else ax.axhline
-    draw(x if y is None else y, label=name, color=palette.INK, linewidth=1, linestyle=":")
+    draw, at = (ax.axvline, x) if y is None else (ax.axhline, y)
+    draw(at or 0, label=name, color=palette.INK, linewidth=1, linestyle=":")
 
 
 def caption(figure: Figure, text: str, runs: int | None = None) -> None:

@@ -3,20 +3,24 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from gridrl_agents.studies import Results
 from gridrl_agents.views.tables import grid_of
 
 Numbers = dict[str, NDArray[Any]]
 
 
-def rows(**columns: Any) -> Numbers:
+def rows(**columns: ArrayLike) -> Numbers:
     """A table of these columns. A single value is repeated down its column."""
     return dict(zip(columns, map(np.ravel, np.broadcast_arrays(*columns.values())), strict=True))
 
 
-def cells(env: Any, v: NDArray[Any], best: NDArray[np.bool_] | None = None, **labels: Any) -> Numbers:
+def cells(
+    env: gym.Env, v: NDArray[np.float64], best: NDArray[np.bool_] | None = None, **labels: ArrayLike
+) -> Numbers:
     """A row for each cell: its place, its value and, if given, the names of its `best` actions."""
     world = grid_of(env)
     y, x = np.divmod(np.arange(len(v)), world.width)
@@ -28,7 +32,7 @@ def cells(env: Any, v: NDArray[Any], best: NDArray[np.bool_] | None = None, **la
     return table
 
 
-def curves(result: Mapping[str, Any], name: str, **labels: Any) -> Numbers:
+def curves(result: Mapping[str, Results], name: str, **labels: ArrayLike) -> Numbers:
     """One of a study's mean curves and its confidence band, with a `line` for each of the results."""
     tables = []
     for line, results in result.items():
@@ -40,7 +44,7 @@ def curves(result: Mapping[str, Any], name: str, **labels: Any) -> Numbers:
     return joined(tables)
 
 
-def by_alpha(result: Mapping[str, Any], measure: str, **labels: Any) -> Numbers:
+def by_alpha(result: Mapping[str, Results], measure: str, **labels: ArrayLike) -> Numbers:
     """The mean of a measure in a study over a grid of step sizes, with a `line` for each agent."""
     tables = []
     for results in result.values():

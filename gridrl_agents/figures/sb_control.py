@@ -1,8 +1,8 @@
 """Sutton & Barto, chapter 6: temporal-difference control."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Unpack
 
 import numpy as np
 
@@ -16,12 +16,12 @@ from gridrl_agents import (
     solve,
     study,
 )
-from gridrl_agents.figures.drawing import Drawn, caption, lines, mark, panels
+from gridrl_agents.figures.drawing import Drawn, Options, Progress, caption, lines, mark, panels
 from gridrl_agents.figures.numbers import by_alpha, curves, joined
 from gridrl_envs import make
 
 
-def example_6_5(**options: Any) -> Drawn:
+def example_6_5(**options: Unpack[Options]) -> Drawn:
     """The curve grows steeper as Sarsa's episodes grow shorter."""
     env = make("WindyGrid-v0")
     agent = Sarsa(alpha=0.5, epsilon=0.1)
@@ -37,7 +37,7 @@ def example_6_5(**options: Any) -> Drawn:
     return figure, table
 
 
-def example_6_6(**options: Any) -> Drawn:
+def example_6_6(**options: Unpack[Options]) -> Drawn:
     """Q-learning learns the shortest path, and falls off it as it explores. Sarsa allows for exploring."""
     env = make("CliffWalkTextbook-v0", max_episode_steps=-1)
     agents = {"Sarsa": Sarsa(alpha=0.5, epsilon=0.1), "Q-learning": QLearning(alpha=0.5, epsilon=0.1)}
@@ -57,16 +57,17 @@ def example_6_6(**options: Any) -> Drawn:
     return figure, table
 
 
-def figure_6_3(runs: int, progress: Callable[[float], Any] | None, **options: Any) -> Drawn:
+def figure_6_3(runs: int, seed: int, workers: int | None, progress: Progress) -> Drawn:
     """Expected Sarsa does best at every step size. In the long run, Sarsa needs a small one."""
     env = make("CliffWalkTextbook-v0", max_episode_steps=-1)
     agents = {"Sarsa": Sarsa(), "Q-learning": QLearning(), "Expected Sarsa": ExpectedSarsa()}
-    options |= {"grid": {"alpha": np.arange(2, 21) / 20}, "keep": "summary", "score": False}
+    grid = {"alpha": np.arange(2, 21) / 20}
+    compare = partial(study, agents, env, grid=grid, keep="summary", score=False, seed=seed, workers=workers)
 
     long_runs = math.ceil(runs / 5000)  # the book has 10 of these, to 50,000 short ones
     split = runs / (runs + 1000 * long_runs)  # the short runs' share of the episodes
-    short = study(agents, env, runs=runs, episodes=100, progress=_part(progress, 0, split), **options)
-    long = study(agents, env, runs=long_runs, episodes=100_000, progress=_part(progress, split, 1), **options)
+    short = compare(runs=runs, episodes=100, progress=_part(progress, 0, split))
+    long = compare(runs=long_runs, episodes=100_000, progress=_part(progress, split, 1))
     interim = by_alpha(short, "mean_return", panel="interim")
     asymptotic = by_alpha(long, "mean_return", panel="asymptotic")
 
@@ -84,7 +85,7 @@ def figure_6_3(runs: int, progress: Callable[[float], Any] | None, **options: An
     return figure, joined([interim, asymptotic])
 
 
-def figure_6_5(**options: Any) -> Drawn:
+def figure_6_5(**options: Unpack[Options]) -> Drawn:
     """Going left loses 0.1 on average, but the largest of many noisy estimates makes it look good."""
     agents = {"Q-learning": QLearning(), "Double Q-learning": DoubleQLearning()}
     result = study(agents, make("MaximizationBias-v0"), episodes=300, keep="curves", score=False, **options)
@@ -101,5 +102,5 @@ def figure_6_5(**options: Any) -> Drawn:
     return figure, table
 
 
-def _part(progress: Callable[[float], Any] | None, start: float, end: float) -> Any:
+def _part(progress: Progress, start: float, end: float) -> Progress:
     return progress and (lambda done: progress(start + done * (end - start)))

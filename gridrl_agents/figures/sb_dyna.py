@@ -1,15 +1,17 @@
 """Sutton & Barto, chapter 8: planning with a learned model. As in the book, it keeps the last outcome."""
 
-from typing import Any
+from typing import Unpack
+
+import gymnasium as gym
 
 from gridrl_agents import DynaQ, DynaQPlus, plot_grid, study
-from gridrl_agents.figures.drawing import Drawn, caption, lines, mark, panels
+from gridrl_agents.figures.drawing import Drawn, Options, caption, lines, mark, panels
 from gridrl_agents.figures.numbers import curves
 from gridrl_agents.views.tables import grid_of
 from gridrl_envs import make
 
 
-def figure_8_2(**options: Any) -> Drawn:
+def figure_8_2(**options: Unpack[Options]) -> Drawn:
     """The more planning after each step, the fewer episodes it takes to find the way."""
     env = make("DynaMaze-v0", max_episode_steps=-1)
     agents = {f"{n} planning steps": DynaQ(planning_steps=n, model="last") for n in (0, 5, 50)}
@@ -28,17 +30,17 @@ def figure_8_2(**options: Any) -> Drawn:
     return figure, table
 
 
-def figure_8_4(**options: Any) -> Drawn:
+def figure_8_4(**options: Unpack[Options]) -> Drawn:
     """No reward comes while an agent looks for the new way. The bonus for exploring shortens that."""
     return changing_maze(make("BlockingMaze-v0"), steps=3000, **options)
 
 
-def figure_8_5(**options: Any) -> Drawn:
+def figure_8_5(**options: Unpack[Options]) -> Drawn:
     """Dyna-Q's model says that there is no shortcut, so it never looks. Dyna-Q+ does."""
     return changing_maze(make("ShortcutMaze-v0"), steps=6000, **options)
 
 
-def changing_maze(env: Any, steps: int, **options: Any) -> Drawn:
+def changing_maze(env: gym.Env, steps: int, **options: Unpack[Options]) -> Drawn:
     agents = {
         "Dyna-Q+": DynaQPlus(alpha=1.0, planning_steps=20, model="last", kappa=0.001),
         "Dyna-Q": DynaQ(alpha=1.0, planning_steps=20, model="last"),

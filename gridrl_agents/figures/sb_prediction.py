@@ -1,16 +1,17 @@
 """Sutton & Barto, chapters 6 and 7: prediction on the random walk."""
 
-from typing import Any
+from functools import partial
+from typing import Unpack
 
 import numpy as np
 
 from gridrl_agents import TD0, MonteCarloPrediction, NStepTD, policy_value, study, train
-from gridrl_agents.figures.drawing import Drawn, caption, lines, panels
+from gridrl_agents.figures.drawing import Drawn, Options, caption, lines, panels
 from gridrl_agents.figures.numbers import by_alpha, curves, joined, rows
 from gridrl_envs import make
 
 
-def example_6_2(**options: Any) -> Drawn:
+def example_6_2(**options: Unpack[Options]) -> Drawn:
     """TD(0) gets nearer to the true values than Monte Carlo, and sooner."""
     env = make("RandomWalk-v0")
     td = {f"TD, alpha {a}": TD0(alpha=a, v0=0.5) for a in (0.05, 0.1, 0.15)}
@@ -18,8 +19,9 @@ def example_6_2(**options: Any) -> Drawn:
         f"MC, alpha {a}": MonteCarloPrediction(alpha=a, v0=0.5, first_visit=False)
         for a in (0.01, 0.02, 0.03, 0.04)
     }
-    options |= {"checkpoints": range(101), "metrics": ["value_error"], "keep": "curves"}
-    result = study(td | mc, env, episodes=100, **options)
+    result = study(
+        td | mc, env, episodes=100, checkpoints=range(101), metrics=["value_error"], keep="curves", **options
+    )
     errors = curves(result, "value_error", panel="error")
 
     agent, seed = td["TD, alpha 0.1"], result["TD, alpha 0.1"].seeds[0]
@@ -43,22 +45,13 @@ def example_6_2(**options: Any) -> Drawn:
     return figure, joined([errors, estimates])
 
 
-def figure_7_2(**options: Any) -> Drawn:
+def figure_7_2(**options: Unpack[Options]) -> Drawn:
     """An n between one step and the whole episode does best."""
     env = make("RandomWalk-v0", length=19, left_reward=-1)
     agents = {f"n = {n}": NStepTD(n=n) for n in (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)}
     alphas = (np.arange(1, 41) / 40) ** 2  # closer together near 0, where a large n has its best
-    result = study(
-        agents,
-        env,
-        episodes=10,
-        grid={"alpha": alphas.round(6)},
-        checkpoints=1,
-        metrics=["value_error"],
-        keep="summary",
-        score=False,
-        **options,
-    )
+    measured = partial(study, checkpoints=1, metrics=["value_error"], keep="summary", score=False)
+    result = measured(agents, env, episodes=10, grid={"alpha": alphas.round(6)}, **options)
     table = by_alpha(result, "mean_value_error")
 
     figure, (ax,) = panels("a", 8.5, 5.8)

@@ -1,17 +1,18 @@
 """Zhao's Mathematical Foundations of Reinforcement Learning, all on its 5x5 grid."""
 
-from typing import Any
+from typing import Unpack
 
+import gymnasium as gym
 import numpy as np
 
 from gridrl_agents import Agent, QLearning, Sarsa, plot_grid, solve, study, train
-from gridrl_agents.figures.drawing import Drawn, caption, lines, panels
+from gridrl_agents.figures.drawing import Drawn, Options, caption, lines, panels
 from gridrl_agents.figures.numbers import cells, curves, joined, rows
 from gridrl_agents.views import greedy_path
 from gridrl_envs import make
 
 
-def endless_grid(forbidden: float, **options: Any) -> Any:
+def endless_grid(forbidden: float, **options: int) -> gym.Env:
     """The grid as the book mostly has it: the target pays 1 each time, and ends nothing."""
     rewards = {"bump": -1, "forbidden": forbidden, "goal": 1, "step": 0}
     return make("ForbiddenGrid-v0", rewards=rewards, continuing=True, **options)
@@ -23,9 +24,9 @@ def figure_3_4() -> Drawn:
     tables = []
     cases = [("a", 0.9, -1), ("b", 0.5, -1), ("c", 0.0, -1), ("d", 0.9, -10)]
     for ax, (panel, gamma, forbidden) in zip(axes, cases, strict=True):
-        best = solve(endless_grid(forbidden), gamma=gamma)
+        best = solve(env := endless_grid(forbidden), gamma=gamma)
         plot_grid(best, path=False, title=f"({panel}) gamma {gamma:g}, forbidden {forbidden}", ax=ax)
-        tables.append(cells(best.world, best.v, best.optimal, panel=panel, gamma=gamma, forbidden=forbidden))
+        tables.append(cells(env, best.v, best.optimal, panel=panel, gamma=gamma, forbidden=forbidden))
     caption(figure, "Optimal values, and every optimal action. A ring means stay.")
     return figure, joined(tables)
 
@@ -35,24 +36,24 @@ def figure_5_7() -> Drawn:
     figure, axes = panels("ab;cd", 9, 10.6)
     tables = []
     for ax, panel, epsilon in zip(axes, "abcd", (0.0, 0.1, 0.2, 0.5), strict=True):
-        best = solve(endless_grid(forbidden=-10), epsilon=epsilon)
+        best = solve(env := endless_grid(forbidden=-10), epsilon=epsilon)
         plot_grid(best, path=False, title=f"({panel}) epsilon {epsilon:g}", ax=ax)
-        tables.append(cells(best.world, best.v, best.optimal, panel=panel, epsilon=epsilon))
+        tables.append(cells(env, best.v, best.optimal, panel=panel, epsilon=epsilon))
     caption(figure, "Values with the exploration included, and the greedy actions. A ring means stay.")
     return figure, joined(tables)
 
 
-def figure_7_2(**options: Any) -> Drawn:
+def figure_7_2(**options: Unpack[Options]) -> Drawn:
     """Sarsa learns the way from the start, and little about the cells that are off it."""
     return find_a_path(Sarsa(alpha=0.1, epsilon=0.1), **options)
 
 
-def figure_7_3(**options: Any) -> Drawn:
+def figure_7_3(**options: Unpack[Options]) -> Drawn:
     """The same task for Q-learning."""
     return find_a_path(QLearning(alpha=0.1, epsilon=0.1), **options)
 
 
-def find_a_path(agent: Agent, **options: Any) -> Drawn:
+def find_a_path(agent: Agent, **options: Unpack[Options]) -> Drawn:
     env = make("ForbiddenGrid-v0", rewards={"bump": -10, "forbidden": -10, "goal": 0, "step": -1})
     result = study(agent, env, episodes=500, keep="curves", score=False, **options)
     (results,) = result.values()
@@ -73,12 +74,14 @@ def find_a_path(agent: Agent, **options: Any) -> Drawn:
     return figure, joined([returns, lengths, visited])
 
 
-def figure_7_4(**options: Any) -> Drawn:
+def figure_7_4(**options: Unpack[Options]) -> Drawn:
     """One long random walk is enough to find the optimal policy, and sooner if Q starts near the truth."""
     env = endless_grid(forbidden=-1, max_episode_steps=-1)
     agents = {f"q0 = {q0}": QLearning(alpha=0.1, behaviour="uniform", q0=q0) for q0 in (0, 10, 100)}
-    options |= {"checkpoints": range(0, 100_000, 250), "metrics": ["value_error"], "keep": "curves"}
-    result = study(agents, env, steps=100_000, **options)
+    every = range(0, 100_000, 250)
+    result = study(
+        agents, env, steps=100_000, checkpoints=every, metrics=["value_error"], keep="curves", **options
+    )
     first = train(agents["q0 = 0"], env, steps=100_000, seed=result["q0 = 0"].seeds[0])
 
     figure, (optimal, behaviour, learned, *charts) = panels("abc;def", 12, 8.4, height_ratios=(1.7, 1))

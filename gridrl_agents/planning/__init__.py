@@ -1,7 +1,6 @@
 """Exact answers from a Model: optimal values, the value of a policy, and scores for learners.
 
-Reading order: `textbook` (the book's methods), `problem` (the Bellman backup), `api`. Then `chain` (direct
-evaluation), `improvement` (what gamma = 1 needs) and `fastest` (the default method).
+Read `textbook` (the books' methods) first, then `problem` (the Bellman backup) and `api`.
 """
 
 from gridrl_agents.core.policies import epsilon_greedy

@@ -5,16 +5,17 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gridrl_agents.core.policies import as_probabilities
-from gridrl_agents.planning import fastest, textbook
+from gridrl_agents.planning import textbook
+from gridrl_agents.planning._numerics import fastest
+from gridrl_agents.planning._numerics.kernels import Floats, Integers, PolicyTable
 from gridrl_agents.planning.improvement import action_values
-from gridrl_agents.planning.problem import Problem, average, distance
+from gridrl_agents.planning.problem import Problem, Solvable, average, distance
 from gridrl_agents.planning.solution import Solution, near_best
-from gridrl_agents.planning.table import Floats, Integers
 from gridrl_agents.planning.textbook import Sweep
 from gridrl_envs import checks
 
@@ -25,7 +26,7 @@ MAX_HORIZON = 1_000_000
 
 
 def solve(
-    env: Any,
+    env: Solvable,
     *,
     gamma: float | None = None,
     tol: float = 1e-8,
@@ -35,7 +36,7 @@ def solve(
     phase: int = 0,
     masks: bool = True,
     max_sweeps: int | None = None,
-    policy: Any = None,
+    policy: ArrayLike | None = None,
     evaluation_sweeps: int | None = None,
 ) -> Solution:
     """The optimal values and actions of an env, a World or a Model.
@@ -72,8 +73,8 @@ def solve(
 
 
 def policy_value(
-    env: Any,
-    policy: Any,
+    env: Solvable,
+    policy: ArrayLike,
     *,
     gamma: float | None = None,
     horizon: int | None = None,
@@ -94,7 +95,8 @@ def policy_value(
         exact = textbook.policy_evaluation(problem, table, np.zeros(problem.n_states), _unchanged)
         return deque(itertools.islice(exact, _horizon(horizon)), maxlen=1)[0].v
     if method == "direct":
-        return problem.evaluate(table).v
+        chain = problem.chain(table)
+        return chain.values().v[chain.node[0]]
     followed = _follow(problem, "policy-evaluation", tol, table)
     last = deque(itertools.islice(followed, DEFAULT_MAX_SWEEPS), maxlen=1)[0]
     if not problem.settled(last.v, last.residual, tol):
@@ -103,9 +105,9 @@ def policy_value(
 
 
 def sweeps(
-    env: Any,
+    env: Solvable,
     method: str | None = None,
-    policy: Any = None,
+    policy: ArrayLike | None = None,
     *,
     gamma: float | None = None,
     tol: float = 1e-8,
@@ -148,11 +150,11 @@ def _follow(
     problem: Problem,
     method: str,
     tol: float,
-    policy: Any,
-    evaluation_sweeps: int | None = None,
+    policy: ArrayLike | None,
+    each: int | None = None,
     direct: bool = False,
 ) -> Iterator[Sweep]:
-    """The numbered sweeps of a textbook method, after the start."""
+    """The numbered sweeps of a textbook method, after the start. Truncated evaluations take `each` sweeps."""
     start, stop = None, textbook.until(tol)
     if method != "value-iteration":
         start = _policy(problem, "uniform" if policy is None else policy)
@@ -168,7 +170,7 @@ def _follow(
     elif method == "policy-iteration":
         followed = textbook.policy_iteration(problem, start, v, tol, direct)
     else:
-        followed = textbook.truncated_policy_iteration(problem, start, v, int(evaluation_sweeps or 5), stop)
+        followed = textbook.truncated_policy_iteration(problem, start, v, int(each or 5), stop)
     numbered = (dataclasses.replace(sweep, number=number) for number, sweep in enumerate(followed, 1))
     return itertools.chain([Sweep(problem, "start", zeros, math.inf, start)], numbered)
 
@@ -179,17 +181,10 @@ def _backward_induction(problem: Problem, horizon: int, limit: int) -> Solution:
     for sweep in itertools.islice(textbook.value_iteration(problem, v, _unchanged), steps - 1):
         v = sweep.v
     q, new_v, policy = problem.back_up(v)
+    done = steps == horizon
+    bound = 0.0 if done else math.inf
     return Solution(
-        v=new_v,
-        q=q,
-        policy=policy.astype(np.intp),
-        method="backward-induction",
-        sweeps=steps,
-        residual=distance(v, new_v),
-        error_bound=0.0 if steps == horizon else math.inf,
-        converged=steps == horizon,
-        horizon=horizon,
-        problem=problem,
+        problem, new_v, q, policy, "backward-induction", steps, distance(v, new_v), bound, done, horizon
     )
 
 
@@ -203,17 +198,7 @@ def _concluded(
     converged = gamma < 1 and problem.settled(v, residual, tol)
     if converged and problem.can_end and not problem.routes.may_always_finish(policy):
         policy = problem.routes.finishing(policy, near_best(problem, q, q.max(axis=1), 2 * bound))
-    return Solution(
-        v=new_v,
-        q=q,
-        policy=policy.astype(np.intp),
-        method=method,
-        sweeps=count,
-        residual=residual,
-        error_bound=bound,
-        converged=converged,
-        problem=problem,
-    )
+    return Solution(problem, new_v, q, policy, method, count, residual, bound, converged)
 
 
 def _finished(problem: Problem, v: Floats, policy: Integers, budget: fastest.Budget) -> Solution:
@@ -226,26 +211,17 @@ def _finished(problem: Problem, v: Floats, policy: Integers, budget: fastest.Bud
     if not problem.routes.may_always_finish(policy):
         policy = problem.routes.finishing(policy, near_best(problem, q, best) & np.isfinite(v)[:, None])
     backed_up = average(q, problem.probabilities(policy)) if problem.epsilon else best
-    return Solution(
-        v=v,
-        q=q,
-        policy=policy.astype(np.intp),
-        method="auto",
-        sweeps=budget.spent,
-        residual=distance(v, np.where(np.isinf(v), v, backed_up)),
-        error_bound=0.0,
-        converged=True,
-        problem=problem,
-    )
+    residual = distance(v, np.where(np.isinf(v), v, backed_up))
+    return Solution(problem, v, q, policy, "auto", budget.spent, residual, error_bound=0.0, converged=True)
 
 
-def _policy(problem: Problem, policy: Any) -> Integers | Floats:
+def _policy(problem: Problem, policy: ArrayLike) -> PolicyTable:
     """A checked policy: a table of actions if it leaves nothing to chance."""
     table = as_probabilities(policy, *problem.shape, problem.mask)
     return table.argmax(axis=1) if np.count_nonzero(table) == len(table) else table
 
 
-def _check_options(method: str, policy: Any, evaluation_sweeps: int | None) -> None:
+def _check_options(method: str, policy: ArrayLike | None, evaluation_sweeps: int | None) -> None:
     if policy is not None and method in ("auto", "value-iteration"):
         raise ValueError(f'method={method!r} starts from no policy; use method="policy-iteration"')
     if evaluation_sweeps is not None:

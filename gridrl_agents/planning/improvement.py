@@ -7,32 +7,30 @@ Markov Decision Processes, chapter 10). With gamma < 1 only the bias is left, an
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gridrl_agents.planning.chain import Evaluation
+from gridrl_agents.planning._numerics.chain import GainAndBias
+from gridrl_agents.planning._numerics.kernels import Floats, Integers, PolicyTable
 from gridrl_agents.planning.problem import Problem
-from gridrl_agents.planning.table import Floats, Integers
 
 NOISE = 1e-12  # a smaller relative advantage is a tie, so that equal policies do not take turns
 
 
-def improve(problem: Problem, policy: NDArray[Any], value: Evaluation) -> Integers:
+def improve(problem: Problem, policy: PolicyTable, value: GainAndBias) -> Integers:
     """A better table of actions than `policy`, whose exact `value` is given, or the same if it is optimal."""
     states, candidates = np.arange(problem.n_states), problem.legal
     for reward, term in _terms(problem, policy, value):
-        q = np.where(candidates, problem.table.paying(reward).back_up(term, problem.gamma)[0], -np.inf)
-        noise = NOISE * problem.table.paying(np.abs(reward)).back_up(np.abs(term), problem.gamma)[0]
+        q = np.where(candidates, problem.dynamics.paying(reward).back_up(term, problem.gamma)[0], -np.inf)
+        noise = NOISE * problem.dynamics.paying(np.abs(reward)).back_up(np.abs(term), problem.gamma)[0]
         best = q.argmax(axis=1)
         candidates = candidates & (q + noise >= (q - noise)[states, best, None])
-        if policy.ndim == 1 and not (keep := candidates[states, policy]).all():
+        if policy.ndim == 1 and not (keep := candidates[states, policy.astype(int)]).all():
             return np.where(keep, policy, best)
-    return policy if policy.ndim == 1 else candidates.argmax(axis=1)
+    return policy.astype(int) if policy.ndim == 1 else candidates.argmax(axis=1)
 
 
-def _terms(problem: Problem, policy: Integers | Floats, value: Evaluation) -> Iterator[tuple[Floats, Floats]]:
+def _terms(problem: Problem, policy: PolicyTable, value: GainAndBias) -> Iterator[tuple[Floats, Floats]]:
     """The rewards and state values to compare actions by, weightiest first."""
     nothing = np.zeros(problem.shape)
     if value.gain.any():
@@ -46,12 +44,12 @@ def _terms(problem: Problem, policy: Integers | Floats, value: Evaluation) -> It
 
 def loops_cost(problem: Problem) -> bool:
     """Whether every action that cannot end the episode has a cost."""
-    return not ((problem.table.reward >= 0) & (problem.table.ending == 0)).any()
+    return not ((problem.dynamics.reward >= 0) & (problem.dynamics.ending == 0)).any()
 
 
 def improvements(
-    problem: Problem, policy: Integers | Floats, guess: Floats | None = None
-) -> Iterator[tuple[Integers | Floats, Evaluation, Integers]]:
+    problem: Problem, policy: PolicyTable, guess: Floats | None = None
+) -> Iterator[tuple[PolicyTable, GainAndBias, Integers]]:
     """Each policy of policy iteration with its exact value and its successor, up to an optimal one."""
     tried = set()
     while (fingerprint := hash(policy.astype(np.float64).tobytes())) not in tried:
@@ -62,12 +60,12 @@ def improvements(
         policy, guess = better, value.bias
 
 
-def action_values(problem: Problem, value: Evaluation) -> Floats:
+def action_values(problem: Problem, value: GainAndBias) -> Floats:
     """q for an exact value. An action that risks both infinities is worth the one that weighs more."""
-    q = problem.table.back_up(value.v, problem.gamma)[0]
+    q = problem.dynamics.back_up(value.v, problem.gamma)[0]
     if value.gain.min() < 0 < value.gain.max():
-        moves = problem.table.paying(np.zeros(problem.shape))
+        moves = problem.dynamics.paying(np.zeros(problem.shape))
         gain, size = (moves.back_up(term, 1.0)[0] for term in (value.gain, np.abs(value.gain)))
         gain[(np.abs(gain) <= NOISE * size) | ~problem.legal] = 0.0
-        q = Evaluation(gain, problem.table.back_up(value.bias, 1.0)[0]).v
+        q = GainAndBias(gain, problem.dynamics.back_up(value.bias, 1.0)[0]).v
     return q

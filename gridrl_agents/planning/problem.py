@@ -1,22 +1,31 @@
 """What is to be solved: a model, a discount and a rate of exploration."""
 
 from functools import cached_property
-from typing import Any
+from typing import TypeAlias
 
+import gymnasium as gym
 import numpy as np
 
 from gridrl_agents.core.policies import legal_actions
-from gridrl_agents.planning.chain import Chain, Evaluation
-from gridrl_agents.planning.routes import Routes
-from gridrl_agents.planning.table import ROUNDING, Flags, Floats, Integers, Table
-from gridrl_envs import checks, model_of, world_of
+from gridrl_agents.planning._numerics.chain import Chain, GainAndBias
+from gridrl_agents.planning._numerics.dynamics import Dynamics
+from gridrl_agents.planning._numerics.kernels import ROUNDING, Flags, Floats, Integers, PolicyTable
+from gridrl_agents.planning._numerics.routes import Routes
+from gridrl_envs import Model, World, checks, model_of, world_of
+
+Solvable: TypeAlias = gym.Env | World | Model
 
 
 class Problem:
     """One phase of an env's model, checked. With `epsilon`, that share of all actions is random."""
 
     def __init__(
-        self, env: Any, gamma: float | None = None, phase: int = 0, masks: bool = True, epsilon: float = 0.0
+        self,
+        env: Solvable,
+        gamma: float | None = None,
+        phase: int = 0,
+        masks: bool = True,
+        epsilon: float = 0.0,
     ) -> None:
         masks = checks.flag("masks", masks)
         whole = model_of(env, masks=masks)
@@ -29,9 +38,9 @@ class Problem:
         self.shape = self.n_states, self.n_actions = model.n_states, model.n_actions
         self.mask = model.mask
         self.legal: Flags = legal_actions(self.mask, self.shape)
-        self.table = Table.of(model, None if self.mask is None else self.legal)
-        self.reward = self.table.reward.reshape(self.shape)
-        self.can_end = bool(self.table.ending.max() > 0)
+        self.dynamics = Dynamics.of(model, None if self.mask is None else self.legal)
+        self.reward = self.dynamics.reward.reshape(self.shape)
+        self.can_end = bool(self.dynamics.ending.max() > 0)
         rewards = self.reward if self.mask is None else self.reward[self.legal]
         self.least_reward = float(rewards.min())
         self.largest_reward = max(-self.least_reward, float(rewards.max()))  # in size
@@ -39,7 +48,7 @@ class Problem:
     @cached_property
     def routes(self) -> Routes:
         """The moves, followed backwards."""
-        return Routes(self.table, self.n_states)
+        return Routes(self.dynamics, self.n_states)
 
     @cached_property
     def uniform(self) -> Floats:
@@ -48,29 +57,28 @@ class Problem:
 
     def back_up(self, v: Floats) -> tuple[Floats, Floats, Integers]:
         """The Bellman optimality backup: action values, new state values and greedy actions."""
-        q, best, action = self.table.back_up(v, self.gamma)
+        q, best, action = self.dynamics.back_up(v, self.gamma)
         if self.mask is not None and self.gamma == 1:  # where all are worth -inf, take a legal one
             action = np.where(best > -np.inf, action, self.legal.argmax(axis=1)).astype(np.int32)
         return q, average(q, self.probabilities(action)) if self.epsilon else best, action
 
-    def probabilities(self, policy: Integers | Floats) -> Floats:
+    def probabilities(self, policy: PolicyTable) -> Floats:
         """How often each action is taken under a table of actions or of probabilities, exploring included."""
         if policy.ndim == 1:
             policy = policy[:, None] == np.arange(self.n_actions)
         return (1 - self.epsilon) * policy + self.epsilon * self.uniform
 
-    def chain(self, policy: Integers | Floats) -> Chain:
+    def chain(self, policy: PolicyTable) -> Chain:
         """The Markov chain of a table of actions or of probabilities. Its nodes are all the states."""
-        table, every = self.table, np.arange(self.n_states)
-        if policy.ndim == 2 or self.epsilon:
-            table, policy = table.mixed(self.probabilities(policy)), np.zeros_like(every)
-        return Chain(table, policy[None], every, self.gamma)
+        mixed = policy.ndim == 2 or self.epsilon
+        followed = self.probabilities(policy) if mixed else policy
+        return Chain(self.dynamics, followed[None], np.arange(self.n_states), self.gamma)
 
-    def evaluate(self, policy: Integers | Floats, guess: Floats | None = None) -> Evaluation:
+    def evaluate(self, policy: PolicyTable, guess: Floats | None = None) -> GainAndBias:
         """The exact value of a policy. A `guess` that is already right saves solving a large system."""
         chain = self.chain(policy)
         found = chain.evaluate(chain.reward, None if guess is None else guess[chain.state])
-        return Evaluation(found.gain[chain.node[0]], found.bias[chain.node[0]])
+        return GainAndBias(found.gain[chain.node[0]], found.bias[chain.node[0]])
 
     def residual_for(self, tol: float) -> float:
         """The change in one sweep at which values are within `tol`. At gamma 1 none promises that."""

@@ -3,23 +3,23 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from gridrl_agents.core.policies import epsilon_greedy
+from gridrl_agents.planning._numerics.kernels import Flags, Floats, Integers
 from gridrl_agents.planning.problem import Problem
-from gridrl_agents.planning.table import Flags, Floats, Integers
-from gridrl_envs.models import Model
+from gridrl_envs import Model, World
 
 TIE = 1e-11  # action values that agree to this relative difference are equal
 MAX_PLAN = 10**9  # entries
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Solution:
     """Optimal values and actions. With a horizon, they are those of the first step."""
 
+    problem: Problem
     v: Floats  # (states,)
     q: Floats  # (states, actions), -inf where illegal
     policy: Integers  # (states,): optimal, and finishes if any optimal policy does
@@ -29,7 +29,14 @@ class Solution:
     error_bound: float  # no value is further from the truth, rounding aside; inf if that is unknown
     converged: bool
     horizon: int | None = None
-    problem: Problem = field(repr=False)
+    gamma: float = field(init=False)
+    epsilon: float = field(init=False)  # the share of actions that are random
+    model: Model = field(init=False)
+    world: World | None = field(init=False)  # the model's map and rules, if it has a map
+
+    def __post_init__(self) -> None:
+        settings = {name: getattr(self.problem, name) for name in ("gamma", "epsilon", "model", "world")}
+        vars(self).update(settings, policy=self.policy.astype(np.intp))
 
     @cached_property
     def optimal(self) -> Flags:
@@ -63,26 +70,6 @@ class Solution:
     def start_value(self) -> float:
         """The value of the start, averaged if there are several."""
         return float(from_start(self.model, self.v[self.model.start_states]))
-
-    @property
-    def gamma(self) -> float:
-        """The discount that was used."""
-        return self.problem.gamma
-
-    @property
-    def epsilon(self) -> float:
-        """The share of actions that are random."""
-        return self.problem.epsilon
-
-    @property
-    def model(self) -> Model:
-        """The model that was solved."""
-        return self.problem.model
-
-    @property
-    def world(self) -> Any:
-        """Its map and rules, or None if it has no map."""
-        return self.problem.world
 
     @property
     def unbounded(self) -> bool:

@@ -10,10 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
+from gridrl_agents.planning._numerics.kernels import Flags, Floats, Integers, PolicyTable
 from gridrl_agents.planning.improvement import improvements
 from gridrl_agents.planning.problem import Problem, average, distance
 from gridrl_agents.planning.solution import near_best
-from gridrl_agents.planning.table import Flags, Floats, Integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Sweep:
     stage: str  # "start", "evaluation", "improvement", or "value-iteration", which does both
     v: Floats = field(repr=False)  # (states,)
     residual: float  # the largest change that this sweep made to a value
-    followed: Integers | Floats | None = field(default=None, repr=False)  # the policy, unless it is greedy
+    followed: PolicyTable | None = field(default=None, repr=False)  # the policy, unless it is greedy
     number: int = 0
 
     @cached_property
@@ -41,7 +41,7 @@ class Sweep:
     def policy(self) -> Integers:
         """(states,): the method's current action. While it follows a random policy, the first greedy one."""
         if self.followed is not None and self.followed.ndim == 1:
-            return self.followed
+            return self.followed.astype(np.intp)
         return self.greedy.argmax(axis=1)
 
     @cached_property
@@ -53,11 +53,11 @@ class Sweep:
 Stop = Callable[[Sweep], bool]
 
 
-def policy_evaluation(problem: Problem, policy: Integers | Floats, v: Floats, stop: Stop) -> Iterator[Sweep]:
+def policy_evaluation(problem: Problem, policy: PolicyTable, v: Floats, stop: Stop) -> Iterator[Sweep]:
     """v(s) <- the sum over a of pi(a | s) q(s, a). Sutton & Barto, section 4.1."""
     pi = problem.probabilities(policy)
     while True:
-        q, _, _ = problem.table.back_up(v, problem.gamma)
+        q, _, _ = problem.dynamics.back_up(v, problem.gamma)
         v, old_v = _keeping_infinities(v, average(q, pi)), v
         yield (sweep := Sweep(problem, "evaluation", v, distance(v, old_v), policy))
         if stop(sweep):
@@ -78,7 +78,7 @@ def value_iteration(problem: Problem, v: Floats, stop: Stop) -> Iterator[Sweep]:
 
 
 def policy_iteration(
-    problem: Problem, policy: Integers | Floats, v: Floats, tol: float, direct: bool
+    problem: Problem, policy: PolicyTable, v: Floats, tol: float, direct: bool
 ) -> Iterator[Sweep]:
     """Evaluate the policy and make it greedy, until it is stable. Sutton & Barto, section 4.3.
 
@@ -94,7 +94,7 @@ def policy_iteration(
 
 
 def truncated_policy_iteration(
-    problem: Problem, policy: Integers | Floats | None, v: Floats, evaluation_sweeps: int, stop: Stop
+    problem: Problem, policy: PolicyTable | None, v: Floats, evaluation_sweeps: int, stop: Stop
 ) -> Iterator[Sweep]:
     """Policy iteration with only a few sweeps to each evaluation. Zhao, section 4.3."""
     while True:

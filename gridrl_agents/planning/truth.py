@@ -2,24 +2,27 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from gridrl_agents.core.policies import as_actions
+from gridrl_agents.core.policies import as_actions, as_probabilities
+from gridrl_agents.planning._numerics.chain import Chain
+from gridrl_agents.planning._numerics.kernels import Flags, Floats, Integers, PolicyTable
 from gridrl_agents.planning.api import solve_fastest
-from gridrl_agents.planning.chain import Chain
-from gridrl_agents.planning.problem import Problem
+from gridrl_agents.planning.problem import Problem, Solvable
 from gridrl_agents.planning.solution import Solution, from_start
-from gridrl_agents.planning.table import Flags, Floats, Integers
 
 BATCH = 200_000  # states scored at once, over all runs: memory stays small, and Ctrl-C is heard
 
 
 class Truth:
-    """The exact answer for one env, worked out when first needed. Batch methods take runs as first axis."""
+    """The exact answer for one env, worked out when first needed.
 
-    def __init__(self, env: Any, gamma: float | None = None, phase: int = 0, masks: bool = True) -> None:
+    `policies` are (runs, states) actions or (runs, states, actions) probabilities.
+    """
+
+    def __init__(self, env: Solvable, gamma: float | None = None, phase: int = 0, masks: bool = True) -> None:
         self._problem = Problem(env, gamma, phase, masks)
         self.model, self.gamma = self._problem.model, self._problem.gamma
 
@@ -36,10 +39,7 @@ class Truth:
     @cached_property
     def random_value(self) -> float:
         """The value of the start when every legal action is as likely."""
-        problem = self._problem
-        only_action = np.zeros((1, problem.n_states), np.int32)
-        chain = Chain(problem.table.mixed(problem.uniform), only_action, self.model.start_states, self.gamma)
-        return float(self._start_values(chain)[0])
+        return float(self.start_values(self._problem.uniform[None])[0])
 
     @cached_property
     def scored_states(self) -> Integers:
@@ -49,35 +49,39 @@ class Truth:
     @cached_property
     def episodic(self) -> bool:
         """Whether any policy can finish."""
-        return bool(self._problem.table.ending.reshape(self._problem.shape)[self.model.reachable].any())
+        return bool(self._problem.dynamics.ending.reshape(self._problem.shape)[self.model.reachable].any())
 
-    def start_values(self, policies: Any) -> Floats:
-        """(runs,): the exact value of the start under each of (runs, states) tables of actions."""
-        return np.concatenate([np.empty(0), *map(self._start_values, self._chains(policies))])
+    def start_values(self, policies: ArrayLike) -> Floats:
+        """(runs,): the exact value of the start under each policy."""
+        starts = self.model.start_states
+        values = (chain.values().v[chain.node[:, starts]] for chain in self._chains(policies))
+        return from_start(self.model, np.concatenate([np.empty((0, len(starts))), *values]))
 
-    def loops(self, policies: Any) -> Flags:
+    def loops(self, policies: ArrayLike) -> Flags:
         """(runs,): whether each policy may never finish. Always False on a continuing task."""
         if not self.episodic:
-            return np.zeros(len(self._actions(policies)), bool)
+            return np.zeros(len(self._checked(policies)), bool)
         starts = self.model.start_states
-        found = (
-            chain.may_reach(chain.loops)[chain.node[:, starts]].any(axis=1)
-            for chain in self._chains(policies)
+        found = (chain.may_reach(chain.loops)[chain.node[:, starts]] for chain in self._chains(policies))
+        return np.concatenate([np.empty(0, bool), *(each.any(axis=1) for each in found)])
+
+    def optimal_share(self, policies: ArrayLike) -> Floats:
+        """(runs,): the mean chance, over `scored_states`, that each policy takes an optimal action."""
+        states, optimal = self.scored_states, self.solution.optimal
+        taken = self._checked(policies)[:, states]
+        wrong = (
+            (taken * ~optimal[states]).sum(axis=2) if taken.ndim == 3 else ~optimal[states, taken.astype(int)]
         )
-        return np.concatenate([np.empty(0, bool), *found])
+        return (1 - wrong).mean(axis=1) if len(states) else np.ones(len(taken))
 
-    def optimal_share(self, policies: Any) -> Floats:
-        """(runs,): the share of `scored_states` in which each policy takes an optimal action."""
-        states = self.scored_states
-        optimal = self.solution.optimal[states, self._actions(policies)[:, states]]
-        return optimal.mean(axis=1) if len(states) else np.ones(len(optimal))
-
-    def value_error(self, v: Any, target: Any = None) -> Floats:
+    def value_error(self, v: ArrayLike, target: ArrayLike | None = None) -> Floats:
         """(runs,): the root mean square error of (runs, states) values against `target`, by default v*.
 
         It is taken over those `scored_states` whose true value is finite, and is inf if none is.
         """
-        v = self._per_run("v", np.asarray(v, np.float64))
+        v = np.asarray(v, np.float64)
+        if v.shape[1:] != (self.model.n_states,):
+            raise ValueError(f"v must have shape (runs, {self.model.n_states}), not {v.shape}")
         target = self.solution.v if target is None else np.asarray(target, np.float64)
         if target.shape != v.shape[1:] or np.isnan(target).any():
             raise ValueError(f"target must hold a value for each state, shape {v.shape[1:]}, and no NaN")
@@ -87,25 +91,28 @@ class Truth:
         error = v[:, states] - target[states]
         return np.sqrt(np.einsum("rs,rs->r", error, error) / len(states))
 
-    def _start_values(self, chain: Chain) -> Floats:
-        return from_start(self.model, chain.evaluate(chain.reward).v[chain.node[:, self.model.start_states]])
-
-    def _chains(self, policies: Any) -> Iterator[Chain]:
-        actions, runs = self._actions(policies), max(1, BATCH // self.model.n_states)
-        for first in range(0, len(actions), runs):
-            chain = Chain(
-                self._problem.table, actions[first : first + runs], self.model.start_states, self.gamma
-            )
+    def _chains(self, policies: ArrayLike) -> Iterator[Chain]:
+        checked, dynamics = self._checked(policies), self._problem.dynamics
+        size = max(self.model.n_states, len(dynamics.onward) // 10)
+        runs = max(1, BATCH // size)
+        for first in range(0, len(checked), runs):
+            chain = Chain(dynamics, checked[first : first + runs], self.model.start_states, self.gamma)
             if chain.reward.min() == -np.inf:
-                raise ValueError(
-                    f"a policy takes an illegal action in state {chain.state[chain.reward.argmin()]}"
-                )
+                state = chain.state[chain.reward.argmin()]
+                raise ValueError(f"a policy takes an illegal action in state {state}")
             yield chain
 
-    def _actions(self, policies: Any) -> Integers:
-        return as_actions(self._per_run("policies", np.asarray(policies)), self.model.n_actions, "policies")
-
-    def _per_run(self, name: str, table: Any) -> Any:
-        if table.ndim != 2 or table.shape[1] != self.model.n_states:
-            raise ValueError(f"{name} must have shape (runs, {self.model.n_states}), not {table.shape}")
-        return table
+    def _checked(self, policies: ArrayLike) -> PolicyTable:
+        given, (states, actions) = np.asarray(policies), self._problem.shape
+        if given.shape[1:] == (states,):
+            return as_actions(given, actions, "policies")
+        if given.shape[1:] != (states, actions):
+            shapes = f"(runs, {states}) or (runs, {states}, {actions})"
+            raise ValueError(f"policies must have shape {shapes}, not {given.shape}")
+        rows = given.reshape(-1, actions)
+        try:
+            return as_probabilities(rows, *rows.shape, name="policies").reshape(given.shape)
+        except ValueError:
+            for policy in given:  # find the one at fault, so that the message names the right state
+                as_probabilities(policy, states, actions, name="policies")
+            raise

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from gridrl_agents.planning import Truth, chain_kernels, policy_value, solve
+from gridrl_agents.planning import Truth, policy_value, solve
+from gridrl_agents.planning._numerics import chain_kernels
 from gridrl_envs import Model, World, maze, model_of, obstacles
 
 

@@ -51,3 +51,58 @@ def test_an_illegal_action_matters_only_if_it_is_taken():
     assert truth.start_values([[1, 0, 0], [0, 9, 0]]).tolist() == [0, -0.1]
     with pytest.raises(ValueError, match="illegal action in state 0"):
         truth.start_values([[5, 0, 0]])
+
+
+@pytest.mark.parametrize("gamma", [0.9, 1])
+def test_probabilities_score_as_linear_algebra_says(gamma, monkeypatch):
+    monkeypatch.setattr(truth_module, "BATCH", 100)
+    model = World(["S..G", ".#.C", "S..."], slip=0.3, gamma=gamma).model
+    policies = np.random.default_rng(0).dirichlet(np.ones(4), (30, 12))
+    p, r = np.zeros((12, 4, 12)), np.zeros((12, 4))
+    for s, a in np.ndindex(12, 4):
+        for chance, to, reward, end in model.P[s][a]:
+            p[s, a, to] += chance * (not end)
+            r[s, a] += chance * reward
+    moves, rewards = np.einsum("nsa,sat->nst", policies, p), (policies * r).sum(axis=2, keepdims=True)
+    expected = np.linalg.solve(np.eye(12) - gamma * moves, rewards)[..., 0] @ model.start
+    np.testing.assert_allclose(Truth(model).start_values(policies), expected)
+
+
+def test_probabilities_by_hand():
+    truth = Truth(World(["S.G"]))
+    uniform, stuck = np.full((3, 4), 0.25), [[0, 1, 0, 0], [0.5, 0, 0, 0.5], [1, 0, 0, 0]]
+    assert truth.loops([uniform, stuck]).tolist() == [False, True]
+    assert truth.optimal_share([uniform, stuck]).tolist() == [0.25, 0.5]
+    with pytest.raises(ValueError, match="state 2 has"):
+        truth.start_values([uniform, [*stuck[:2], [1, 1, 0, 0]]])
+
+
+def reluctant(chances):
+    """Go right with these chances, and otherwise left."""
+    return [[[0, chance, 0, 1 - chance] for chance in [*chances, 1]]]
+
+
+@pytest.mark.parametrize(
+    ("chances", "value"),
+    [([1e-300, 1, 1], -1e300), ([1e-100] * 3, -1e300), ([1e-30] * 3, -1e90), ([1e-300] * 3, -math.inf)],
+)
+def test_tiny_chances_give_the_value_or_minus_infinity(chances, value):
+    costly, free = World(["S..G"]), World(["S..G"], rewards={"step": 0, "bump": 0, "goal": 1})
+    assert Truth(costly).start_values(reluctant(chances))[0] == pytest.approx(value)
+    assert policy_value(costly, reluctant(chances)[0])[0] == pytest.approx(value)
+    assert Truth(free, gamma=1).start_values(reluctant(chances))[0] == pytest.approx(1)
+    assert not Truth(costly).loops(reluctant(chances))[0]
+
+
+def test_a_tiny_chance_of_a_huge_loss_is_weighed_rightly():
+    left, right = [0, 0, 0, 1], [0, 1, 0, 0]
+    policy = [[0, 1e-200, 0, 1], [0, 1e-200, 0, 1], [0, 1, 0, 1e-300], right]
+    scores = Truth(World(["..SG"])).start_values([[left, left, right, right], policy])
+    assert scores.tolist() == pytest.approx([0, -1e100])
+
+
+def test_softmax_policies_of_any_sharpness_are_never_worth_more_than_the_optimum():
+    preferences = np.random.default_rng(0).normal(size=(40, 12, 4)) * 300
+    policies = np.exp(preferences - preferences.max(axis=2, keepdims=True))
+    truth = Truth(World(["S..G", ".#.C", "S..."], slip=0.1))
+    assert (truth.start_values(policies / policies.sum(axis=2, keepdims=True)) < truth.optimal_value).all()

@@ -14,15 +14,14 @@ None of this is trusted: the answer is judged by the residual of a plain backup.
 
 import copy
 import math
-from typing import Any
 
 import numpy as np
 
-from gridrl_agents.planning.chain import Evaluation
+from gridrl_agents.planning._numerics.chain import GainAndBias
+from gridrl_agents.planning._numerics.dynamics import Dynamics
+from gridrl_agents.planning._numerics.kernels import ROUNDING, Floats, Integers, Tiered
 from gridrl_agents.planning.improvement import improvements, loops_cost
 from gridrl_agents.planning.problem import Problem, distance
-from gridrl_agents.planning.table import ROUNDING, Floats, Integers, Table
-from gridrl_agents.planning.tiered import Tiered
 
 NEARLY_ONE = 1 - 1e-8
 LONG_EPISODE = 1e9  # steps; it sets the low start at gamma 1
@@ -88,9 +87,9 @@ def approach_undiscounted(problem: Problem, budget: Budget) -> tuple[Floats, Int
     return v, greedy
 
 
-def finish(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> tuple[Evaluation, Integers]:
+def finish(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> tuple[GainAndBias, Integers]:
     """The optimal values and an optimal policy, by policy iteration from nearly optimal ones."""
-    value, steps = Evaluation(np.zeros_like(v), v), improvements(problem, policy, v)
+    value, steps = GainAndBias(np.zeros_like(v), v), improvements(problem, policy, v)
     while budget.spend():
         tried, value, policy = next(steps, (policy, value, policy))
         if np.array_equal(tried, policy):
@@ -109,18 +108,20 @@ def _extrapolate(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, 
             return v, backup
         # Evaluate roughly while the policy is still changing much.
         enough = max(rounds[-1] * np.mean(greedy != policy), problem.residual_for(tol))
-        following, policy, changes = problem.table.select(states, states, gamma, greedy), greedy, rounds[-1:]
+        following = problem.dynamics.select(states * problem.n_actions + greedy, 1, states, gamma)
+        policy, changes = greedy, rounds[-1:]
         v, drift = new_v, gamma * float(np.mean(new_v - v))
         while changes[-1] > enough and _halving(changes) and budget.spend():
-            largest, mean = _relax(len(following.onward), *following[:4], drift, v)
+            largest, mean = _relax(len(following.onward), following, drift, v)
             changes.append(largest)
             drift += mean / 2  # sweeping in place about doubles a common change
         v += drift / (1 - gamma)
 
 
 @Tiered
-def _relax(offsets: Any, next_state: Any, weight: Any, reward: Any, drift: float, v: Any) -> Any:
+def _relax(dynamics: Dynamics, drift: float, v: Floats) -> tuple[float, float]:
     """One sweep of a policy in place, with `drift` off each reward. Gives the largest and mean change."""
+    offsets, next_state, weight, reward, _ = dynamics
     largest = total = 0.0
     for s in range(len(v)):
         value = reward[s] - drift
@@ -137,7 +138,7 @@ def _halving(errors: list[float]) -> bool:
 
 def _outwards(problem: Problem) -> Integers:
     """The states by distance from the best ending; those with none, by distance from the best reward."""
-    routes, reward = problem.routes, problem.table.reward
+    routes, reward = problem.routes, problem.dynamics.reward
     goals = routes.ending_pairs
     endings = np.flatnonzero(problem.model.terminated)
     prizes = problem.model.reward[endings[np.searchsorted(endings, problem.model.offsets[goals])]]
@@ -157,41 +158,33 @@ def _sweep_outwards(
     states = problem.n_states
     rank = np.empty(states, np.uint32)
     rank[order] = np.arange(states, dtype=np.uint32)
-    table = problem.table.select(order, rank, problem.gamma, solve_stays=not problem.epsilon)
+    actions = problem.n_actions
+    dynamics = problem.dynamics.select(order * actions, actions, rank, problem.gamma, not problem.epsilon)
     ordered, ring = v[order], math.isqrt(states)  # on a map, about so many states are equally far away
     # The allowance is about what an exact evaluation would cost, which is little if the model is no map.
-    allowance = 0 if states > WINDOW**2 and _tangled(table, states) else ring
+    allowance = 0 if states > WINDOW**2 and _tangled(dynamics, states) else ring
     first, started, on_time, enough = 0, budget.spent, True, problem.residual_for(tol) / 4
     while first < states and budget.spend():
         if budget.spent - started > min(WARM_UP, 3 + allowance) + allowance * first / states:
             on_time, enough = False, 10 * max(enough, ROUNDING * problem.largest_reward)
-        first = _sweep(len(table.onward), *table[:4], problem.epsilon, low, enough, ring, first, ordered)
+        first = _sweep(len(dynamics.onward), dynamics, problem.epsilon, low, enough, ring, first, ordered)
     v[order] = ordered
     return on_time
 
 
-def _tangled(table: Table, states: int) -> bool:
+def _tangled(dynamics: Dynamics, states: int) -> bool:
     """Whether a typical move leaves the window."""
-    sample = np.linspace(0, len(table.reward) - 1, 101, dtype=np.intp)
-    jumps = table.next_state[table.offsets[sample]] - sample // (len(table.reward) // states)
+    sample = np.linspace(0, len(dynamics.reward) - 1, 101, dtype=np.intp)
+    jumps = dynamics.next_state[dynamics.offsets[sample]] - sample // (len(dynamics.reward) // states)
     return bool(np.median(np.abs(jumps)) > WINDOW / 4 * math.sqrt(states))
 
 
 @Tiered
 def _sweep(
-    offsets: Any,
-    next_state: Any,
-    weight: Any,
-    reward: Any,
-    epsilon: float,
-    low: float,
-    enough: float,
-    ring: int,
-    first: int,
-    v: Any,
+    dynamics: Dynamics, epsilon: float, low: float, enough: float, ring: int, first: int, v: Floats
 ) -> int:
     """Do one sweep's worth of backups in the window that begins at `first`. Returns where it begins then."""
-    states = len(v)
+    (offsets, next_state, weight, reward, _), states = dynamics, len(v)
     actions, backups = len(reward) // states, 0
     while first < states and backups < states:
         end = min(first + WINDOW * ring, states)

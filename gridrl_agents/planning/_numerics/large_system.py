@@ -3,26 +3,30 @@
 import threading
 from concurrent.futures import Future
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
-from gridrl_agents.planning.table import ROUNDING, Floats, Integers
+from gridrl_agents.planning._numerics.chain_kernels import Graph
+from gridrl_agents.planning._numerics.kernels import ROUNDING, Floats
 
 
 class LargeSystem:
-    """x = b + W x, where row i of the weights W falls short of 1 by leak[i].
+    """x = b + gamma P x within one component, where row i of gamma P falls short of 1 by leak[i].
 
-    Weights in negative columns lead out of the component, and are already counted in b and `leak`.
-    If `anchored`, the last equation is x = b.
+    Moves that lead out of the component are already counted in b and `leak`. At an anchor, x = b.
     """
 
-    def __init__(
-        self, rows: Integers, columns: Integers, weights: Floats, leak: Floats, anchored: bool
-    ) -> None:
-        size = len(leak)
+    def __init__(self, graph: Graph, component: int, gamma: float, leak: Floats) -> None:
+        size, first, anchored = (
+            len(leak),
+            int(graph.bounds[component]),
+            gamma == 1 and graph.closed[component],
+        )
+        own = slice(graph.offsets[first], graph.offsets[first + size])
+        rows = np.repeat(np.arange(size), np.diff(graph.offsets[first : first + size + 1]))
+        columns, weights = graph.successor[own].astype(np.intp) - first, gamma * graph.prob[own]
         inside = (columns >= 0) & (columns != rows) & (rows < size - anchored)
         moves = sparse.csr_array((weights[inside], (rows[inside], columns[inside])), shape=(size, size))
         # The margin keeps rounding from making the matrix singular, or turning a cost into a gain.
@@ -56,9 +60,9 @@ class LargeSystem:
         return bool((place[order[1:]] - place[parent[order[1:]]]).max() > 5 * np.sqrt(len(order)))
 
     @cached_property
-    def _factors(self) -> Any:
+    def _factors(self) -> linalg.SuperLU:
         """Made in a thread, since only one that waits can answer Ctrl-C."""
-        result: Future[Any] = Future()
+        result: Future[linalg.SuperLU] = Future()
 
         def factorise() -> None:
             try:

@@ -1,12 +1,19 @@
-"""Loops that are compiled only once that pays, so that a classroom world never waits for the compiler."""
+"""The types of arrays, and loops that are compiled only once that pays, so that a small world never waits."""
 
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Integers = NDArray[np.integer]
+PolicyTable = Integers | Floats  # an action for each state, or a probability for each state and action
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+ROUNDING = 8 * 2.0**-52  # the relative error of one backup
 SMALL = 2_000  # outcomes in one call
 ALLOWANCE = 30_000  # outcomes in all: far less work than compiling
 
@@ -19,7 +26,7 @@ class Tiered:
         self.compiled: Callable[..., Any] | None = None
         self.interpreted = 0
 
-    def __call__(self, work: int, *arguments: Any) -> Any:
+    def __call__(self, work: int, *arguments: object) -> Any:
         """Call the function on `arguments`. `work` is about how many outcomes it will visit."""
         if self.compiled is None:
             self.interpreted += work
@@ -33,7 +40,7 @@ class Tiered:
         return self.compiled(*arguments)
 
 
-def frozen(array: NDArray[Any]) -> NDArray[Any]:
+def frozen(array: NDArray[Scalar]) -> NDArray[Scalar]:
     """A read-only view, which to numba has the same type as a Model's own arrays."""
     view = array.view()
     view.setflags(write=False)

@@ -1,34 +1,34 @@
 """The inner loops of `chain`."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from gridrl_agents.planning.tiered import Tiered
+from gridrl_agents.planning._numerics.dynamics import Dynamics
+from gridrl_agents.planning._numerics.kernels import Flags, Floats, Integers, Tiered
 
 MAX_BAND = 4_000_000  # numbers held while solving one component
 MAX_WORK = 200_000_000  # multiplications in one component, and between chances for Ctrl-C
 
 
+class Graph(NamedTuple):
+    """The nodes of a chain, in order of their components, and the moves between them."""
+
+    offsets: Integers  # (nodes + 1,): the moves of node i are offsets[i] to offsets[i + 1] - 1
+    successor: Integers  # (moves,)
+    prob: Floats  # (moves,)
+    bounds: Integers  # (components + 1,): component c is nodes bounds[c] to bounds[c + 1] - 1
+    closed: Flags  # (components,): True if it cannot be left
+
+
 @Tiered
 def condense(
-    offsets: Any,
-    next_state: Any,
-    onward: Any,
-    ending: Any,
-    pairs: Any,
-    roots: Any,
-    scratch: Any,
-    node: Any,
-    node_state: Any,
-    node_pair: Any,
-    bounds: Any,
-    closed: Any,
-    node_offsets: Any,
-    successor: Any,
-    prob: Any,
+    dynamics: Dynamics, pairs: Integers, roots: Integers, scratch: Integers, nodes_of: Integers, graph: Graph
 ) -> tuple[int, int]:
     """Number the states that each run reaches, by component, and write out their moves as one chain."""
+    offsets, next_state, onward, _, ending = dynamics
+    node_offsets, successor, prob, bounds, closed = graph
+    node, node_state, node_pair = nodes_of[0], nodes_of[1], nodes_of[2]
     seen, low, label, cursor = scratch[0], scratch[1], scratch[2], scratch[3]
     path, waiting, slot = scratch[4], scratch[5], scratch[6]
     runs, states = pairs.shape
@@ -73,13 +73,13 @@ def condense(
             if seen[s]:
                 i = slot[label[s] - first_component]
                 slot[label[s] - first_component] += 1
-                node[run, s], node_state[i], node_pair[i] = i, s, pairs[run, s]
+                node[run * states + s], node_state[i], node_pair[i] = i, s, pairs[run, s]
         for i in range(first_node, nodes):
             pair, own = node_pair[i], label[node_state[i]]
             closed[own] &= ending[pair] == 0
             for outcome in range(offsets[pair], offsets[pair + 1]):
                 if onward[outcome] > 0:
-                    successor[moves], prob[moves] = node[run, next_state[outcome]], onward[outcome]
+                    successor[moves], prob[moves] = node[run * states + next_state[outcome]], onward[outcome]
                     closed[own] &= label[next_state[outcome]] == own
                     moves += 1
             node_offsets[i + 1] = moves
@@ -88,27 +88,18 @@ def condense(
 
 @Tiered
 def eliminate(
-    offsets: Any,
-    successor: Any,
-    prob: Any,
-    ending: Any,
-    bounds: Any,
-    closed: Any,
-    gamma: float,
-    todo: Any,
-    x: Any,
-    band: Any,
-    leak: Any,
+    graph: Graph, ending: Floats, gamma: float, huge: float, todo: Integers, x: Floats, scratch: Floats
 ) -> tuple[int, bool]:
     """Turn x from b into the solution of x = b + gamma P x, by banded Gaussian elimination.
 
     Returns how many components of `todo` are done, and whether the next is too large. If so, its
-    `x` and `leak` (the weight that leaves it) are ready for another solver.
+    `x` and `leak` (the weight that leaves it) are ready for another solver. No value gets past `huge`.
 
     A pivot is the sum of the weights that leave its node, not 1 less the weight that stays (Grassmann,
     Taksar and Heyman). Nothing cancels, so a policy that takes 1e50 steps to finish still gets its value.
     """
-    work = 0.0
+    offsets, successor, prob, bounds, closed = graph
+    leak, band, work = scratch[: len(x)], scratch[len(x) :], 0.0
     for done in range(len(todo)):
         if work > MAX_WORK:
             return done, False
@@ -120,7 +111,7 @@ def eliminate(
         for i in range(first, end):
             away = ending[i]
             for move in range(offsets[i], offsets[i + 1]):
-                j: Any = np.int64(successor[move])
+                j = int(np.int64(successor[move]))
                 if j < first:
                     x[i] += gamma * prob[move] * x[j]
                     away += prob[move]
@@ -129,7 +120,8 @@ def eliminate(
             leak[i] = (1 - gamma) + gamma * away
             needed |= x[i] != 0
         if size == 1 or not needed:
-            x[first] /= leak[first] if free and needed else 1.0
+            if free and needed:
+                x[first] /= max(leak[first], 1 / huge)
             continue
 
         width, cost = below + above + 1, 1.0 * size * below * above
@@ -138,18 +130,18 @@ def eliminate(
         work += cost + size * width
         b, out = x[first:end], leak[first:end]
         for entry in range(size * width):
-            band[entry] = 0.0
+            band[entry] = 0
         for i in range(free):  # the weight from i to j is at i * width + below + j - i
             for move in range(offsets[first + i], offsets[first + i + 1]):
                 if successor[move] >= first:
-                    band[i * width + below + successor[move] - first - i] += gamma * prob[move]
+                    band[i * width + below + np.int64(successor[move]) - first - i] += gamma * prob[move]
         for k in range(free):
             reach = min(above, size - 1 - k)
             pivot_row = band[k * width + below + 1 :]
             pivot = out[k]
             for j in range(reach):
                 pivot += pivot_row[j]
-            pivot = max(pivot, 1e-200)  # beyond this, a value would overflow
+            pivot = max(pivot, 1 / huge)
             band[k * width + below] = pivot
             for i in range(k + 1, min(k + below + 1, free)):
                 row = band[i * width + below + k - i :]
@@ -162,13 +154,14 @@ def eliminate(
         for k in range(free - 1, -1, -1):
             for j in range(1, min(above, size - 1 - k) + 1):
                 b[k] += band[k * width + below + j] * b[k + j]
-            b[k] = min(max(b[k] / band[k * width + below], -1e300), 1e300)
+            b[k] = min(max(b[k] / band[k * width + below], -huge), huge)
     return len(todo), False
 
 
 @Tiered
-def inherit(offsets: Any, successor: Any, bounds: Any, marked: Any) -> None:
+def inherit(graph: Graph, marked: Flags) -> None:
     """Mark every node that may lead to a component whose first node is marked."""
+    offsets, successor, _, bounds, _ = graph
     for component in range(len(bounds) - 1):
         first, end = bounds[component], bounds[component + 1]
         mark = marked[first]

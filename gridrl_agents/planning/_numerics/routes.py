@@ -1,22 +1,23 @@
 """Searching backwards along a model's moves: which states can get somewhere, and by what action."""
 
-from typing import Any
-
 import numpy as np
 
-from gridrl_agents.planning.table import Flags, Floats, Integers, Table
-from gridrl_agents.planning.tiered import Tiered
+from gridrl_agents.planning._numerics.dynamics import Dynamics
+from gridrl_agents.planning._numerics.kernels import Flags, Floats, Integers, Tiered
 
 
 class Routes:
     """For each state, the pairs of state and action that can lead to it."""
 
-    def __init__(self, table: Table, n_states: int) -> None:
-        self.table, self.n_states = table, n_states
-        self.n_actions = len(table.reward) // n_states
-        self.ending_pairs = np.flatnonzero(table.ending > 0)
-        self.offsets, self.pairs = np.zeros(n_states + 2, np.uint32), np.empty(len(table.onward), np.uint32)
-        _reverse(len(self.pairs), *table[:3], self.offsets, self.pairs)
+    def __init__(self, dynamics: Dynamics, n_states: int) -> None:
+        self.dynamics, self.n_states = dynamics, n_states
+        self.n_actions = len(dynamics.reward) // n_states
+        self.ending_pairs = np.flatnonzero(dynamics.ending > 0)
+        self.offsets, self.pairs = (
+            np.zeros(n_states + 2, np.uint32),
+            np.empty(len(dynamics.onward), np.uint32),
+        )
+        _reverse(len(self.pairs), dynamics, self.offsets, self.pairs)
 
     def search(
         self, allowed: Flags, goals: Integers, worth: Floats | None = None
@@ -32,7 +33,7 @@ class Routes:
             best_first = np.argsort(-worth, kind="stable")
             goals, worth = goals[best_first], worth[best_first]
         order, action = np.empty(self.n_states, np.uint32), np.full(self.n_states, -1, np.int32)
-        arguments = (self.offsets, self.pairs, self.n_actions, allowed.flatten(), goals, worth, order, action)
+        arguments = ((self.offsets, self.pairs), allowed.flatten(), goals, worth, order, action)
         return order[: _search(len(self.pairs), *arguments)], action
 
     def to_an_ending(self, allowed: Flags) -> Integers:
@@ -49,7 +50,7 @@ class Routes:
         while True:
             way_out = self.to_an_ending(allowed)
             trapped = np.where(way_out < 0, -np.inf, 0.0)
-            safe = allowed & (self.table.back_up(trapped, 1.0)[0] > -np.inf)
+            safe = allowed & (self.dynamics.back_up(trapped, 1.0)[0] > -np.inf)
             if np.array_equal(safe[way_out >= 0], allowed[way_out >= 0]):
                 break
             allowed = safe
@@ -63,8 +64,9 @@ class Routes:
 
 
 @Tiered
-def _reverse(offsets: Any, next_state: Any, onward: Any, into: Any, pairs: Any) -> None:
+def _reverse(dynamics: Dynamics, into: Integers, pairs: Integers) -> None:
     """A counting sort of the outcomes by next state."""
+    offsets, next_state, onward, _, _ = dynamics
     for outcome in range(len(onward)):
         if onward[outcome] > 0:
             into[next_state[outcome] + 2] += 1
@@ -80,8 +82,15 @@ def _reverse(offsets: Any, next_state: Any, onward: Any, into: Any, pairs: Any) 
 
 @Tiered
 def _search(
-    into: Any, pairs: Any, actions: int, allowed: Any, goals: Any, worth: Any, order: Any, action: Any
+    reverse: tuple[Integers, Integers],
+    allowed: Flags,
+    goals: Integers,
+    worth: Floats,
+    order: Integers,
+    action: Integers,
 ) -> int:
+    into, pairs = reverse
+    actions = len(allowed) // len(action)
     found = expanded = 0
     for i in range(len(goals)):
         s = np.uint32(np.uint32(goals[i]) // np.uint32(actions))

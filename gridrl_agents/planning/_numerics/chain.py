@@ -1,0 +1,168 @@
+"""The exact value of a policy, or of many at once, by solving the Bellman equations directly.
+
+A policy makes a Markov chain. Its strongly connected components are solved one at a time, each after
+those that it leads to. A component that cannot be left is a *loop*.
+"""
+
+import decimal
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gridrl_agents.planning._numerics import chain_kernels as kernels
+from gridrl_agents.planning._numerics.dynamics import Dynamics
+from gridrl_agents.planning._numerics.kernels import Flags, Floats, Integers, PolicyTable
+
+if TYPE_CHECKING:
+    from gridrl_agents.planning._numerics.large_system import LargeSystem
+
+CANCELLED = 10**12  # gains and losses that agree to one part in this many are equal
+HUGE = 1e250  # the floats of a solve are kept below this
+MAX_IN_DECIMALS = 1_000  # states of one policy
+
+
+class GainAndBias(NamedTuple):
+    """After n steps, the expected return tends to n * gain + bias. The gain is 0 unless gamma is 1."""
+
+    gain: Floats
+    bias: Floats
+
+    @property
+    def v(self) -> Floats:
+        """The value: at gamma 1, the limit of the discounted value as gamma rises to 1."""
+        return np.where(self.gain == 0, self.bias, np.copysign(np.inf, self.gain))
+
+
+class Chain:
+    """What a batch of `policies`, actions or probabilities, can reach from the states `roots`, as nodes."""
+
+    def __init__(self, dynamics: Dynamics, policies: PolicyTable, roots: Integers, gamma: float) -> None:
+        self.gamma, self.huge, self._made_from = gamma, HUGE, (dynamics, policies, roots)
+        runs, states = policies.shape[:2]
+        dynamics, pairs = dynamics.following(policies)
+        size, sizes = pairs.size, np.diff(dynamics.offsets).reshape(states, -1)
+        room = runs * int(sizes.max(axis=1).sum()) if policies.ndim == 2 else int(dynamics.offsets[-1])
+        offsets, bounds = np.zeros((2, size + 1), np.uint32)
+        successor, prob, closed = np.empty(room, np.uint32), np.empty(room), np.empty(size, bool)
+        found, scratch = np.empty((3, size), np.int32), np.empty((7, states + 1), np.int64)
+        found[0] = -1
+        graph = kernels.Graph(offsets, successor, prob, bounds, closed)
+        nodes, parts = kernels.condense(room, dynamics, pairs, roots.astype(np.uint32), scratch, found, graph)
+        moves = offsets[nodes]
+        self.graph = graph = kernels.Graph(
+            offsets[: nodes + 1], successor[:moves], prob[:moves], bounds[: parts + 1], closed[:parts]
+        )
+        self.node = found[0].reshape(runs, states)  # of each run's each state, or -1 if it is not reached
+        self.state, pair = found[1:, :nodes]
+        self.reward, self.ending = dynamics.reward[pair], dynamics.ending[pair]
+        self.loops = np.flatnonzero(graph.closed)
+        self.anchors = bounds[self.loops + 1] - 1  # the last node of each loop
+        self._large: dict[int, LargeSystem] = {}
+
+    def evaluate(self, reward: Floats, guess: Floats | None = None) -> GainAndBias:
+        """The gain and bias of each node, if each pays this reward. Values past `huge` are cut short."""
+        in_loop = np.repeat(self.graph.closed, np.diff(self.graph.bounds))
+        if self.gamma < 1 or not reward[in_loop].any():
+            return GainAndBias(np.zeros(len(reward)), self._total(reward, guess=guess))
+        gain = self._gain(reward)
+        relative = self._total(reward - gain, guess=guess)  # to the anchors
+        return GainAndBias(gain, relative - self._on_arrival(self._loop_mean(relative)))
+
+    def values(self) -> GainAndBias:
+        """The gain and bias of each node, right even if a policy takes more steps than a float can count."""
+        with np.errstate(all="ignore"):
+            gain, bias = self.evaluate(self.reward)
+            if self.gamma < 1 or (
+                self.graph.prob.min(initial=1) == 1 and not self.ending[self.ending < 1].any()
+            ):
+                return GainAndBias(gain, bias)
+            # Chances that underflow, or are rounded by another solver, matter only over this many steps.
+            steps, limit = self._total(np.ones(len(gain))), 1e13 if self._large else HUGE / 10
+        dynamics, policies, roots = self._made_from
+        for run in np.flatnonzero((~(steps < limit)[self.node] & (self.node >= 0)).any(axis=1)):
+            nodes = np.sort(self.node[run][self.node[run] >= 0])
+            alone = Chain(dynamics, policies[run : run + 1], roots, 1)
+            if not self._large and len(nodes) <= MAX_IN_DECIMALS:
+                gain[nodes], bias[nodes] = alone._in_decimals()
+            else:
+                unknown = nodes[~(np.abs(bias[nodes]) < limit / 100 * np.abs(alone.reward).max())]
+                bias[unknown] = np.where(bias[unknown] > 0, np.inf, -np.inf)
+        return GainAndBias(gain, bias)
+
+    def _in_decimals(self) -> GainAndBias:
+        """Evaluate with the same code on numbers that neither overflow nor underflow."""
+        with decimal.localcontext(decimal.Context(Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)) as context:
+            wide: Any = np.frompyfunc(context.create_decimal_from_float, 1, 1)
+            self.graph = self.graph._replace(prob=wide(self.graph.prob))
+            self.ending, self.huge = wide(self.ending), wide(np.inf)
+            gain, bias = self.evaluate(wide(self.reward))
+        return GainAndBias(gain.astype(float), bias.astype(float))
+
+    def may_reach(self, loops: Integers) -> Flags:
+        """Whether each node may end up in one of these loops, however unlikely that is."""
+        reaches = np.zeros(len(self.state), bool)
+        if len(loops):
+            reaches[self.graph.bounds[loops]] = True
+            kernels.inherit(len(self.graph.prob), self.graph, reaches)
+        return reaches
+
+    def _gain(self, reward: Floats) -> Floats:
+        mean = self._loop_mean(reward)
+        if reward.min() < 0 < reward.max():
+            mean[CANCELLED * np.abs(mean) <= self._loop_mean(np.abs(reward))] = 0
+        gain = self._on_arrival(mean)
+        pays, costs = self.may_reach(self.loops[mean > 0]), self.may_reach(self.loops[mean < 0])
+        if (pays & costs).any():
+            gain[CANCELLED * np.abs(gain) <= self._on_arrival(np.abs(mean))] = 0
+        least = type(self.huge)(1e-300)  # a risk too small for a float still counts
+        return np.where(pays == costs, gain, np.where(pays, 1, -1) * np.maximum(np.abs(gain), least))
+
+    @cached_property
+    def _lap_steps(self) -> Floats:
+        return self._lap(np.ones_like(self.ending))
+
+    def _loop_mean(self, amount: Floats) -> Floats:
+        """The long-run mean of `amount` per step in each loop."""
+        return self._lap(amount) / self._lap_steps
+
+    def _lap(self, amount: Floats) -> Floats:
+        """The expected sum of `amount` from each loop's anchor round to it again."""
+        offsets, successor, prob, _, _ = self.graph
+        onward = np.append(prob * self._total(amount, components=self.loops)[successor], 0)
+        return (amount + np.add.reduceat(onward, offsets[:-1].astype(np.intp)))[self.anchors]
+
+    def _on_arrival(self, prize: Floats) -> Floats:
+        """What each node can expect if each loop gives its prize once."""
+        return self._total(np.zeros_like(self.ending), at_anchors=prize)
+
+    def _total(
+        self,
+        amount: Floats,
+        at_anchors: Floats | int = 0,
+        components: Integers | None = None,
+        guess: Floats | None = None,
+    ) -> Floats:
+        """Solve x = amount + gamma P x. At gamma 1 a loop leaves that open, so x is given at its anchor."""
+        x, graph = np.array(amount), self.graph
+        if self.gamma == 1:
+            x[self.anchors] = at_anchors
+        todo = np.arange(len(graph.closed)) if components is None else components
+        largest = int(np.diff(graph.bounds).max()) ** 2
+        scratch = np.empty(len(x) + min(kernels.MAX_BAND, 2 * largest), x.dtype)
+        in_floats = partial(kernels.eliminate, len(graph.prob) + largest)
+        eliminate = kernels.eliminate.function if x.dtype == object else in_floats
+        while len(todo):
+            done, too_large = eliminate(graph, self.ending, self.gamma, self.huge, todo, x, scratch)
+            if too_large:
+                self._solve_large(int(todo[done]), x, scratch, guess)
+            todo = todo[done + too_large :]
+        return x
+
+    def _solve_large(self, component: int, x: Floats, leak: Floats, guess: Floats | None) -> None:
+        from gridrl_agents.planning._numerics.large_system import LargeSystem
+
+        first, end = map(int, self.graph.bounds[component : component + 2])
+        if component not in self._large:
+            self._large[component] = LargeSystem(self.graph, component, self.gamma, leak[first:end])
+        x[first:end] = self._large[component].solve(x[first:end], None if guess is None else guess[first:end])

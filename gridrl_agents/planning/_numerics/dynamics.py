@@ -1,0 +1,159 @@
+"""Dynamics in the form that planning needs, and the loops that back values up through them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gridrl_agents.planning._numerics.kernels import (
+    ROUNDING,
+    Flags,
+    Floats,
+    Integers,
+    PolicyTable,
+    Tiered,
+    frozen,
+)
+from gridrl_envs.models import Model
+
+
+class Dynamics(NamedTuple):
+    """One row for each pair of state and action. Indices are unsigned, which spares numba a test on each."""
+
+    offsets: Integers  # (pairs + 1,), as in a Model
+    next_state: Integers  # (outcomes,)
+    onward: Floats  # (outcomes,), the outcome's probability, or 0 if it ends the episode
+    reward: Floats  # (pairs,), the expected reward, or -inf if the action is illegal
+    ending: Floats  # (pairs,), the probability that the episode ends
+
+    @classmethod
+    def of(cls, model: Model, legal: Flags | None) -> "Dynamics":
+        offsets, pairs = model.offsets.view(np.uint32), model.n_states * model.n_actions
+        onward = np.where(model.terminated, 0.0, model.prob) if model.terminated.any() else model.prob
+        reward, ending = np.empty(pairs), np.empty(pairs)
+        _expect(len(onward), offsets, model.prob, model.reward, model.terminated, reward, ending)
+        if legal is not None:
+            reward[~legal.ravel()], ending[~legal.ravel()] = -np.inf, 0.0
+        return cls._make(map(frozen, (offsets, model.next_state.view(np.uint32), onward, reward, ending)))
+
+    def back_up(self, v: Floats, gamma: float) -> tuple[Floats, Floats, Integers]:
+        """q(s, a) = r(s, a) + gamma * sum of p(s' | s, a) v(s'); each state's best q and first best a."""
+        states = len(v)
+        q = np.empty((states, len(self.reward) // states))
+        best, action = np.empty(states), np.empty(states, np.int32)
+        _back_up(len(self.onward), self, gamma, v, q, best, action)
+        return q, best, action
+
+    def paying(self, reward: Floats) -> "Dynamics":
+        """The same moves with other rewards."""
+        return self._replace(reward=frozen(np.ascontiguousarray(reward).ravel()))
+
+    def select(
+        self, pairs: Integers, width: int, rank: Integers, gamma: float, solve_stays: bool = False
+    ) -> "Dynamics":
+        """`width` rows from each of `pairs` on, with states renumbered by `rank` and `gamma` multiplied in.
+
+        With `solve_stays`, an action is repeated until it leaves the state, which keeps the optimal values.
+        """
+        new = self._blank(len(pairs) * width, len(self.onward))
+        _select(len(self.onward), self, pairs.astype(np.uint32), width, rank, gamma, solve_stays, new)
+        return Dynamics._make(map(frozen, new))
+
+    def following(self, policies: PolicyTable) -> tuple["Dynamics", Integers]:
+        """Dynamics, and the (runs, states) rows of them that tables of actions or of probabilities take."""
+        runs, states = policies.shape[:2]
+        if policies.ndim == 2:
+            firsts = np.arange(0, len(self.reward), len(self.reward) // states)
+            return self, (policies + firsts).astype(np.uint32, order="C")
+        new = self._blank(runs * states, runs * len(self.onward))
+        _mix(len(new.onward), self, np.array(policies, float, order="C"), np.full(states, -1), new)
+        return Dynamics._make(map(frozen, new)), np.arange(runs * states, dtype=np.uint32).reshape(runs, -1)
+
+    @classmethod
+    def _blank(cls, rows: int, outcomes: int) -> "Dynamics":
+        indices = np.zeros(rows + 1, np.uint32), np.empty(outcomes, np.uint32)
+        return cls(*indices, np.empty(outcomes), np.empty(rows), np.empty(rows))
+
+
+@Tiered
+def _expect(offsets: Integers, prob: Floats, reward: Floats, done: Flags, means: Floats, end: Floats) -> None:
+    for pair in range(len(means)):
+        mean = size = ends = 0.0
+        for outcome in range(offsets[pair], offsets[pair + 1]):
+            mean += prob[outcome] * reward[outcome]
+            size += prob[outcome] * abs(reward[outcome])
+            ends += prob[outcome] * done[outcome]
+        # A fair bet must come to exactly 0, or repeating it would be worth infinity.
+        means[pair] = mean if abs(mean) > ROUNDING * size else 0.0
+        end[pair] = ends
+
+
+@Tiered
+def _back_up(dynamics: Dynamics, gamma: float, v: Floats, q: Floats, best: Floats, action: Integers) -> None:
+    offsets, next_state, onward, reward, _ = dynamics
+    states, actions = q.shape
+    for s in range(states):
+        most, chosen = -np.inf, 0
+        for a in range(actions):
+            pair = np.uint32(s * actions + a)
+            future = 0.0
+            for outcome in range(offsets[pair], offsets[pair + 1]):
+                if onward[outcome] > 0:  # 0 times an infinite value is 0
+                    future += onward[outcome] * v[next_state[outcome]]
+            value = reward[pair] + gamma * future
+            value = value if value == value else -np.inf  # inf - inf
+            q[s, a] = value
+            chosen = a if value > most else chosen
+            most = max(most, value)
+        best[s], action[s] = most, chosen
+
+
+@Tiered
+def _select(
+    old: Dynamics, pairs: Integers, width: int, rank: Integers, gamma: float, solve_stays: bool, new: Dynamics
+) -> None:
+    offsets, next_state, onward, reward, _ = old
+    new_offsets, new_next_state, new_onward, new_reward, _ = new
+    row = kept = 0
+    for s in range(len(pairs)):
+        for pair in range(pairs[s], np.uint32(pairs[s] + width)):
+            leaves = 1.0
+            for outcome in range(offsets[pair], offsets[pair + 1]):
+                target, weight = rank[next_state[outcome]], gamma * onward[outcome]
+                if solve_stays and target == s:  # keep the outcome: rows of one length are swept faster
+                    leaves, weight = leaves - weight, 0.0
+                new_next_state[kept], new_onward[kept] = target, weight
+                kept += 1
+            new_reward[row] = reward[pair]
+            if leaves < 1:
+                leaves = max(leaves, 1e-15)
+                new_reward[row] /= leaves
+                for entry in range(new_offsets[row], kept):
+                    new_onward[entry] /= leaves
+            row += 1
+            new_offsets[row] = kept
+
+
+@Tiered
+def _mix(old: Dynamics, policies: Floats, slot: Integers, new: Dynamics) -> None:
+    """One row for each run and state, with one outcome for each state that it may lead to."""
+    offsets, next_state, onward, reward, ending = old
+    new_offsets, new_next_state, new_onward, new_reward, new_ending = new
+    runs, states, actions = policies.shape
+    kept = 0
+    for row in range(runs * states):
+        first, s = kept, row % states
+        mean = size = ends = 0.0
+        for a in range(actions):
+            pair, chance = s * actions + a, policies[row // states, s, a]
+            if chance < 2.3e-308:  # below this a float loses its digits, so the chance counts as 0
+                continue
+            mean, size = mean + chance * reward[pair], size + chance * abs(reward[pair])
+            ends += chance * ending[pair]
+            for outcome in range(offsets[pair], offsets[pair + 1]):
+                target = next_state[outcome]
+                if slot[target] < first:
+                    slot[target], new_next_state[kept], new_onward[kept] = kept, target, 0.0
+                    kept += 1
+                new_onward[slot[target]] += chance * onward[outcome]
+        new_reward[row] = 0.0 if abs(mean) < ROUNDING * size else mean
+        new_offsets[row + 1], new_ending[row] = kept, ends
