@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from gridrl_envs import checks
 from gridrl_envs.envs import GridEnv, ModelEnv
@@ -17,7 +18,7 @@ from gridrl_envs.worlds import World, files
 SUITE = {f"{name}-v0": entry.description for name, entry in ENTRIES.items()}
 
 
-def make(source: str | os.PathLike[str] | World | Model, /, **kwargs: Any) -> gym.Env[Any, Any]:
+def make(source: str | os.PathLike[str] | World | Model, /, **kwargs: Any) -> gym.Env:
     """`gym.make` for an id (ours or Gymnasium's), the path of a world file, a World or a Model."""
     if isinstance(source, World):
         return gym.make("GridWorld-v0", world=source, **kwargs)
@@ -60,7 +61,9 @@ def register() -> None:
 def _entry_point(name: str) -> Callable[..., ModelEnv]:
     entry = ENTRIES[name]
 
-    def create(*, observation: str = "index", render_mode: str | None = None, **arguments: Any) -> ModelEnv:
+    def create(
+        *, observation: str = "index", render_mode: str | None = None, **arguments: object
+    ) -> ModelEnv:
         checks.keywords(f"{name}-v0", arguments, [*entry.arguments, "observation", "render_mode"])
         built = entry.build(**arguments)
         if isinstance(built, World):
@@ -71,14 +74,14 @@ def _entry_point(name: str) -> Callable[..., ModelEnv]:
     return create
 
 
-def _vector_entry_point(name: str) -> Callable[..., gym.vector.VectorEnv[Any, Any, Any]]:
+def _vector_entry_point(name: str) -> Callable[..., VectorEnv]:
     def create(
         num_envs: int = 1,
         max_episode_steps: int | None = None,
-        autoreset_mode: Any = "NextStep",
+        autoreset_mode: AutoresetMode | str = "NextStep",
         disable_env_checker: bool | None = None,  # make_vec passes it on; there is no checker to disable
-        **arguments: Any,
-    ) -> gym.vector.VectorEnv[Any, Any, Any]:
+        **arguments: object,
+    ) -> VectorEnv:
         from gridrl_envs.envs.vector import ModelVectorEnv
 
         return ModelVectorEnv(_entry_point(name)(**arguments), num_envs, max_episode_steps, autoreset_mode)
@@ -86,7 +89,7 @@ def _vector_entry_point(name: str) -> Callable[..., gym.vector.VectorEnv[Any, An
     return create
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> Callable[..., ModelEnv | VectorEnv]:
     """The entry points, which have names so that a spec can be written as JSON."""
     if name.removesuffix("Vector") not in ENTRIES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

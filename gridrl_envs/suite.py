@@ -2,11 +2,12 @@
 
 import inspect
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gridrl_envs import checks
 from gridrl_envs.models import Model
@@ -37,7 +38,7 @@ class Entry(NamedTuple):
         return [*own, *files.RULES] if self.is_grid else own
 
 
-def _builtin(name: str, rules: dict[str, Any], **own: Any) -> World:
+def _builtin(name: str, rules: dict[str, object], **own: object) -> World:
     return World(**merged(merged(files.read(_FOLDER / f"{name}.toml"), own), rules))
 
 
@@ -46,7 +47,10 @@ def _file(name: str) -> Callable[..., World]:
 
 
 def grid_world(
-    layout: Any = None, file: str | os.PathLike[str] | None = None, world: World | None = None, **rules: Any
+    layout: object = None,
+    file: str | os.PathLike[str] | None = None,
+    world: World | None = None,
+    **rules: object,
 ) -> World:
     """It takes one of `layout`, `file` and `world`. With none, it is a small example."""
     if sum(source is not None for source in (layout, file, world)) > 1:
@@ -54,7 +58,7 @@ def grid_world(
     if file is not None:
         return World.load(file, **rules)
     if world is None:
-        return _builtin("GridWorld", rules) if layout is None else World(layout, **rules)
+        return _builtin("GridWorld", rules) if layout is None else World(**merged({"layout": layout}, rules))
     if not isinstance(world, World):
         raise TypeError(f"world must be a World, not {world!r:.60}; rows go in layout, and a path in file")
     return world.replace(**rules)
@@ -64,7 +68,7 @@ def forbidden_grid(
     size: int | Sequence[int] = 5,
     target: Sequence[int] = (2, 3),
     forbidden: Sequence[Sequence[int]] = ((2, 2), (2, 1), (1, 1), (3, 3), (1, 3), (1, 4)),
-    **rules: Any,
+    **rules: object,
 ) -> World:
     """The start is at the top left. `size` is a side, or [width, height]."""
     width, height = _sides(size)
@@ -81,7 +85,7 @@ def forbidden_grid(
     return _builtin("ForbiddenGrid", rules, layout=symbols.view(f"U{width}").ravel().tolist())
 
 
-def random_walk(length: int = 5, left_reward: float = 0.0, **rules: Any) -> World:
+def random_walk(length: int = 5, left_reward: float = 0.0, **rules: object) -> World:
     """The goal is on the right. Example 7.1 is `length=19, left_reward=-1`."""
     length = checks.integer("length", length, 1, MAX_CELLS - 2)
     row = "L" + "." * (length // 2) + "S" + "." * ((length - 1) // 2) + "G"
@@ -89,7 +93,7 @@ def random_walk(length: int = 5, left_reward: float = 0.0, **rules: Any) -> Worl
     return _builtin("RandomWalk", rules, layout=[row], tiles={"L": left_exit})
 
 
-def windy_grid(king_moves: bool = False, **rules: Any) -> World:
+def windy_grid(king_moves: bool = False, **rules: object) -> World:
     """`king_moves=True` is `actions=8`; `actions=9` adds staying, and `random_wind=True` gusts."""
     if checks.flag("king_moves", king_moves) and len(action_names(rules.setdefault("actions", 8))) < 8:
         raise ValueError("king_moves needs the diagonals: leave actions out, or give 8 or 9")
@@ -97,13 +101,13 @@ def windy_grid(king_moves: bool = False, **rules: Any) -> World:
 
 
 def random_maze(
-    size: int | Sequence[int] = 11, seed: int = 0, density: float | None = None, **rules: Any
+    size: int | Sequence[int] = 11, seed: int = 0, density: float | None = None, **rules: object
 ) -> World:
     """With a `density`, that share of the cells are walls. `seed` picks the map; no reset changes it."""
-    rules = {"name": "RandomMaze"} | rules
+    named = merged({"name": "RandomMaze"}, rules)
     if density is None:
-        return generators.maze(*_sides(size), seed=seed, **rules)
-    return generators.obstacles(*_sides(size), density=density, seed=seed, **rules)
+        return generators.maze(*_sides(size), seed=seed, **named)
+    return generators.obstacles(*_sides(size), density=density, seed=seed, **named)
 
 
 def maximization_bias(actions: int = 10, mean: float = -0.1, noise: float = 1.0, gamma: float = 1.0) -> Model:
@@ -125,11 +129,11 @@ def maximization_bias(actions: int = 10, mean: float = -0.1, noise: float = 1.0,
 
 def finite_mdp(
     model: Model | None = None,
-    P: Any = None,
-    start: Any = None,
+    P: Mapping | Sequence | None = None,
+    start: ArrayLike | None = None,
     gamma: float | None = None,
-    mask: Any = None,
-    noise: Any = None,
+    mask: ArrayLike | None = None,
+    noise: ArrayLike | None = None,
 ) -> Model:
     """It takes a Model, or the arguments of `Model.from_table`. With neither, it is a small example."""
     if model is not None:
@@ -144,7 +148,7 @@ def finite_mdp(
     return Model.from_table(P, start, gamma=gamma, mask=mask, noise=noise)
 
 
-def _sides(size: Any) -> tuple[int, int]:
+def _sides(size: object) -> tuple[int, int]:
     sides = size if is_list(size) else (size, size)
     if len(sides) != 2:
         raise ValueError(f"size must be a whole number or [width, height], not {size!r:.60}")

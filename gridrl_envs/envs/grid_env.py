@@ -1,9 +1,12 @@
 """The Gymnasium env of a World, which can be drawn."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
-from gridrl_envs.envs.model_env import ModelEnv
+from gridrl_envs.envs.model_env import Frame, ModelEnv
 from gridrl_envs.worlds import Sketch, World, rules
+
+if TYPE_CHECKING:
+    from gridrl_envs.render import Overlay, Renderer
 
 
 class GridEnv(ModelEnv):
@@ -12,7 +15,7 @@ class GridEnv(ModelEnv):
     `reset(options={"start": [x, y]})` starts in a chosen cell. Set `overlay` to draw values on the grid.
     """
 
-    metadata: dict[str, Any] = {"render_modes": ["human", "rgb_array", "ansi"], "render_fps": 8}  # noqa: RUF012
+    metadata = {"render_modes": ["human", "rgb_array", "ansi"], "render_fps": 8}  # noqa: RUF012
     _world: World
 
     def __init__(self, world: World, observation: str = "index", render_mode: str | None = None) -> None:
@@ -21,9 +24,9 @@ class GridEnv(ModelEnv):
         if isinstance(world, Sketch):
             raise ValueError(world.refusal)
         self._world = world
-        self._renderer: Any = None
+        self._renderer: Renderer | None = None
         self._drawn_phase = 0
-        self.overlay: Any = None
+        self.overlay: Overlay | None = None
         super().__init__(world.model, observation, render_mode)
 
     @property
@@ -31,7 +34,7 @@ class GridEnv(ModelEnv):
         """The grid, with all its phases."""
         return self._world
 
-    def picture(self, state: int, action: Any, phase: int) -> Any:
+    def picture(self, state: int, action: int | None, phase: int) -> Frame:
         from gridrl_envs import render
 
         action = None if action is None else int(action)
@@ -57,6 +60,6 @@ class GridEnv(ModelEnv):
         keys = dict(zip(rules.MOVES, "wdsaeczq ", strict=True))
         return {(ord(keys[name]),): action for action, name in enumerate(self._world.actions)}
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         # The world is far smaller than its model, and brings it back.
         return super().__getstate__() | {"_renderer": None, "_model": None}

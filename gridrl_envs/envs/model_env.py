@@ -13,6 +13,10 @@ from gridrl_envs.envs.observations import OBSERVATIONS, Observer, observer
 from gridrl_envs.models import MAX_STEP, Model, Table
 from gridrl_envs.worlds import World, rules
 
+Observation = int | np.ndarray
+Frame = str | NDArray[np.uint8] | None
+Info = dict[str, Any]
+
 _MAX_LISTED = 250_000  # outcomes kept as Python objects
 _BLOCK = np.arange(512, 0, -1, dtype=np.uint64) * sampling.STRIDE  # the next draws, the soonest last
 
@@ -32,14 +36,14 @@ def env_stream(seed: int) -> int:
     return sampling.new_stream(seed, sampling.FOR_ENV)
 
 
-class ModelEnv(gym.Env[Any, Any]):
+class ModelEnv(gym.Env):
     """Any finite MDP as an env. `observation` is "index" or "onehot".
 
     `reset(options={"start": state})` starts in any of `start_choices`. Masks are advice, as in Taxi: an
     illegal action does what the model says.
     """
 
-    metadata: dict[str, Any] = {"render_modes": ["ansi"], "render_fps": 4}  # noqa: RUF012
+    metadata = {"render_modes": ["ansi"], "render_fps": 4}  # noqa: RUF012
     _world: World | None = None
 
     def __init__(self, model: Model, observation: str = "index", render_mode: str | None = None) -> None:
@@ -49,7 +53,7 @@ class ModelEnv(gym.Env[Any, Any]):
         self._observation = checks.choice("observation", observation, OBSERVATIONS)
         self.render_mode = render_mode
         self.s: int = int(model.start_states[0])
-        self._action: Any = None
+        self._action: int | None = None
         self._stream: int | None = None  # as it will be once _uniforms are used up; None until seeded
         self._uniforms: list[float] = []
         self._clock = 0
@@ -57,7 +61,7 @@ class ModelEnv(gym.Env[Any, Any]):
         self.observation_space = self._observer.space
         self.action_space = gym.spaces.Discrete(model.n_actions)
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[Observation, float, bool, bool, Info]:
         # Every bytecode counts here, so all that is rare lies behind an exception or one flag.
         try:
             outcome = self._rows[self.s][action]
@@ -83,9 +87,7 @@ class ModelEnv(gym.Env[Any, Any]):
         observation, info = self._report()
         return observation, reward, terminated, False, info
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
         start = None if options is None else rules.table("options", options, ["start"]).get("start")
         if start is not None:
             start = self.start_state(start, self._phase if seed is None else 0)
@@ -100,13 +102,13 @@ class ModelEnv(gym.Env[Any, Any]):
         self.s, self._action = int(start), None
         return self._report()
 
-    def render(self) -> Any:
+    def render(self) -> Frame:
         if self.render_mode is None:
             gym.logger.warn("render() has nothing to give: make the env with a render_mode")
             return None
         return self.picture(self.s, self._action, self._phase)
 
-    def picture(self, state: int, action: Any, phase: int) -> Any:
+    def picture(self, state: int, action: int | None, phase: int) -> Frame:
         """What `render` gives when the agent has come to a state by an action (None after a reset)."""
         return f"state {state}" + ("" if action is None else f", after action {action}") + "\n"
 
@@ -129,7 +131,7 @@ class ModelEnv(gym.Env[Any, Any]):
         if (phase := self._model.phase_at(self._clock)) != self._phase:
             self._enter_phase(phase)
 
-    def start_state(self, start: Any, phase: int = 0) -> int:
+    def start_state(self, start: object, phase: int = 0) -> int:
         """The state that `options={"start": start}` stands for. Raises if the agent cannot start there."""
         state = start
         if self._world is not None and rules.is_list(start):
@@ -208,7 +210,7 @@ class ModelEnv(gym.Env[Any, Any]):
         self._rows: dict[int, list[Any]] = {}
         self._listed = 0
 
-    def _report(self) -> tuple[Any, dict[str, Any]]:
+    def _report(self) -> tuple[Observation, Info]:
         if self._render_mode == "human":
             self.render()
         mask = self._now.mask
@@ -223,7 +225,7 @@ class ModelEnv(gym.Env[Any, Any]):
             self._stream, self._uniforms = int(streams[0]), sampling.uniform(streams).tolist()
         return self._uniforms.pop()
 
-    def _look_up(self, action: Any) -> Any:
+    def _look_up(self, action: int) -> Any:
         """Check an action, and list the current state's outcomes as Python objects, which are read faster.
 
         An outcome is (next state, reward, terminated, noise). An action has one, or a list of
@@ -252,11 +254,11 @@ class ModelEnv(gym.Env[Any, Any]):
         ]
         return self._rows[state][action]
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         state = vars(self) | {"_uniforms": self._uniforms.copy()}
         return {name: value for name, value in state.items() if name not in ("_now", "_observer", "_rows")}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         for name, value in state.items():
             setattr(self, name, value)
         self._model = self._model or self._world.model  # type: ignore[union-attr]

@@ -16,7 +16,7 @@ OBSERVATIONS = ("index", "xy", "onehot", "image")
 class Observer(NamedTuple):
     """A space, and a function from an array of states to a new batch of observations in it."""
 
-    space: spaces.Space[Any]
+    space: spaces.Space
     observe: Callable[[NDArray[np.int64]], NDArray[Any]]
 
 
@@ -32,7 +32,7 @@ def observer(observation: str, n_states: int, world: World | None) -> Observer:
         return Observer(spaces.MultiDiscrete([world.width, world.height]), partial(_xy, world.width))
     from gridrl_envs import render
 
-    image = render.observation_image(world)
+    image = render.ObservationImage(world)
     return Observer(spaces.Box(0, 255, image.shape, np.uint8), image)
 
 

@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from gridrl_envs import checks
-from gridrl_envs.envs.model_env import ModelEnv, env_stream
+from gridrl_envs.envs.model_env import Info, ModelEnv, env_stream
 from gridrl_envs.envs.vector_kernel import BAD_ACTION, DUE, ENV, PLAYING, pack, step_all
 from gridrl_envs.models import MAX_STEP
 from gridrl_envs.worlds import rules
@@ -18,6 +18,7 @@ from gridrl_envs.worlds import rules
 MAX_ENVS = 2**22
 MAX_BATCH = 2**28  # numbers in one batch of observations
 
+Flags = NDArray[np.bool_]
 _INT64, _BOOL = np.dtype(np.int64), np.dtype(np.bool_)
 
 
@@ -69,7 +70,7 @@ class ModelVectorEnv(gym.vector.VectorEnv):
         self._resets_next_step = self.autoreset_mode is AutoresetMode.NEXT_STEP
         self.closed = False
 
-    def step(self, actions: Any) -> tuple[Any, NDArray[Any], NDArray[Any], NDArray[Any], dict[str, Any]]:
+    def step(self, actions: Any) -> tuple[np.ndarray, NDArray[np.float64], Flags, Flags, Info]:
         if self._blocked:
             raise gym.error.ResetNeeded(
                 f"envs {np.flatnonzero(self._envs['status'])} must be reset before a step: call reset(), "
@@ -100,7 +101,7 @@ class ModelVectorEnv(gym.vector.VectorEnv):
         observations, info = self._report(states, np.ones(shape, _BOOL))
         return observations, rewards, terminated, truncated, final | info
 
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: object = None, options: Info | None = None) -> tuple[np.ndarray, Info]:
         """`seed` is a list, or a number `n` that stands for `n, n + 1, ...`. Options: start, reset_mask."""
         given = rules.table("options", {} if options is None else options, ["start", "reset_mask"])
         chosen = np.ones(self._shape, _BOOL)
@@ -130,30 +131,31 @@ class ModelVectorEnv(gym.vector.VectorEnv):
         self._blocked = self.autoreset_mode is AutoresetMode.DISABLED and bool(envs["status"].any())
         return self._report(states, chosen)
 
-    def render(self) -> tuple[Any, ...] | None:
+    def render(self) -> tuple | None:
         if self.render_mode is None:
-            return self._env.render()
+            self._env.render()  # it warns
+            return None
         shown = self._envs[:1] if self.render_mode == "human" else self._envs
         drawn = shown[["state", "action", "phase"]].tolist()
         frames = [self._env.picture(state, None if a < 0 else a, phase) for state, a, phase in drawn]
         return (*frames, *[None] * (self.num_envs - len(frames)))
 
-    def close_extras(self, **kwargs: Any) -> None:
+    def close_extras(self, **kwargs: object) -> None:
         self._env.close()
 
-    def action_masks(self) -> NDArray[np.bool_]:
+    def action_masks(self) -> Flags:
         """(envs, actions): True for each action that is legal now."""
         if self._masks is None:
             return np.ones((self.num_envs, self.model.n_actions), np.bool_)
         return self._masks[self._envs["phase"], self._envs["state"]].astype(np.bool_)
 
-    def _as_actions(self, given: Any) -> NDArray[np.int64]:
+    def _as_actions(self, given: object) -> NDArray[np.int64]:
         actions = np.asarray(given)
         if actions.dtype.kind not in "iu" or actions.shape != self._shape:
             raise ValueError(f"actions must be {self.num_envs} whole numbers in one row, not {given!r:.60}")
         return actions.astype(np.int64)
 
-    def _seeds(self, seed: Any) -> list[int | None]:
+    def _seeds(self, seed: object) -> list[int | None]:
         if seed is None:
             return []
         if not rules.is_list(seed):
@@ -165,13 +167,13 @@ class ModelVectorEnv(gym.vector.VectorEnv):
             )
         return [None if own is None else checks.integer("seed", own, 0) for own in seed]
 
-    def _restart(self, chosen: NDArray[np.bool_]) -> NDArray[np.int64]:
+    def _restart(self, chosen: Flags) -> NDArray[np.int64]:
         self._envs["status"][chosen] = DUE
         states, unused = np.zeros(self._shape, _INT64), np.empty(self._shape, _BOOL)
         step_all(*self._fixed, False, states.copy(), states, np.empty(self._shape), unused, unused)
         return states
 
-    def _final(self, states: NDArray[np.int64], ended: NDArray[np.bool_]) -> dict[str, Any]:
+    def _final(self, states: NDArray[np.int64], ended: Flags) -> Info:
         """The info about episodes that this step both ends and resets."""
         last, seen = np.empty(self._shape, object), self._observe(states[ended], ended)
         last[ended] = seen if seen.ndim == 1 else np.fromiter(seen, object)
@@ -182,12 +184,12 @@ class ModelVectorEnv(gym.vector.VectorEnv):
             "_final_info": ended.copy(),
         }
 
-    def _report(self, states: NDArray[np.int64], told: NDArray[np.bool_]) -> tuple[Any, dict[str, Any]]:
+    def _report(self, states: NDArray[np.int64], told: Flags) -> tuple[np.ndarray, Info]:
         if self.render_mode == "human":
             self.render()
         return self._observe(states, slice(None)), self._info(told)
 
-    def _observe(self, states: NDArray[np.int64], whose: Any) -> NDArray[Any]:
+    def _observe(self, states: NDArray[np.int64], whose: Flags | slice) -> np.ndarray:
         observations = self._observers[0].observe(states)
         if self._env.observation == "image":  # the one form that shows the map
             phases = self._envs["phase"][whose]
@@ -195,7 +197,7 @@ class ModelVectorEnv(gym.vector.VectorEnv):
                 observations[phases == phase] = self._observers[phase].observe(states[phases == phase])
         return observations
 
-    def _info(self, told: NDArray[np.bool_]) -> dict[str, Any]:
+    def _info(self, told: Flags) -> Info:
         if self._masks is None:
             return {}
         return {

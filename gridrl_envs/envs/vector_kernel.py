@@ -1,6 +1,5 @@
 """Stepping many copies of a Model in compiled code. Importing this loads numba."""
 
-from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import register_jitable
@@ -18,8 +17,10 @@ for _function in (advance, bits, normal, pick_outcome, pick_start, uniform):
 PLAYING, OVER, DUE = 0, 1, 2
 BAD_ACTION = -1
 
+Records = NDArray[np.void]
 
-def _record(**fields: str) -> np.dtype[Any]:
+
+def _record(**fields: str) -> np.dtype[np.void]:
     return np.dtype(list(fields.items()), align=True)
 
 
@@ -29,52 +30,40 @@ _START = _record(cumulative="f8", state="u4")
 _PHASE = _record(until="i8", first_start="i8", end_start="i8")
 
 
-class Packed(NamedTuple):
-    """All the phases of a model in four arrays, since each argument of a kernel costs time."""
-
-    offsets: NDArray[np.uint32]  # (phases, states * actions + 1), into outcomes
-    outcomes: NDArray[Any]
-    starts: NDArray[Any]
-    phases: NDArray[Any]
-
-
-def pack(model: Model) -> Packed:
-    """Lay a model out for `step_all`."""
+def pack(model: Model) -> tuple[NDArray[np.uint32], Records, Records, Records]:
+    """All the phases of a model in four arrays for `step_all`, since each argument of a kernel costs time."""
     phases = model.phases
     outcome_bounds = np.cumsum([0, *(len(phase.prob) for phase in phases)])
     start_bounds = np.cumsum([0, *(len(phase.start_states) for phase in phases)])
     check_outcome_count(outcome_bounds[-1])
-    packed = Packed(
-        np.empty((len(phases), len(model.offsets)), np.uint32),
-        np.zeros(outcome_bounds[-1], _OUTCOME),
-        np.zeros(start_bounds[-1], _START),
-        np.zeros(len(phases), _PHASE),
-    )
+    offsets = np.empty((len(phases), len(model.offsets)), np.uint32)  # into the outcomes
+    outcomes, starts = np.zeros(outcome_bounds[-1], _OUTCOME), np.zeros(start_bounds[-1], _START)
+    periods = np.zeros(len(phases), _PHASE)
     for i, (phase, until) in enumerate(zip(phases, [*(at for at, _ in model.changes), -1], strict=True)):
-        packed.offsets[i] = phase.offsets + outcome_bounds[i]
+        offsets[i] = phase.offsets + outcome_bounds[i]
         for name in _OUTCOME.names or ():
             if (column := getattr(phase, name)) is not None:
-                packed.outcomes[name][outcome_bounds[i] : outcome_bounds[i + 1]] = column
-        starts = packed.starts[start_bounds[i] : start_bounds[i + 1]]
-        starts["cumulative"], starts["state"] = phase.start_cumulative, phase.start_states
-        packed.phases[i] = until, start_bounds[i], start_bounds[i + 1]
-    return packed
+                outcomes[name][outcome_bounds[i] : outcome_bounds[i + 1]] = column
+        own = starts[start_bounds[i] : start_bounds[i + 1]]
+        own["cumulative"], own["state"] = phase.start_cumulative, phase.start_states
+        periods[i] = until, start_bounds[i], start_bounds[i + 1]
+    return offsets, outcomes, starts, periods
 
 
 def _step_all(
-    offsets: Any,
-    outcomes: Any,
-    starts: Any,
-    phases: Any,
-    envs: Any,
+    offsets: NDArray[np.uint32],
+    outcomes: Records,
+    starts: Records,
+    phases: Records,
+    envs: Records,
     n_actions: int,
     time_limit: int,
     stepping: bool,
-    actions: Any,
-    states: Any,
-    rewards: Any,
-    terminated: Any,
-    truncated: Any,
+    actions: NDArray[np.int64],
+    states: NDArray[np.int64],
+    rewards: NDArray[np.float64],
+    terminated: NDArray[np.bool_],
+    truncated: NDArray[np.bool_],
 ) -> int:
     """Reset each env that waits for it and, if `stepping`, step the rest. Gives how many episodes ended.
 

@@ -1,7 +1,6 @@
 """An overlay's shapes: wedges, numbers, arrows, marks and the agent."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,16 +24,17 @@ from gridrl_envs.render.shapes import (
 )
 
 Moves = tuple[tuple[int, int], ...]
+Values = NDArray[np.float64]
 States = NDArray[np.intp]
 
 
-def action_wedges(q: NDArray[Any], states: States, moves: Moves, grid: Grid, scale: Scale) -> Iterator[Shape]:
+def action_wedges(q: Values, states: States, moves: Moves, grid: Grid, scale: Scale) -> Iterator[Shape]:
     places, outlines = grid.places(states), wedges(moves, grid.cell)
     for action in sorted(range(len(moves)), key=lambda action: moves[action] == (0, 0)):  # staying on top
         yield Facets(outlines[action], places, scale.colours(q[states, action]))
 
 
-def state_numbers(v: NDArray[Any], states: States, grid: Grid, scale: Scale, low: bool) -> list[Shape]:
+def state_numbers(v: Values, states: States, grid: Grid, scale: Scale, low: bool) -> list[Shape]:
     """Each cell's value, in its middle or low down to leave room for arrows. Nothing if it would not fit."""
     largest = grid.cell * (0.25 if low else 0.36)
     if largest < SMALLEST:
@@ -44,7 +44,7 @@ def state_numbers(v: NDArray[Any], states: States, grid: Grid, scale: Scale, low
     return [Label(x, y, text, size, palette.INK) for (x, y), text in zip(places, texts, strict=False)]
 
 
-def action_numbers(q: NDArray[Any], states: States, moves: Moves, grid: Grid, scale: Scale) -> list[Shape]:
+def action_numbers(q: Values, states: States, moves: Moves, grid: Grid, scale: Scale) -> list[Shape]:
     """Each action's value in its wedge, the best in bold. Nothing if they would not fit."""
     largest = min(0.19 * grid.cell, 6 + 0.1 * grid.cell)
     if largest < SMALLEST:
@@ -65,7 +65,7 @@ def action_numbers(q: NDArray[Any], states: States, moves: Moves, grid: Grid, sc
     return labels
 
 
-def _fitted(values: NDArray[Any], decimals: int, largest: float, room: float) -> tuple[list[str], int]:
+def _fitted(values: Values, decimals: int, largest: float, room: float) -> tuple[list[str], int]:
     """The values as text and one size for them all, giving up a decimal before giving up altogether."""
     for kept in (decimals, decimals - 1)[: 2 if decimals else 1]:
         texts = [short(value, kept) for value in values.tolist()]
@@ -76,7 +76,7 @@ def _fitted(values: NDArray[Any], decimals: int, largest: float, room: float) ->
 
 
 def policy_arrows(
-    policy: NDArray[Any], states: States, moves: Moves, grid: Grid, down: float, reach: float
+    policy: Values, states: States, moves: Moves, grid: Grid, down: float, reach: float
 ) -> Iterator[Shape]:
     """An arrow for each action, as long as its probability, and a ring for staying."""
     thickness = max(1.3, grid.cell * (0.02 + 0.09 * reach))

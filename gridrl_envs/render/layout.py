@@ -1,10 +1,8 @@
 """A world and an overlay become a list of shapes. Labels give way to colour as the cells shrink."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +14,7 @@ from gridrl_envs.render.grid import Grid
 from gridrl_envs.render.overlay import Overlay, Scale, checked_overlay, occupied, scale_of
 from gridrl_envs.render.shapes import Point, Raster, Shape, Stamps, disc
 from gridrl_envs.render.terrain import DETAILED
-
-if TYPE_CHECKING:
-    from gridrl_envs.worlds import World
+from gridrl_envs.worlds import World
 
 MARGIN = 8
 TEXT = 16  # the legend's size, unless given
@@ -45,7 +41,7 @@ class Picture(NamedTuple):
         return notes.agent(self.grid.places([state], down=hub)[0], radius, move)
 
 
-def checked_size(size: Any, least: tuple[int, int]) -> tuple[int, int]:
+def checked_size(size: object, least: tuple[int, int]) -> tuple[int, int]:
     if not isinstance(size, Sequence) or len(size) != 2:
         raise TypeError(f"size must be (width, height) in pixels, not {size!r:.60}")
     width, height = map(checks.integer, ("the width", "the height"), size, least, LARGEST_SIZE)
@@ -158,7 +154,7 @@ def _route(path: Sequence[int], grid: Grid, hub: float, ends: bool) -> list[Poin
 
 
 def _ground(
-    world: World, v: NDArray[Any] | None, scale: Scale | None, busy: NDArray[np.bool_], grid: Grid
+    world: World, v: NDArray[np.float64] | None, scale: Scale | None, busy: NDArray[np.bool_], grid: Grid
 ) -> NDArray[np.uint8]:
     """One pixel for each cell: the tile's colour, or the heat."""
     image = palette.cell_colours(world)

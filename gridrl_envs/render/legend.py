@@ -1,10 +1,8 @@
 """The legend and colour bar, flowed into rows under the map."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +11,7 @@ from gridrl_envs.render.lettering import shortened, signed, width_of
 from gridrl_envs.render.overlay import Overlay, Scale
 from gridrl_envs.render.shapes import Box, Label, Raster, Shape
 from gridrl_envs.render.terrain import has_own_reward, trail
-
-if TYPE_CHECKING:
-    from gridrl_envs.worlds import Tile, World
+from gridrl_envs.worlds import Tile, World
 
 ROW = 1.7  # the height of a row, in ems
 GAP = 1.2  # between entries

@@ -4,7 +4,10 @@ import math
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from PIL.ImageFont import FreeTypeFont
 
 SMALLEST = 10  # pixels to the em; a label that would be smaller gives way to colour
 FAMILY = "DejaVu Sans"
@@ -38,7 +41,7 @@ def is_wide(character: str) -> bool:
 
 
 @cache
-def _measuring_font(bold: bool) -> Any:
+def _measuring_font(bold: bool) -> "FreeTypeFont":
     from PIL import ImageFont
 
     return ImageFont.truetype(font_file(bold), 1000)

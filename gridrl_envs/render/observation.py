@@ -1,17 +1,12 @@
 """The image observation: flat colours for a convolutional network, made without pygame."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gridrl_envs.render import palette
-
-if TYPE_CHECKING:
-    from gridrl_envs.worlds import World
+from gridrl_envs.worlds import World
 
 LEAST_SIDE = 36  # the usual Atari network needs this many pixels each way
 
@@ -33,8 +28,3 @@ class ObservationImage:
         )
         cells[np.arange(len(rows)), rows, :, columns] = palette.rgb(palette.AGENT)
         return images
-
-
-def observation_image(world: World) -> ObservationImage:
-    """What turns this world's states into images of at least 36 pixels a side."""
-    return ObservationImage(world)

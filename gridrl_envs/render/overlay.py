@@ -1,29 +1,25 @@
 """What can be drawn over a map, and the colour scale that it needs."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gridrl_envs import checks
 from gridrl_envs.render import palette
 from gridrl_envs.render.lettering import decimals_for, short
-
-if TYPE_CHECKING:
-    from gridrl_envs.worlds import World
+from gridrl_envs.worlds import World
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Overlay:
     """Numbers to draw over a map. Cells that cannot be occupied show none of them."""
 
-    values: NDArray[Any] | None = None  # (states,): a colour and a number in each cell
-    action_values: NDArray[Any] | None = None  # (states, actions): a wedge each; NaN for an illegal action
-    policy: NDArray[Any] | None = None  # (states, actions): arrows as long as these probabilities
+    values: ArrayLike | None = None  # (states,): a colour and a number in each cell
+    action_values: ArrayLike | None = None  # (states, actions): a wedge each; NaN for an illegal action
+    policy: ArrayLike | None = None  # (states, actions): arrows as long as these probabilities
     path: Sequence[int] = ()  # states, joined by a line
     marks: Sequence[int] = ()  # states to outline
     label: str = "value"  # of the colour bar
@@ -50,7 +46,7 @@ class Overlay:
             raise TypeError(f"label must be text, not {self.label!r:.60}")
 
 
-def checked_overlay(overlay: Any, world: World) -> Overlay:
+def checked_overlay(overlay: object, world: World) -> Overlay:
     """An overlay that fits the world; an empty one for None."""
     if overlay is None:
         return Overlay()
@@ -60,7 +56,7 @@ def checked_overlay(overlay: Any, world: World) -> Overlay:
     return overlay
 
 
-def checked_pose(world: World, state: Any, action: Any) -> tuple[int | None, tuple[int, int] | None]:
+def checked_pose(world: World, state: object, action: object) -> tuple[int | None, tuple[int, int] | None]:
     """Where the agent is drawn, and the move that it points along. Either may be None."""
     if state is not None:
         state = checks.integer("state", state, 0, world.cells.size - 1)
@@ -83,7 +79,7 @@ class Scale(NamedTuple):
     decimals: int
     clipped: bool  # some values lie below `low`
 
-    def colours(self, values: NDArray[Any]) -> NDArray[np.uint8]:
+    def colours(self, values: NDArray[np.float64]) -> NDArray[np.uint8]:
         share = (np.clip(values, self.low, self.high) - self.low) / (self.high - self.low)
         colours = palette.ramp(self.ramp).take((np.nan_to_num(share) * 255).astype(np.uint8), axis=0)
         colours[np.isnan(values)] = palette.rgb(palette.UNREACHED)
@@ -120,6 +116,6 @@ def scale_of(overlay: Overlay, live: NDArray[np.bool_]) -> Scale | None:
     return Scale(low, high, overlay.ramp, decimals, clipped=least < low or bool(np.isneginf(shown).any()))
 
 
-def _span(values: NDArray[Any]) -> tuple[float, float]:
+def _span(values: NDArray[np.float64]) -> tuple[float, float]:
     finite = values[np.isfinite(values)]
     return (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)

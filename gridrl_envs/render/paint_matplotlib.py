@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
@@ -36,7 +37,7 @@ def _points_per_pixel(artist: Any) -> float:
 class _ScaledText(Text):
     pixels: float
 
-    def draw(self, renderer: Any) -> None:
+    def draw(self, renderer: RendererBase) -> None:
         self.set_fontsize(self.pixels * _points_per_pixel(self))
         super().draw(renderer)
 
@@ -44,7 +45,7 @@ class _ScaledText(Text):
 class _ScaledLine(Line2D):
     pixels: float
 
-    def draw(self, renderer: Any) -> None:
+    def draw(self, renderer: RendererBase) -> None:
         self.set_linewidth(self.pixels * _points_per_pixel(self))
         super().draw(renderer)
 

@@ -3,16 +3,12 @@
 Colours that must be told apart also differ in lightness, and dark text can be read on every heat colour.
 """
 
-from __future__ import annotations
-
 from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from gridrl_envs.worlds import Tile, World
+from gridrl_envs.worlds import Tile, World
 
 PAPER = "#ffffff"
 PANEL = "#f1f3f6"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ from gridrl_envs.render.overlay import Overlay, checked_pose
 from gridrl_envs.worlds import World
 
 if TYPE_CHECKING:
+    from pygame import Surface
+
     from gridrl_envs.render.window import Window
 
 MOST_PATCHES = 2048
@@ -29,7 +31,7 @@ class Renderer:
         self._size = None if size is None else checked_size(size, (16, 16))
         self.set_world(world)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Renderer, (self.world, self._size)
 
     def set_world(self, world: World) -> None:
@@ -37,7 +39,7 @@ class Renderer:
         if not isinstance(world, World):
             raise TypeError(f"world must be a World, such as env.unwrapped.world, not {world!r:.60}")
         self.world = world
-        self._bare: tuple[Picture, Any, NDArray[np.uint8]] | None = None
+        self._bare: tuple[Picture, Surface, NDArray[np.uint8]] | None = None
         self._patches: dict[tuple[int, int | None], Patch] = {}
 
     @property
@@ -81,7 +83,9 @@ class Renderer:
             self._window.close()
             self._window = None
 
-    def _paint(self, surface: Any, state: int | None, action: int | None, overlay: Overlay | None) -> None:
+    def _paint(
+        self, surface: Surface, state: int | None, action: int | None, overlay: Overlay | None
+    ) -> None:
         from gridrl_envs.render.paint_pygame import paint
 
         state, move = checked_pose(self.world, state, action)
@@ -90,7 +94,7 @@ class Renderer:
         if state is not None:
             paint(surface, picture.agent(state, move))
 
-    def _paint_bare(self) -> tuple[Picture, Any, NDArray[np.uint8]]:
+    def _paint_bare(self) -> tuple[Picture, Surface, NDArray[np.uint8]]:
         from gridrl_envs.render.paint_pygame import blank, paint, pixels_of
 
         picture, surface = lay_out(self.world, None, self.size), blank(self.size)

@@ -1,18 +1,13 @@
 """Maps, policies and values as plain text."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gridrl_envs.render.lettering import MINUS, short
 from gridrl_envs.render.overlay import Overlay, checked_pose, occupied, scale_of
-
-if TYPE_CHECKING:
-    from gridrl_envs.worlds import World
+from gridrl_envs.worlds import World
 
 AGENT = "@"
 ARROWS = ("↖↑↗", "←o→", "↙↓↘")  # by dy + 1, then dx + 1

@@ -1,10 +1,7 @@
 """The map's own shapes: rules between cells, what the tiles are worth, wind and jumps."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +10,7 @@ from gridrl_envs.render import palette
 from gridrl_envs.render.grid import Grid
 from gridrl_envs.render.lettering import SMALLEST, signed, width_of
 from gridrl_envs.render.shapes import Box, Label, Line, Shape, Stamps, arrow, disc, frame
-
-if TYPE_CHECKING:
-    from gridrl_envs.worlds import Tile, World
+from gridrl_envs.worlds import Tile, World
 
 DETAILED = 12  # the smallest cell, in pixels, that has more than a colour
 MOST_JUMPS = 12  # more arcs than this would hide the map; the legend still names them

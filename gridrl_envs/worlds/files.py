@@ -29,7 +29,7 @@ def blamed(source: object) -> Iterator[None]:
         raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{source}: {error}") from None
 
 
-def read(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read(path: str | os.PathLike[str]) -> dict[str, object]:
     """The arguments of the World that a file holds."""
     path = Path(path).expanduser()
     checks.choice("kind of world file", path.suffix.lower(), SUFFIXES)
@@ -60,7 +60,7 @@ def write(path: str | os.PathLike[str], settings: dict[str, Any]) -> None:
         tomli_w.dump({"version": VERSION} | stated, file, multiline_strings=True)
 
 
-def _from_toml(text: str) -> dict[str, Any]:
+def _from_toml(text: str) -> dict[str, object]:
     import tomllib
 
     text = text.replace("\r\n", "\n").replace("\r", "\n")

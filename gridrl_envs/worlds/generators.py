@@ -12,7 +12,7 @@ from gridrl_envs.worlds.world import World
 _FOR_MAPS = 0x8EBC6AF09C88C6E3
 
 
-def maze(width: int = 11, height: int | None = None, *, seed: int = 0, **rules: Any) -> World:
+def maze(width: int = 11, height: int | None = None, *, seed: int = 0, **rules: object) -> World:
     """A maze with one route between any two rooms, from the top left to the bottom right.
 
     Rooms lie at even x and y. The doors between them are a random spanning tree (Kruskal's method).
@@ -36,7 +36,7 @@ def maze(width: int = 11, height: int | None = None, *, seed: int = 0, **rules: 
 
 
 def obstacles(
-    width: int = 11, height: int | None = None, *, density: float = 0.25, seed: int = 0, **rules: Any
+    width: int = 11, height: int | None = None, *, density: float = 0.25, seed: int = 0, **rules: object
 ) -> World:
     """Walls scattered over a share of the cells, sparing a random route from top left to bottom right."""
     width, height = _size(width, height)
@@ -56,7 +56,7 @@ def obstacles(
     return _world(wall, {"name": "Obstacles"} | rules)
 
 
-def _size(width: Any, height: Any) -> tuple[int, int]:
+def _size(width: object, height: object) -> tuple[int, int]:
     width = checks.integer("width", width, 1)
     height = width if height is None else checks.integer("height", height, 1)
     check_size(width, height)
@@ -65,7 +65,7 @@ def _size(width: Any, height: Any) -> tuple[int, int]:
     return width, height
 
 
-def _uniforms(seed: Any, count: int) -> NDArray[np.float64]:
+def _uniforms(seed: object, count: int) -> NDArray[np.float64]:
     stream = sampling.new_stream(checks.integer("seed", seed, 0, sampling.MAX_SEED), _FOR_MAPS)
     return sampling.uniform(np.arange(1, count + 1, dtype=np.uint64) * sampling.STRIDE + stream)
 

@@ -30,7 +30,7 @@ class Map(NamedTuple):
     lines: list[str]
     first_line: int
 
-    def place(self, cell: Any) -> str:
+    def place(self, cell: int | np.integer) -> str:
         """Where cell number `y * width + x` was typed."""
         y, x = divmod(int(cell), self.cells.shape[1])
         return _place(self.lines, self.first_line, x, y)
@@ -45,7 +45,7 @@ def check_size(width: int, height: int) -> None:
         )
 
 
-def read_map(layout: Any, tiles: Sequence[Tile]) -> Map:
+def read_map(layout: object, tiles: Sequence[Tile]) -> Map:
     """From text with a row on each line, or a list of rows."""
     lines = _lines(layout)
     filled = [i for i, line in enumerate(lines) if line.strip(_PADDING)]
@@ -97,7 +97,7 @@ def _place(lines: list[str], first_line: int, x: int, y: int) -> str:
     return f"line {first_line + y}, column {column} (x={x}, y={y})"
 
 
-def _lines(layout: Any) -> list[str]:
+def _lines(layout: object) -> list[str]:
     if isinstance(layout, str):
         layout = layout.replace("\r\n", "\n").replace("\r", "\n").split("\n", MAX_LINES + 1)
     if not is_list(layout):
@@ -105,7 +105,8 @@ def _lines(layout: Any) -> list[str]:
     if len(layout) > MAX_LINES + 1:
         raise ValueError(f"the map is too large: the limit is {MAX_LINES:,} lines")
     try:
-        return [row.rstrip("\r\n") if isinstance(row, str) else ",".join(row) for row in layout]
+        rows: Any = layout
+        return [row.rstrip("\r\n") if isinstance(row, str) else ",".join(row) for row in rows]
     except TypeError:
         raise TypeError(f"each row of layout must be text such as 'S..G', not {layout!r:.60}") from None
 

@@ -1,7 +1,7 @@
 """The rules that a world may state, and their checks."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import TypeGuard
 
 import numpy as np
 
@@ -26,18 +26,18 @@ DEFAULT_REWARDS = {"step": -1.0, "goal": 0.0, "forbidden": -10.0, "cliff": -100.
 MAX_WIND = 1000
 
 
-def reward(name: str, value: Any) -> float:
+def reward(name: str, value: object) -> float:
     """One reward."""
     return checks.number(name, value, -MAX_REWARD, MAX_REWARD)
 
 
-def rewards(given: Any) -> dict[str, float]:
+def rewards(given: object) -> dict[str, float]:
     """The default rewards with these in their place. `bump` is left out while it follows `step`."""
     given = table("rewards", {} if given is None else given, [*DEFAULT_REWARDS, "bump"])
     return DEFAULT_REWARDS | {name: reward(f"rewards[{name!r}]", value) for name, value in given.items()}
 
 
-def actions(given: Any) -> tuple[str, ...]:
+def actions(given: object) -> tuple[str, ...]:
     """Action names, from a list of them or from the size of a usual set."""
     if not is_list(given):
         if not isinstance(given, int | np.integer) or given not in _ACTION_SETS:
@@ -49,7 +49,7 @@ def actions(given: Any) -> tuple[str, ...]:
     return names
 
 
-def wind(given: Any, width: int) -> tuple[int, ...]:
+def wind(given: object, width: int) -> tuple[int, ...]:
     """The wind of each column."""
     if given is None:
         return (0,) * width
@@ -58,7 +58,7 @@ def wind(given: Any, width: int) -> tuple[int, ...]:
     return tuple(checks.integer(f"wind[{x}]", push, -MAX_WIND, MAX_WIND) for x, push in enumerate(given))
 
 
-def position(name: str, given: Any, width: int, height: int) -> tuple[int, int]:
+def position(name: str, given: object, width: int, height: int) -> tuple[int, int]:
     """An [x, y] on a map of this size."""
     if not is_list(given) or len(given) != 2:
         raise ValueError(f"{name} must be a position [x, y], not {given!r:.60}")
@@ -68,7 +68,7 @@ def position(name: str, given: Any, width: int, height: int) -> tuple[int, int]:
     return x, y
 
 
-def table(name: str, given: Any, keys: Collection[str]) -> Mapping[str, Any]:
+def table(name: str, given: object, keys: Collection[str]) -> Mapping[str, object]:
     """A dict with none but these keys."""
     if not isinstance(given, Mapping):
         raise TypeError(f"{name} must be a dict (in a file, a table), not {given!r:.60}")
@@ -78,6 +78,6 @@ def table(name: str, given: Any, keys: Collection[str]) -> Mapping[str, Any]:
     return given
 
 
-def is_list(value: Any) -> bool:
+def is_list(value: object) -> TypeGuard[Sequence[object]]:
     """Whether this is a list, or what people use for one."""
     return isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim > 0)

@@ -34,7 +34,7 @@ class Tile:
     slip: float | None = None  # of a move from here, in place of the world's
 
 
-def custom_tiles(given: Any) -> dict[str, dict[str, Any]]:
+def custom_tiles(given: object) -> dict[str, dict[str, object]]:
     """The checked settings of each custom symbol. The target of a jump needs none of its own."""
     if given is None:
         return {}
@@ -47,7 +47,7 @@ def custom_tiles(given: Any) -> dict[str, dict[str, Any]]:
             raise ValueError(
                 f"{symbol!r} is built in ({kind}); give your tile another symbol, or set {pays} in rewards"
             )
-        if (target := settings.get("jump")) is not None and target not in _LEGEND:
+        if isinstance(target := settings.get("jump"), str) and target not in _LEGEND:
             custom.setdefault(target, {})
     if len(custom) > MAX_CUSTOM_TILES:
         raise ValueError(f"a world has at most {MAX_CUSTOM_TILES} custom tiles, not {len(custom)}")
@@ -65,7 +65,7 @@ def legend(
     )
 
 
-def _symbol(symbol: Any) -> str:
+def _symbol(symbol: object) -> str:
     if not (isinstance(symbol, str) and len(symbol) == 1 and symbol.isprintable() and symbol not in ' ,;"'):
         raise ValueError(
             f"a tile's symbol is one character other than a space, comma, semicolon or double quote, "
@@ -74,7 +74,7 @@ def _symbol(symbol: Any) -> str:
     return str(symbol)
 
 
-def _settings(name: str, given: Any) -> dict[str, Any]:
+def _settings(name: str, given: object) -> dict[str, object]:
     readers = {
         "reward": rules.reward,
         "colour": _colour,
@@ -91,7 +91,7 @@ def _settings(name: str, given: Any) -> dict[str, Any]:
     return settings
 
 
-def _colour(name: str, given: Any) -> str:
+def _colour(name: str, given: object) -> str:
     if isinstance(given, str) and re.fullmatch("#[0-9a-fA-F]{6}", given):
         return given.lower()
     from PIL import ImageColor

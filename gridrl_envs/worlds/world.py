@@ -50,7 +50,7 @@ class World:
     name: str
     changes: tuple[tuple[int, "World"], ...]  # (n, world): in force once n steps have been taken
     model: Model
-    _custom: dict[str, dict[str, Any]]
+    _custom: dict[str, dict[str, object]]
     _first: "World | None"  # the first phase of a world that changes
 
     def __init__(
@@ -66,8 +66,8 @@ class World:
         continuing: bool = False,
         gamma: float = 1.0,
         start: str = "marked",
-        tiles: Mapping[str, Mapping[str, Any]] | None = None,
-        changes: Sequence[Mapping[str, Any]] = (),
+        tiles: Mapping[str, Mapping[str, object]] | None = None,
+        changes: Sequence[Mapping[str, object]] = (),
         name: str = "GridWorld",
     ) -> None:
         if not isinstance(name, str):
@@ -104,7 +104,7 @@ class World:
             keep(model=dynamics.changing_model(first.model, later), changes=later, _first=first)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], **changed: Any) -> "World":
+    def load(cls, path: str | os.PathLike[str], **changed: object) -> "World":
         """From a bare map (.txt, .csv, .tsv) or a .toml file. Keywords take the place of its rules."""
         checks.keywords("World.load", changed, ("layout", *files.RULES))
         with files.blamed(path):
@@ -132,7 +132,7 @@ class World:
             "changes": [{"step": at, "layout": world.layout} for at, world in self.changes],
         }
 
-    def replace(self, **changed: Any) -> "World":
+    def replace(self, **changed: object) -> "World":
         """This world with other arguments. `rewards` and `tiles` are added to its own."""
         checks.keywords("World.replace", changed, ("layout", *files.RULES))
         return World(**merged(self.settings(), changed)) if changed else self
@@ -171,15 +171,15 @@ class World:
         """The (dx, dy) of each action."""
         return tuple(rules.MOVES[action] for action in self.actions)
 
-    def _later_phases(self, changes: Any) -> tuple[tuple[int, "World"], ...]:
+    def _later_phases(self, changes: object) -> tuple[tuple[int, "World"], ...]:
         if not rules.is_list(changes):
             raise TypeError(f"changes must be a list of {{'step': n, 'layout': rows}}, not {changes!r:.60}")
         if len(changes) > MAX_CHANGES or len(changes) * self.cells.size > MAX_CELLS:
             raise ValueError(f"a world has at most {MAX_CHANGES:,} changes, of {MAX_CELLS:,} cells in all")
         later: list[tuple[int, World]] = []
         outcomes = len(self.model.prob)
-        for change in changes:
-            if len(rules.table("a change", change, ("step", "layout"))) < 2:
+        for change in (rules.table("a change", given, ("step", "layout")) for given in changes):
+            if len(change) < 2:
                 raise ValueError("a change needs both a step and a layout")
             earliest = later[-1][0] + 1 if later else 1
             at = checks.integer("the step of a change", change["step"], earliest, MAX_STEP)
@@ -206,10 +206,10 @@ class World:
     def __str__(self) -> str:
         return "\n".join(self.layout)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return partial(type(self), **self.settings()), ()
 
-    def __deepcopy__(self, memo: Any) -> "World":
+    def __deepcopy__(self, memo: object) -> "World":
         return self
 
     def _repr_png_(self) -> bytes:
@@ -218,10 +218,10 @@ class World:
         return render.world_png(self)
 
 
-def merged(settings: Mapping[str, Any], changed: Mapping[str, Any]) -> dict[str, Any]:
+def merged(settings: Mapping[str, object], changed: Mapping[str, object]) -> dict[str, Any]:
     """A world's arguments with some changed. The dicts among them are merged, at any depth."""
-    result = dict(settings)
+    result: dict[str, Any] = dict(settings)
     for key, value in changed.items():
-        both = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
-        result[key] = merged(result[key], value) if both else value
+        own = result.get(key)
+        result[key] = merged(own, value) if isinstance(own, Mapping) and isinstance(value, Mapping) else value
     return result
