@@ -13,8 +13,8 @@ class Sketch(World):
     """The map of an env whose dynamics no World has, such as a wrapped one. An unknown reward is NaN."""
 
     refusal = (
-        "this map is only for drawing, since it cannot hold the rewards and moves of its env "
-        "(a wrapper, a subclass or an edited P may change them). Use the env itself, or world_of(env.unwrapped)"
+        "this map is only for drawing, since it cannot hold the rewards and moves of its env (a wrapper, "
+        "a subclass or an edited P may change them). Use the env itself, or world_of(env.unwrapped)"
     )
     _source: tuple[World, Model | None, Mapping[str, float] | None]
 
