@@ -5,6 +5,7 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -48,7 +49,7 @@ def solve(
     epsilon: find the best policy among the epsilon-greedy ones, which is what Sarsa learns.
     phase: which map to solve, if it changes.
     masks: whether to keep to the legal actions.
-    max_sweeps: stop after this many, with `converged` False if they were too few.
+    max_sweeps: if these are too few, give that sweep of `sweeps`, with `converged` False.
     policy: where policy iteration starts, truncated or not.
     evaluation_sweeps: the sweeps to each evaluation of truncated policy iteration; 5 by default.
     """
@@ -59,13 +60,18 @@ def solve(
         if method not in ("auto", "value-iteration"):
             raise ValueError(f"a horizon is solved by backward induction, so leave out method={method!r}")
         return _backward_induction(problem, _horizon(horizon), limit)
+    follow = partial(_follow, problem, tol=tol, policy=policy, each=evaluation_sweeps)
     if method == "auto":
-        return solve_fastest(problem, tol, limit)
+        solution = solve_fastest(problem, tol, limit)
+        if solution.converged or max_sweeps is None:
+            return solution
+        method = "value-iteration"  # the fast method's unfinished values would mean nothing to a reader
 
-    followed = _follow(problem, method, tol, policy, evaluation_sweeps, direct=True)
-    last = deque(itertools.islice(followed, limit + 1), maxlen=1)[0]
-    complete = next(followed, None) is None
-    if problem.gamma == 1 and complete:  # a small residual proves nothing here, so check the policy exactly
+    followed = follow(method, direct=True)
+    last = _last(followed, limit + 1)
+    if next(followed, None) is not None:
+        return _stopped(_last(follow(method), limit + 1) if method == "policy-iteration" else last, method)
+    if problem.gamma == 1:  # a small residual proves nothing here, so check the policy exactly
         start = problem.routes.finishing(last.policy, last.greedy)
         solution = _finished(problem, last.v, start, fastest.Budget(DEFAULT_MAX_SWEEPS))
         return dataclasses.replace(solution, method=method, sweeps=last.number)
@@ -93,12 +99,12 @@ def policy_value(
     table = _policy(problem, policy)
     if horizon is not None:
         exact = textbook.policy_evaluation(problem, table, np.zeros(problem.n_states), _unchanged)
-        return deque(itertools.islice(exact, _horizon(horizon)), maxlen=1)[0].v
+        return _last(exact, _horizon(horizon)).v
     if method == "direct":
         chain = problem.chain(table)
         return chain.values().v[chain.node[0]]
     followed = _follow(problem, "policy-evaluation", tol, table)
-    last = deque(itertools.islice(followed, DEFAULT_MAX_SWEEPS), maxlen=1)[0]
+    last = _last(followed, DEFAULT_MAX_SWEEPS)
     if not problem.settled(last.v, last.residual, tol):
         raise ValueError(f'the values have not settled after {last.number:,} sweeps; use method="direct"')
     return last.v
@@ -155,24 +161,45 @@ def _follow(
     direct: bool = False,
 ) -> Iterator[Sweep]:
     """The numbered sweeps of a textbook method, after the start. Truncated evaluations take `each` sweeps."""
-    start, stop = None, textbook.until(tol)
-    if method != "value-iteration":
-        start = _policy(problem, "uniform" if policy is None else policy)
-    v = zeros = np.zeros(problem.n_states)
-    if problem.gamma == 1 and method != "policy-iteration":
-        truth = problem.evaluate(start) if method == "policy-evaluation" else solve_fastest(problem)  # type: ignore[arg-type]
-        v = textbook.start_from(zeros, truth.v)
+    followed = (
+        None if method == "value-iteration" else _policy(problem, "uniform" if policy is None else policy)
+    )
+    start = Sweep(problem, "start", np.zeros(problem.n_states), math.inf, followed)
 
-    if start is None:
-        followed = textbook.value_iteration(problem, v, stop)
-    elif method == "policy-evaluation":
-        followed = textbook.policy_evaluation(problem, start, v, stop)
-    elif method == "policy-iteration":
-        followed = textbook.policy_iteration(problem, start, v, tol, direct)
+    def go_on(sweep: Sweep) -> Iterator[Sweep]:
+        if method == "policy-evaluation":
+            return textbook.evaluation_from(sweep, tol)
+        if method == "value-iteration":
+            return textbook.value_iteration(problem, sweep.v, textbook.until(tol))
+        return textbook.truncated_policy_iteration(
+            problem, sweep.followed, sweep.v, int(each or 5), textbook.until(tol)
+        )
+
+    def truth() -> Floats:
+        evaluating = method == "policy-evaluation"
+        return (
+            problem.evaluate(followed) if evaluating and followed is not None else solve_fastest(problem)
+        ).v
+
+    if followed is not None and method == "policy-iteration":
+        rest = textbook.policy_iteration(problem, followed, start.v, tol, direct)
     else:
-        followed = textbook.truncated_policy_iteration(problem, start, v, int(each or 5), stop)
-    numbered = (dataclasses.replace(sweep, number=number) for number, sweep in enumerate(followed, 1))
-    return itertools.chain([Sweep(problem, "start", zeros, math.inf, start)], numbered)
+        rest = textbook.reaching_infinity(go_on, start, truth)
+    return (dataclasses.replace(sweep, number=n) for n, sweep in enumerate(itertools.chain([start], rest)))
+
+
+def _last(followed: Iterator[Sweep], most: int) -> Sweep:
+    return deque(itertools.islice(followed, most), maxlen=1)[0]
+
+
+def _stopped(sweep: Sweep, method: str) -> Solution:
+    """A sweep as it stands, with a bound on its error."""
+    problem = sweep.problem
+    residual = distance(sweep.v, problem.back_up(sweep.v)[1])
+    bound = residual / (1 - problem.gamma) if problem.gamma < 1 else math.inf
+    return Solution(
+        problem, sweep.v, sweep.q, sweep.policy, method, sweep.number, residual, bound, converged=False
+    )
 
 
 def _backward_induction(problem: Problem, horizon: int, limit: int) -> Solution:

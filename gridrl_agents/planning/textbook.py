@@ -4,9 +4,10 @@ A sweep is synchronous: every new value comes from the old table, as in Sutton &
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from gridrl_agents.planning._numerics.kernels import Flags, Floats, Integers, Po
 from gridrl_agents.planning.improvement import improvements
 from gridrl_agents.planning.problem import Problem, average, distance
 from gridrl_agents.planning.solution import near_best
+
+PATIENCE = 100  # sweeps, after which a value that is heading for infinity is set to it
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +91,8 @@ def policy_iteration(
         if direct:
             yield Sweep(problem, "evaluation", value.v, distance(value.v, v), current)
         else:
-            yield from policy_evaluation(problem, current, start_from(v, value.v), until(tol))
+            start = Sweep(problem, "start", np.where(np.isinf(v) & (v != value.v), 0.0, v), math.inf, current)
+            yield from reaching_infinity(partial(evaluation_from, tol=tol), start, value.v.copy)
         v = value.v
         yield Sweep(problem, "improvement", v, 0.0, better)
 
@@ -128,9 +132,21 @@ def until(tol: float) -> Stop:
     return stop
 
 
-def start_from(v: Floats, truth: Floats) -> Floats:
-    """`v`, but infinite just where `truth` is, since no number of sweeps would get there."""
-    return np.where(np.isinf(truth), truth, np.where(np.isinf(v), 0.0, v))
+def evaluation_from(start: Sweep, tol: float) -> Iterator[Sweep]:
+    """Evaluate the policy of a sweep, starting from its values."""
+    assert start.followed is not None
+    return policy_evaluation(start.problem, start.followed, start.v, until(tol))
+
+
+def reaching_infinity(
+    method: Callable[[Sweep], Iterator[Sweep]], start: Sweep, truth: Callable[[], Floats]
+) -> Iterator[Sweep]:
+    """The sweeps of a method. None would ever get to an infinite `truth`, so in time that is filled in."""
+    for count, sweep in enumerate(method(start), 1):
+        yield sweep
+        if count == PATIENCE and sweep.problem.gamma == 1 and np.isinf(true_v := truth()).any():
+            yield from method(replace(sweep, v=np.where(np.isinf(true_v), true_v, sweep.v)))
+            return
 
 
 def _keeping_infinities(old_v: Floats, v: Floats) -> Floats:

@@ -9,11 +9,15 @@ from numpy.typing import ArrayLike
 from gridrl_agents.core.policies import as_actions, as_probabilities
 from gridrl_agents.planning._numerics.chain import Chain
 from gridrl_agents.planning._numerics.kernels import Flags, Floats, Integers, PolicyTable
-from gridrl_agents.planning.api import solve_fastest
+from gridrl_agents.planning._numerics.visits import visits_within
+from gridrl_agents.planning.api import solve, solve_fastest
+from gridrl_agents.planning.improvement import loops_cost
 from gridrl_agents.planning.problem import Problem, Solvable
 from gridrl_agents.planning.solution import Solution, from_start
+from gridrl_envs import checks
 
 BATCH = 200_000  # states scored at once, over all runs: memory stays small, and Ctrl-C is heard
+MAX_LIMIT = 2**62
 
 
 class Truth:
@@ -25,6 +29,7 @@ class Truth:
     def __init__(self, env: Solvable, gamma: float | None = None, phase: int = 0, masks: bool = True) -> None:
         self._problem = Problem(env, gamma, phase, masks)
         self.model, self.gamma = self._problem.model, self._problem.gamma
+        self._best_within: dict[int, float] = {}
 
     @cached_property
     def solution(self) -> Solution:
@@ -57,6 +62,28 @@ class Truth:
         values = (chain.values().v[chain.node[:, starts]] for chain in self._chains(policies))
         return from_start(self.model, np.concatenate([np.empty((0, len(starts))), *values]))
 
+    def returns_within(self, policies: ArrayLike, limit: int) -> Floats:
+        """(runs,): each policy's exact expected return from the start, if cut off after `limit` steps."""
+        limit, found = checks.integer("limit", limit, 1, MAX_LIMIT), [np.empty(0)]
+        for chain in self._chains(policies):
+            earned = chain.reward * visits_within(chain, self.model.start, limit, self.gamma)
+            found.append(np.add.reduceat(earned, np.append(0, chain.node.max(axis=1)[:-1] + 1)))
+        return np.concatenate(found)
+
+    def optimal_within(self, limit: int) -> float:
+        """What the optimal policy, which knows of no time limit, earns within one."""
+        return float(self.returns_within(self.solution.policy[None], limit)[0])
+
+    def best_within(self, limit: int) -> float:
+        """The most that can be expected within a time limit, by a plan that watches the clock."""
+        if limit not in self._best_within:
+            self._best_within[limit] = solve(self.model, gamma=self.gamma, horizon=limit).start_value
+        return self._best_within[limit]
+
+    def visited(self, policy: ArrayLike) -> Flags:
+        """(states,): True where one policy can come to act."""
+        return (self._chain(policy).node[0] >= 0) & ~self.model.terminal
+
     def loops(self, policies: ArrayLike) -> Flags:
         """(runs,): whether each policy may never finish. Always False on a continuing task."""
         if not self.episodic:
@@ -66,37 +93,70 @@ class Truth:
         return np.concatenate([np.empty(0, bool), *(each.any(axis=1) for each in found)])
 
     def optimal_share(self, policies: ArrayLike) -> Floats:
-        """(runs,): the mean chance, over `scored_states`, that each policy takes an optimal action."""
-        states, optimal = self.scored_states, self.solution.optimal
-        taken = self._checked(policies)[:, states]
-        wrong = (
-            (taken * ~optimal[states]).sum(axis=2) if taken.ndim == 3 else ~optimal[states, taken.astype(int)]
-        )
-        return (1 - wrong).mean(axis=1) if len(states) else np.ones(len(taken))
+        """(runs,): the mean chance, over `scored_states`, that each policy takes an optimal action.
 
-    def value_error(self, v: ArrayLike, target: ArrayLike | None = None) -> Floats:
+        At gamma 1, actions that each look optimal can together loop for ever. Those count as wrong.
+        """
+        checked, optimal, states = self._checked(policies), self.solution.optimal, self.scored_states
+        if not len(states):
+            return np.ones(len(checked))
+        if checked.ndim == 3:
+            wrong = np.einsum("rsa,sa->rs", checked, ~optimal)
+        else:
+            wrong = ~optimal[np.arange(len(optimal)), checked.astype(np.intp)]
+        if self.gamma == 1 and not loops_cost(self._problem):
+            for batch in self._batches(len(checked)):
+                wrong[batch][self._only_look_optimal(checked[batch], wrong[batch])] = True
+        wrong = wrong[:, states]
+        return np.minimum((1 - wrong).mean(axis=1), np.where(wrong.any(axis=1), np.nextafter(1, 0), 1))
+
+    def value_error(
+        self, v: ArrayLike, target: ArrayLike | None = None, weights: ArrayLike | None = None
+    ) -> Floats:
         """(runs,): the root mean square error of (runs, states) values against `target`, by default v*.
 
-        It is taken over those `scored_states` whose true value is finite, and is inf if none is.
+        weights: how much each state counts, such as `visited(policy)`; by default `scored_states` alike.
+        A state whose true value is infinite is left out, and if all are, the error is inf.
         """
-        v = np.asarray(v, np.float64)
-        if v.shape[1:] != (self.model.n_states,):
+        v, shape = np.asarray(v, np.float64), (self.model.n_states,)
+        if v.shape[1:] != shape:
             raise ValueError(f"v must have shape (runs, {self.model.n_states}), not {v.shape}")
         target = self.solution.v if target is None else np.asarray(target, np.float64)
-        if target.shape != v.shape[1:] or np.isnan(target).any():
-            raise ValueError(f"target must hold a value for each state, shape {v.shape[1:]}, and no NaN")
-        states = self.scored_states[np.isfinite(target[self.scored_states])]
+        if target.shape != shape or np.isnan(target).any():
+            raise ValueError(f"target must hold a value for each state, shape {shape}, and no NaN")
+        weights = np.asarray(
+            self.model.reachable & ~self.model.terminal if weights is None else weights, float
+        )
+        if weights.shape != shape or not (np.isfinite(weights) & (weights >= 0)).all():
+            raise ValueError(f"weights must hold a number of at least 0 for each state, shape {shape}")
+        states = np.flatnonzero((weights > 0) & np.isfinite(target))
         if not len(states):
-            return np.full(len(v), np.inf if len(self.scored_states) else 0.0)
-        error = v[:, states] - target[states]
-        return np.sqrt(np.einsum("rs,rs->r", error, error) / len(states))
+            return np.full(len(v), np.inf if weights.any() else 0.0)
+        error = (v[:, states] - target[states]) * np.sqrt(weights[states])
+        return np.sqrt(np.einsum("rs,rs->r", error, error) / weights[states].sum())
+
+    def _only_look_optimal(self, policies: PolicyTable, wrong: Floats) -> Flags:
+        """(runs, states): where value is lost, though neither by a wrong action nor further on."""
+        problem = self._problem
+        lenient = problem.dynamics.paying(np.where(problem.legal, problem.reward, 0.0))  # illegal is `wrong`
+        chain = Chain(lenient, policies, self.scored_states, 1.0)
+        value, best, reached = chain.values().v, self.solution.v[chain.state], chain.node >= 0
+        excused = np.zeros(len(value), bool)
+        excused[chain.node[reached]] = wrong[reached] > 1e-9
+        short = (value < best) & ~np.isclose(value, best, rtol=1e-9, atol=1e-9 * problem.largest_reward)
+        return reached & chain.causes(short, excused)[chain.node]
+
+    def _batches(self, runs: int) -> Iterator[slice]:
+        size = max(1, BATCH // max(self.model.n_states, len(self.model.prob) // 10))
+        return (slice(first, first + size) for first in range(0, runs, size))
+
+    def _chain(self, policy: ArrayLike) -> Chain:
+        return next(self._chains(as_probabilities(policy, *self._problem.shape)[None]))
 
     def _chains(self, policies: ArrayLike) -> Iterator[Chain]:
         checked, dynamics = self._checked(policies), self._problem.dynamics
-        size = max(self.model.n_states, len(dynamics.onward) // 10)
-        runs = max(1, BATCH // size)
-        for first in range(0, len(checked), runs):
-            chain = Chain(dynamics, checked[first : first + runs], self.model.start_states, self.gamma)
+        for batch in self._batches(len(checked)):
+            chain = Chain(dynamics, checked[batch], self.model.start_states, self.gamma)
             if chain.reward.min() == -np.inf:
                 state = chain.state[chain.reward.argmin()]
                 raise ValueError(f"a policy takes an illegal action in state {state}")

@@ -104,6 +104,8 @@ def check_undiscounted(model, epsilon=0.0):
     if not epsilon:
         scorer = Truth(model, gamma=1)
         np.testing.assert_allclose(scorer.start_values(policies), values[:, 0], atol=1e-9)
+        assert np.allclose(values[scorer.optimal_share(policies) == 1, 0], truth[0], atol=1e-9)
+        assert scorer.optimal_share(best.policy[None])[0] == 1
         assert (scorer.loops(policies) == (~ends[:, 0] & scorer.episodic)).all()
         np.testing.assert_allclose(policy_value(model, policies[0], gamma=1), values[0], atol=1e-9)
 

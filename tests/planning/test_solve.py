@@ -137,6 +137,24 @@ def test_too_few_sweeps_are_reported(method, gamma):
     assert best.residual > 1e-6
 
 
+@each_method
+@pytest.mark.parametrize("gamma", [0.9, 1])
+def test_a_stopped_solve_gives_the_textbooks_sweep(method, gamma):
+    env = gym.make("CliffWalkTextbook-v0", slip=0.2, gamma=gamma)
+    followed = list(sweeps(env, None if method == "auto" else method, max_sweeps=3))
+    for k in (1, 2, 3):
+        stopped = solve(env, method=method, max_sweeps=k)
+        assert np.array_equal(stopped.v, followed[k].v) and (stopped.sweeps, stopped.converged) == (k, False)
+        assert np.abs(stopped.v - solve(env).v).max() <= stopped.error_bound
+
+
+def test_values_that_head_for_infinity_have_their_first_sweeps_too():
+    model = moves([(0, 1), (None, 5)])
+    assert [sweep.v[0] for sweep in sweeps(model, max_sweeps=3)] == [0, 5, 6, 7]
+    assert solve(model, method="value-iteration", max_sweeps=2).v[0] == 6
+    assert list(sweeps(model))[-1].v[0] == list(sweeps(model, policy=[0]))[-1].v[0] == math.inf
+
+
 def test_a_policy_that_takes_ages_gets_its_true_value():
     """One step in ten goes forwards, so crossing takes about 9 ** 40 steps."""
     table = [[[(0.1, (s + 1) % 40, -1, s == 39), (0.9, max(s - 1, 0), -1, False)]] for s in range(40)]

@@ -101,8 +101,50 @@ def test_a_tiny_chance_of_a_huge_loss_is_weighed_rightly():
     assert scores.tolist() == pytest.approx([0, -1e100])
 
 
-def test_softmax_policies_of_any_sharpness_are_never_worth_more_than_the_optimum():
-    preferences = np.random.default_rng(0).normal(size=(40, 12, 4)) * 300
+@pytest.mark.parametrize("slip", [0, 0.1])
+def test_softmax_policies_of_any_sharpness_are_never_worth_more_than_the_optimum(slip):
+    preferences = np.random.default_rng(0).normal(size=(60, 48, 4)) * 300
     policies = np.exp(preferences - preferences.max(axis=2, keepdims=True))
-    truth = Truth(World(["S..G", ".#.C", "S..."], slip=0.1))
+    truth = Truth(gym.make("CliffWalkTextbook-v0", slip=slip))
     assert (truth.start_values(policies / policies.sum(axis=2, keepdims=True)) < truth.optimal_value).all()
+
+
+@pytest.mark.parametrize("gamma", [0, 0.9, 1])
+@pytest.mark.parametrize("rules", [{}, {"slip": 0.3}, {"slip": 0.1, "continuing": True}])
+def test_returns_within_a_limit_are_those_of_backward_induction(gamma, rules, monkeypatch):
+    monkeypatch.setattr(truth_module, "BATCH", 100)
+    world, rng = World(["S..G", ".#.C", "S..."], gamma=gamma, **rules), np.random.default_rng(0)
+    for policies in (rng.integers(4, size=(12, 12)), rng.dirichlet(np.ones(4) / 5, (3, 12))):
+        for limit in (1, 9, 301):
+            expected = [policy_value(world, each, horizon=limit)[[0, 8]].mean() for each in policies]
+            np.testing.assert_allclose(Truth(world).returns_within(policies, limit), expected, rtol=1e-11)
+
+
+def test_a_loop_is_not_walked_round_for_a_long_limit():
+    truth = Truth(World(["S..G"]))
+    assert truth.returns_within([[1, 1, 3, 0], [1, 1, 1, 0]], 10**12).tolist() == [-(10**12), -2]
+
+
+def test_the_baselines_within_a_limit():
+    truth = Truth(gym.make("FrozenLake-v1"), gamma=1)
+    assert truth.best_within(100) == pytest.approx(0.744190, abs=1e-6)
+    assert 0.72 < truth.optimal_within(100) < truth.best_within(100) < truth.optimal_value
+
+
+def test_the_error_can_count_only_visited_states():
+    truth = Truth(World([".S.G"]))
+    visited = truth.visited([1, 1, 1, 0])
+    assert visited.tolist() == [False, True, True, False]
+    assert truth.visited("uniform").tolist() == [True, True, True, False]
+    assert truth.value_error([[9, -1, 0, 9]], weights=visited).tolist() == [0]
+    assert truth.value_error([[0, 0, 0, 0]], weights=[1, 3, 0, 0]) == pytest.approx(math.sqrt(7 / 4))
+
+
+def test_actions_that_look_optimal_but_loop_count_as_wrong():
+    truth = Truth(World(["S...G"], rewards={"step": 0, "bump": 0, "goal": 1}, gamma=1))
+    assert truth.solution.optimal[:4].all()
+    assert truth.optimal_share([[1, 1, 1, 1, 0], [1, 1, 3, 1, 0], [0] * 5]).tolist() == [1, 0.5, 0]
+
+
+def test_a_tiny_chance_of_a_wrong_action_keeps_the_share_below_1():
+    assert 0.999 < Truth(World(["SG"])).optimal_share([[[1e-300, 1, 0, 0]] * 2])[0] < 1

@@ -396,5 +396,6 @@ for call in (lambda: watch(QLearning(), env), lambda: play(env)):
 def test_a_planners_error_is_infinite_where_the_truth_is(watching):
     user = watching("value-iteration", gym.make("JumpGrid-v0", gamma=1), show="error")
     assert np.isneginf(user.app.panels()[0].overlay.values).all()
-    user.press("s")
+    for _ in range(101):  # the sweeps after which infinite values are filled in
+        user.press("s")
     assert not user.app.panels()[0].overlay.values.any()

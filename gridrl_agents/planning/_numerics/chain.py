@@ -73,9 +73,8 @@ class Chain:
         """The gain and bias of each node, right even if a policy takes more steps than a float can count."""
         with np.errstate(all="ignore"):
             gain, bias = self.evaluate(self.reward)
-            if self.gamma < 1 or (
-                self.graph.prob.min(initial=1) == 1 and not self.ending[self.ending < 1].any()
-            ):
+            rarest = self.ending.min(initial=self.graph.prob.min(initial=1), where=self.ending > 0)
+            if self.gamma < 1 or (rarest ** self.node.shape[1] > 1e-200 and not self._large):
                 return GainAndBias(gain, bias)
             # Chances that underflow, or are rounded by another solver, matter only over this many steps.
             steps, limit = self._total(np.ones(len(gain))), 1e13 if self._large else HUGE / 10
@@ -101,11 +100,21 @@ class Chain:
 
     def may_reach(self, loops: Integers) -> Flags:
         """Whether each node may end up in one of these loops, however unlikely that is."""
+        offsets, successor, _, bounds, _ = self.graph
         reaches = np.zeros(len(self.state), bool)
         if len(loops):
-            reaches[self.graph.bounds[loops]] = True
-            kernels.inherit(len(self.graph.prob), self.graph, reaches)
+            reaches[bounds[loops]] = True
+            kernels.inherit(len(successor), offsets, successor, bounds, reaches)
         return reaches
+
+    def causes(self, short: Flags, excused: Flags) -> Flags:
+        """The nodes of each component that falls `short` with no node `excused`, and leads to no other."""
+        offsets, successor, _, bounds, _ = self.graph
+        component = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+        source = np.repeat(component, np.diff(offsets))
+        clear = np.zeros(len(bounds) - 1, bool)
+        clear[source[short[successor] & (component[successor] != source)]] = clear[component[excused]] = True
+        return short & ~clear[component]
 
     def _gain(self, reward: Floats) -> Floats:
         mean = self._loop_mean(reward)

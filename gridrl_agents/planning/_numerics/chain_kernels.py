@@ -159,9 +159,8 @@ def eliminate(
 
 
 @Tiered
-def inherit(graph: Graph, marked: Flags) -> None:
+def inherit(offsets: Integers, successor: Integers, bounds: Integers, marked: Flags) -> None:
     """Mark every node that may lead to a component whose first node is marked."""
-    offsets, successor, _, bounds, _ = graph
     for component in range(len(bounds) - 1):
         first, end = bounds[component], bounds[component + 1]
         mark = marked[first]
