@@ -1,4 +1,4 @@
-"""The algorithms. Each is written once, as plain Python; start with one_step.py."""
+"""The books' methods. Each is written once, as plain Python; start with one_step.py."""
 
 from gridrl_agents.algorithms.dyna import DynaQ, DynaQPlus
 from gridrl_agents.algorithms.monte_carlo import MonteCarlo, MonteCarloPrediction, OffPolicyMonteCarlo
@@ -6,10 +6,7 @@ from gridrl_agents.algorithms.n_step import NStepSarsa, NStepTD, TreeBackup
 from gridrl_agents.algorithms.one_step import TD0, DoubleQLearning, ExpectedSarsa, QLearning, Sarsa
 from gridrl_agents.algorithms.prioritized_sweeping import PrioritizedSweeping
 from gridrl_agents.algorithms.traces import QLambda, SarsaLambda, TDLambda
-from gridrl_agents.rules.agent import Agent, OffPolicyAgent
-from gridrl_agents.rules.base import Algorithm
-from gridrl_agents.rules.declare import ACTIONS, ROWS, STATES, setting, table, variable
-from gridrl_agents.rules.predictor import Predictor
+from gridrl_agents.rules import Algorithm
 
 # By the names that the command line and saved runs use, in the book's order.
 ALGORITHMS: dict[str, type[Algorithm]] = {
@@ -31,10 +28,3 @@ ALGORITHMS: dict[str, type[Algorithm]] = {
     "sarsa-lambda": SarsaLambda,
     "q-lambda": QLambda,
 }
-
-__all__ = [
-    "ACTIONS", "ALGORITHMS", "ROWS", "STATES", "TD0", "Agent", "Algorithm", "DoubleQLearning", "DynaQ",
-    "DynaQPlus", "ExpectedSarsa", "MonteCarlo", "MonteCarloPrediction", "NStepSarsa", "NStepTD",
-    "OffPolicyAgent", "OffPolicyMonteCarlo", "Predictor", "PrioritizedSweeping", "QLambda", "QLearning",
-    "Sarsa", "SarsaLambda", "TDLambda", "TreeBackup", "setting", "table", "variable",
-]  # fmt: skip

@@ -2,14 +2,20 @@
 
 import math
 
-from gridrl_agents.algorithms.learned_model import LearnedModel
-from gridrl_agents.rules.declare import ACTIONS, ROWS, STATES, setting, table, variable
+from gridrl_agents.rules import (
+    ACTIONS,
+    ROWS,
+    STATES,
+    setting,
+    table,
+    variable,
+)
+from gridrl_agents.rules.declare import Scheduled
+from gridrl_agents.rules.memory import LearnedModel
 
 
 class DynaQ(LearnedModel):
     """Dyna-Q (section 8.2): Q-learning, then the same update on `planning_steps` remembered pairs."""
-
-    planning_steps: int = setting(10, "planning updates after each real step", low=0, high=1_000_000)
 
     n_seen = variable(0)
     seen = table(ROWS, dtype=int)  # the states acted in so far
@@ -36,9 +42,6 @@ class DynaQ(LearnedModel):
         self.tried[s, self.n_tried[s]] = a
         self.n_tried[s] += 1
 
-    def steps_within(self, operations: int, t: int) -> int:
-        return operations // (1 + self.planning_steps)
-
 
 class DynaQPlus(DynaQ):
     """Dyna-Q+ (section 8.3): planning adds kappa sqrt(tau) to the reward of a pair untried for tau steps.
@@ -46,7 +49,7 @@ class DynaQPlus(DynaQ):
     As in the book, planning also takes actions that were never tried, supposing that they stay and pay 0.
     """
 
-    kappa: float = setting(0.001, "weight of the bonus for pairs not tried lately", low=0)
+    kappa: Scheduled = setting(0.001, "weight of the bonus for pairs not tried lately", low=0)
 
     tried_at = table(STATES, ACTIONS, dtype=int)
 

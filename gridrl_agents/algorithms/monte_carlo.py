@@ -4,37 +4,11 @@ The book's episodes always terminate. One that a time limit cuts short is comple
 estimate of the state that it stopped in.
 """
 
-from __future__ import annotations
-
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
-
-from gridrl_agents.core.schedules import Schedule
-from gridrl_agents.rules.agent import Agent, OffPolicyAgent
-from gridrl_agents.rules.base import Algorithm
-from gridrl_agents.rules.declare import ACTIONS, ROWS, STATES, setting, table
-from gridrl_agents.rules.predictor import NO_ACTION, Predictor
-
-
-class WholeEpisode(Algorithm):
-    """Keeps the episode so far: S[t], A[t], and R[t + 1] for the reward that followed."""
-
-    if not TYPE_CHECKING:
-        alpha: float | Schedule | None = setting(None, "step size; by default the sample mean", low=0, high=1)
-
-    S = table(ROWS, dtype=int)
-    A = table(ROWS, dtype=int)
-    R = table(ROWS)
-
-    def learn(self, s: int, a: int, reward: float, next_s: int, terminated: bool) -> None:
-        self.S[self.t], self.A[self.t], self.R[self.t + 1] = s, a, reward
-
-    def rows_used(self) -> int:
-        return self.t
-
-    @cached_property
-    def averaging(self) -> bool:
-        return self.alpha is None
+from gridrl_agents.rules import ACTIONS, ROWS, STATES, Agent, OffPolicyAgent, Predictor, setting, table
+from gridrl_agents.rules.choosing import epsilon_greedy
+from gridrl_agents.rules.declare import FloatOrNone
+from gridrl_agents.rules.memory import WholeEpisode
+from gridrl_agents.rules.predictor import NO_ACTION
 
 
 class MonteCarloPrediction(WholeEpisode, Predictor):
@@ -51,13 +25,13 @@ class MonteCarloPrediction(WholeEpisode, Predictor):
     def end_episode(self, last_s: int, terminated: bool) -> None:
         for t in range(self.t - 1, -1, -1):
             self.first_time[self.S[t]] = t
-        G = 0.0 if terminated else self.v[last_s]
+        G = 0.0 if terminated else self.state_value(last_s)
         for t in range(self.t - 1, -1, -1):
             s, G = self.S[t], self.R[t + 1] + self.gamma * G
             if not self.first_visit or self.first_time[s] == t:
                 self.n_returns[s] += 1
                 step = 1 / self.n_returns[s] if self.averaging else self.step_size(s, NO_ACTION)
-                self.v[s] = self.shift(s, NO_ACTION, self.v[s], G - self.v[s], step)
+                self.shift(s, G - self.state_value(s), step)
 
 
 class MonteCarlo(WholeEpisode, Agent):
@@ -68,10 +42,11 @@ class MonteCarlo(WholeEpisode, Agent):
     With exploring starts each episode begins with a random state and action, and epsilon defaults to 0.
     """
 
-    if not TYPE_CHECKING:
-        epsilon: float | Schedule | None = setting(
-            None, "chance of a random action; by default 0.1, or 0 with exploring starts", low=0, high=1
-        )
+    on_policy = True
+
+    epsilon: FloatOrNone = setting(
+        None, "chance of a random action; by default 0.1, or 0 with exploring starts", low=0, high=1
+    )
     first_visit: bool = setting(True, "use only the first visit of each episode")
     exploring_starts: bool = setting(False, "begin each episode with a random state and action")
 
@@ -97,7 +72,7 @@ class MonteCarlo(WholeEpisode, Agent):
             if not self.first_visit or self.first_time[s, a] == t:
                 self.n_returns[s, a] += 1
                 step = 1 / self.n_returns[s, a] if self.averaging else self.step_size(s, a)
-                self.q[s, a] = self.shift(s, a, self.q[s, a], G - self.q[s, a], step)
+                self.shift(s, a, G - self.q[s, a], step)
 
 
 class OffPolicyMonteCarlo(WholeEpisode, OffPolicyAgent):
@@ -118,29 +93,26 @@ class OffPolicyMonteCarlo(WholeEpisode, OffPolicyAgent):
                 "OffPolicyMonteCarlo takes no alpha: its step size is the importance weight W / C"
             )
 
+    def _refuse_recorded_steps(self) -> None:
+        if self.behaviour is None:
+            raise ValueError(
+                'OffPolicyMonteCarlo must be told the policy that was recorded, as in behaviour="uniform"'
+            )
+
     def learn(self, s: int, a: int, reward: float, next_s: int, terminated: bool) -> None:
         WholeEpisode.learn(self, s, a, reward, next_s, terminated)
         self.b[self.t] = self.chance_when_chosen(s, a)
         if self.b[self.t] == 0:
             raise ValueError("an action was taken that the behaviour policy gives no chance")
 
-    def chance_when_chosen(self, s: int, a: int) -> float:
-        """b(a | s). Exploration that goes by visits made its choice before this visit was counted."""
-        if self.needs_visits:
-            self.visits[s, a] -= 1
-        chance = self.probabilities(s)[a]
-        if self.needs_visits:
-            self.visits[s, a] += 1
-        return chance
-
     def end_episode(self, last_s: int, terminated: bool) -> None:
-        G: Any = 0.0 if terminated else self.max_q(last_s)
+        G = 0.0 if terminated else self.max_q(last_s)
         W = 1.0
         for t in range(self.t - 1, -1, -1):
             s, a, G = self.S[t], self.A[t], self.R[t + 1] + self.gamma * G
             self.C[s, a] += W
-            self.q[s, a] = self.shift(s, a, self.q[s, a], G - self.q[s, a], W / self.C[s, a])
+            self.shift(s, a, G - self.q[s, a], W / self.C[s, a])
             # The cap keeps a very long greedy stretch from overflowing.
-            W = min(W * self.epsilon_greedy(self.q[s], s, 0.0)[a] / self.b[t], 1e200)
+            W = min(W * epsilon_greedy(self, self.q[s], s, 0.0)[a] / self.b[t], 1e200)
             if W == 0:
                 break

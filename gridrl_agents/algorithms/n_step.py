@@ -1,60 +1,12 @@
 """n-step bootstrapping (Sutton & Barto, chapter 7). Each update is made as soon as its n steps are known."""
 
-import math
-from functools import cached_property
-
-from gridrl_agents.rules.agent import Agent, OffPolicyAgent
-from gridrl_agents.rules.base import Algorithm
-from gridrl_agents.rules.declare import setting, table, variable
-from gridrl_agents.rules.predictor import Predictor
+from gridrl_agents.rules import Agent, OffPolicyAgent, Predictor, setting, variable
+from gridrl_agents.rules.choosing import epsilon_greedy, epsilon_greedy_value
+from gridrl_agents.rules.declare import Scheduled
+from gridrl_agents.rules.memory import LastSteps
 
 LONG = 64  # steps of a tree backup, beyond which it pays to look for where its weight runs out
 NEGLIGIBLE = 1e-18
-
-
-class LastSteps(Algorithm):
-    """Keeps the last n steps. Step t is at `slot(t)`: its state S, action A, and the reward R it brought."""
-
-    n: int = setting(4, "steps to look ahead", low=1, high=1_000_000)
-
-    S = table("n_slots", dtype=int)
-    A = table("n_slots", dtype=int)
-    R = table("n_slots")
-
-    def remember(self, s: int, a: int, reward: float) -> None:
-        slot = self.slot(self.t)
-        self.S[slot], self.A[slot], self.R[slot] = s, a, reward
-
-    def slot(self, t: int) -> int:
-        return t & (self.n_slots - 1)  # t mod n_slots
-
-    def n_step_return(self, tau: int, future: float) -> float:
-        """The discounted rewards from time `tau` to this step, followed by the value `future`."""
-        G = future
-        for t in range(self.t, tau - 1, -1):
-            G = self.R[self.slot(t)] + self.gamma * G
-        return G
-
-    def first_pending(self) -> int:
-        """The earliest time step that has had no update when the episode ends."""
-        return max(self.t - self.n + 1, 0)
-
-    def sum_pending_rewards(self) -> None:
-        """Make each pending R the discounted sum of the rewards from there to the end, in one pass."""
-        for t in range(self.t - 2, self.first_pending() - 1, -1):
-            self.R[self.slot(t)] += self.gamma * self.R[self.slot(t + 1)]
-
-    def return_to_end(self, tau: int, future: float) -> float:
-        """`n_step_return` for a pending step, once the rewards are summed."""
-        later = math.pow(self.gamma, float(self.t - tau)) * future if future else 0.0
-        return self.R[self.slot(tau)] + later
-
-    def steps_within(self, operations: int, t: int) -> int:
-        return max(self.n - t, 0) + operations // self.n
-
-    @cached_property
-    def n_slots(self) -> int:
-        return 1 << (self.n - 1).bit_length()  # a power of two, so that `slot` needs no division
 
 
 class NStepTD(LastSteps, Predictor):
@@ -68,13 +20,13 @@ class NStepTD(LastSteps, Predictor):
         self.remember(s, a, reward)
         tau = self.t - self.n + 1
         if tau >= 0:
-            future = 0.0 if terminated else self.v[next_s]
+            future = 0.0 if terminated else self.state_value(next_s)
             self.update(self.S[self.slot(tau)], self.n_step_return(tau, future))
 
     def end_episode(self, last_s: int, terminated: bool) -> None:
         self.sum_pending_rewards()
         for tau in range(self.first_pending(), self.t):
-            future = 0.0 if terminated else self.v[last_s]
+            future = 0.0 if terminated else self.state_value(last_s)
             self.update(self.S[self.slot(tau)], self.return_to_end(tau, future))
 
 
@@ -85,6 +37,8 @@ class NStepSarsa(LastSteps, Agent):
     Q(S_tau, A_tau) <- Q(S_tau, A_tau) + alpha [G - Q(S_tau, A_tau)]
     """
 
+    on_policy = True
+
     next_a = variable(0)
 
     def learn(self, s: int, a: int, reward: float, next_s: int, terminated: bool) -> None:
@@ -93,13 +47,13 @@ class NStepSarsa(LastSteps, Agent):
             self.next_a = self.choose_next(next_s)
         tau = self.t - self.n + 1
         if tau >= 0:
-            future = 0.0 if terminated else self.q[next_s, self.next_a]
+            future = 0.0 if terminated else self.action_values(next_s)[self.next_a]
             self.update(self.S[self.slot(tau)], self.A[self.slot(tau)], self.n_step_return(tau, future))
 
     def end_episode(self, last_s: int, terminated: bool) -> None:
         self.sum_pending_rewards()
         for tau in range(self.first_pending(), self.t):
-            future = 0.0 if terminated else self.q[last_s, self.next_a]
+            future = 0.0 if terminated else self.action_values(last_s)[self.next_a]
             self.update(self.S[self.slot(tau)], self.A[self.slot(tau)], self.return_to_end(tau, future))
 
 
@@ -111,7 +65,7 @@ class TreeBackup(LastSteps, OffPolicyAgent):
     The target policy pi is greedy, or epsilon-greedy with `target_epsilon`.
     """
 
-    target_epsilon: float = setting(0.0, "epsilon of the policy that is learned about", low=0, high=1)
+    target_epsilon: Scheduled = setting(0.0, "epsilon of the policy that is learned about", low=0, high=1)
 
     def learn(self, s: int, a: int, reward: float, next_s: int, terminated: bool) -> None:
         self.remember(s, a, reward)
@@ -127,11 +81,11 @@ class TreeBackup(LastSteps, OffPolicyAgent):
         reach = self.reach(tau, end) if end - tau > LONG else end
         if reach < end:
             end, end_s, terminated = reach, self.S[self.slot(reach)], False
-        future = 0.0 if terminated else self.epsilon_greedy_q(end_s, self.target_epsilon)
+        future = 0.0 if terminated else epsilon_greedy_value(self, self.q[end_s], end_s, self.target_epsilon)
         G = self.R[self.slot(end - 1)] + self.gamma * future
         for k in range(end - 1, tau, -1):
             s, taken = self.S[self.slot(k)], self.A[self.slot(k)]
-            pi, future = self.epsilon_greedy(self.q[s], s, self.target_epsilon), 0.0
+            pi, future = epsilon_greedy(self, self.q[s], s, self.target_epsilon), 0.0
             for a in range(self.n_actions):
                 future += pi[a] * (G if a == taken else self.q[s, a])
             G = self.R[self.slot(k - 1)] + self.gamma * future
@@ -142,7 +96,7 @@ class TreeBackup(LastSteps, OffPolicyAgent):
         weight = 1.0
         for k in range(tau + 1, end):
             s, taken = self.S[self.slot(k)], self.A[self.slot(k)]
-            weight *= self.gamma * self.epsilon_greedy(self.q[s], s, self.target_epsilon)[taken]
+            weight *= self.gamma * epsilon_greedy(self, self.q[s], s, self.target_epsilon)[taken]
             if weight < NEGLIGIBLE:
                 return k
         return end

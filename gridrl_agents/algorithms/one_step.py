@@ -1,8 +1,6 @@
 """One-step temporal-difference learning (Sutton & Barto, chapter 6). The methods differ in the target."""
 
-from gridrl_agents.rules.agent import Agent, OffPolicyAgent
-from gridrl_agents.rules.declare import ACTIONS, STATES, table
-from gridrl_agents.rules.predictor import Predictor
+from gridrl_agents.rules import ACTIONS, STATES, Agent, OffPolicyAgent, Predictor, table
 
 
 class TD0(Predictor):
@@ -12,7 +10,7 @@ class TD0(Predictor):
     """
 
     def learn(self, s: int, a: int, reward: float, next_s: int, terminated: bool) -> None:
-        future = 0.0 if terminated else self.v[next_s]
+        future = 0.0 if terminated else self.state_value(next_s)
         target = reward + self.gamma * future
         self.update(s, target)
 
@@ -23,8 +21,10 @@ class Sarsa(Agent):
     Q(S, A) <- Q(S, A) + alpha [R + gamma Q(S', A') - Q(S, A)], where A' is the action taken next
     """
 
+    on_policy = True
+
     def learn(self, s: int, a: int, reward: float, next_s: int, terminated: bool) -> None:
-        future = 0.0 if terminated else self.q[next_s, self.choose_next(next_s)]
+        future = 0.0 if terminated else self.action_values(next_s)[self.choose_next(next_s)]
         target = reward + self.gamma * future
         self.update(s, a, target)
 
@@ -69,5 +69,6 @@ class DoubleQLearning(OffPolicyAgent):
         future = 0.0 if terminated else next_q[other, self.greedy(next_q[this], next_s)]
         target = reward + self.gamma * future
         old = self.twins[s, this, a]
-        self.twins[s, this, a] = self.shift(s, a, old, target - old, self.step_size(s, a))
+        self.twins[s, this, a] = new = old + self.step_size(s, a) * (target - old)
+        self._log_update(s, a, old, target - old, new)
         self.q[s, a] = (self.twins[s, 0, a] + self.twins[s, 1, a]) / 2

@@ -10,17 +10,21 @@ from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any
 
+import numpy as np
 from typer import Option
 
-from gridrl_agents.algorithms import ALGORITHMS, Algorithm
+from gridrl_agents.algorithms import ALGORITHMS
 from gridrl_agents.cli import errors, keeping, values
 from gridrl_agents.compiler import is_ours
-from gridrl_agents.rules.declare import fields_of, kinds_of
-from gridrl_agents.training.session import Training
+from gridrl_agents.rules import Algorithm
+from gridrl_agents.rules.declare import fields_of
+from gridrl_agents.rules.settings import kinds_of
+from gridrl_agents.training import Training
 from gridrl_envs import checks
 
 STEPS_TO_FIND_A_LINE = 200_000
 RULE_ERRORS = (IndexError, AssertionError, RuntimeError)  # the last is a study's, if every run failed
+POLICY = {str, np.ndarray}  # the types that a setting takes if it is a policy
 SET_HELP = "Any setting by name, such as one of your own class. Repeat it for more."
 
 
@@ -55,10 +59,10 @@ def _option(field: Any) -> Any:
     text = f"{about[0].upper()}{about[1:]}.".replace('"uniform" or a table', "uniform, optimal or a run's")
     text += f" For {', '.join(owners)}." if len(owners) < 5 else ""
     text += "" if field.default is None else f"  [default: {field.default}]"
-    if "bool" in kinds:
+    if bool in kinds:
         return Annotated[bool | None, Option(help=text)]
-    form = "N" if "int" in kinds else "X|SCHEDULE" if "Schedule" in kinds else "X"
-    form = "uniform|optimal|RUN.npz" if "PolicyTable" in kinds else form
+    form = "N" if int in kinds else "X|SCHEDULE" if field.name in ("alpha", "epsilon", "temperature") else "X"
+    form = "uniform|optimal|RUN.npz" if kinds >= POLICY else form
     flag = f"--{field.name.replace('_', '-')}"
     return Annotated[str | None, Option(flag, metavar="|".join(field.metadata["choices"]) or form, help=text)]
 
@@ -95,7 +99,7 @@ def make_grid(
     grid = {}
     for name, texts in lists.items():
         cls = next(type(agent) for agent in agents.values() if name in agent.settings)
-        if "PolicyTable" in kinds_of(fields_of(cls)[name]) or any(f" {name}=" in label for label in agents):
+        if kinds_of(fields_of(cls)[name]) >= POLICY or any(f" {name}=" in label for label in agents):
             raise ValueError(f"give {name} to each agent and not as a list, as in --agent NAME,{name}=VALUE")
         grid[name] = [_value(cls, name, text, env) for text in texts]
     return agents, grid
@@ -105,20 +109,20 @@ def _value(cls: type[Algorithm], name: str, text: str, env: Any) -> Any:
     fields = fields_of(cls)
     kinds = kinds_of(fields[checks.choice(f"{cls.__name__} setting", name, fields)])
     value = values.literal(text)
-    if isinstance(value, tuple) and kinds & {"float", "int"}:
+    if isinstance(value, tuple) and kinds & {float, int}:
         raise ValueError(f"{name} takes one number here, with a decimal point; `gridrl compare` takes a list")
-    if isinstance(value, str) and "Schedule" in kinds:
+    if isinstance(value, str) and float in kinds:
         return values.schedule(name, value)
-    if isinstance(value, str) and "PolicyTable" in kinds:
+    if isinstance(value, str) and kinds >= POLICY:
         return named_policy(name, value, env, exploring=name == "behaviour")
-    return text if kinds == {"str"} else value
+    return text if kinds == {str} else value
 
 
 def named_policy(name: str, text: str, env: Any, *, exploring: bool = False) -> Any:
     """The uniform policy, the optimal one, or a saved run's: greedy unless `exploring`."""
     if text not in ("uniform", "optimal") and keeping.is_run(Path(text)):
         run = keeping.load_run(Path(text))
-        return run.probabilities if exploring or run.q is None else run.policy
+        return run.probabilities if exploring else run.estimates.scored_policy
     if checks.choice(name, text, ["uniform", "optimal", "RUN.npz"]) == "uniform":
         return text
     from gridrl_agents.planning import solve

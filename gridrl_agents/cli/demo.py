@@ -26,7 +26,7 @@ from gridrl_agents import (
 from gridrl_agents.cli import options, outputs, summary, terminal
 from gridrl_agents.cli.comparing import print_table
 from gridrl_agents.cli.terminal import counted, number
-from gridrl_agents.training.runs import checked_seed
+from gridrl_agents.core.budget import checked_seed
 from gridrl_envs import checks
 
 EPISODES, EPSILON = 500, 0.1

@@ -11,10 +11,8 @@ from typing import Any
 from gridrl_agents.cli import outputs, summary
 from gridrl_agents.cli.terminal import counted
 from gridrl_agents.compiler import is_ours
-from gridrl_agents.training.run import Run
-from gridrl_agents.training.saving import load
-from gridrl_agents.training.session import EndlessEpisodeError
-from gridrl_agents.training.train import Interrupted
+from gridrl_agents.training import EndlessEpisodeError, Interrupted, Run
+from gridrl_agents.training.loading import load
 from gridrl_envs.atomic import atomic_write
 
 RUN, EPISODES, CURVES, GRID = "run.npz", "episodes.csv", "curves.png", "policy.png"
@@ -83,7 +81,7 @@ class Keeper:
                 self.rescue(stop.run)
             raise
 
-    def finish(self, run: Run, env: object, *, trained: bool = True) -> None:
+    def finish(self, run: Run, *, trained: bool = True) -> None:
         """Save, print the summary and draw. Saving comes first, so that nothing else can lose the run."""
         try:
             written = [self.save(run)] if self.file else []
@@ -91,7 +89,7 @@ class Keeper:
             self.rescue(run)
             raise
         try:
-            summary.summarise(run, env, trained=trained)
+            summary.summarise(run, trained=trained)
             written.extend(self._illustrations(run))
         except (Exception, KeyboardInterrupt) as error:
             if not isinstance(error, BrokenPipeError):  # as after `| head`, where nothing went wrong
@@ -110,7 +108,7 @@ class Keeper:
         yield outputs.deliver(partial(_write_episodes, run), self.folder / EPISODES, self.overwrite)
         if run.episodes:
             yield outputs.deliver_figure(plot_curves(run, title=title), self.folder / CURVES, self.overwrite)
-        if run.world:
+        if run.world and not isinstance(run.learned, str):
             yield outputs.deliver_figure(plot_grid(run, title=title), self.folder / GRID, self.overwrite)
 
 

@@ -8,12 +8,12 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Argument, Option
 
-from gridrl_agents import experience
 from gridrl_agents.cli import agents, options, outputs, terminal, values
 from gridrl_agents.cli.keeping import Keeper
 from gridrl_agents.cli.terminal import counted, number
-from gridrl_agents.experience.collecting import CollectInterrupted
-from gridrl_agents.training.run import Run
+from gridrl_agents.evaluation import experience
+from gridrl_agents.evaluation.experience.collecting import CollectInterrupted
+from gridrl_agents.training import Run
 from gridrl_envs import Model
 
 
@@ -81,27 +81,18 @@ def fit(
             progress=bar,
         )
     print(f"{counted(len(moves), 'move')} from {file}, {counted(passes, 'time')} over\n")
-    keeper.finish(run, made, trained=False)
+    keeper.finish(run, trained=False)
     _warn_of_flaws(moves, run, env)
 
 
 def _warn_of_flaws(moves: experience.Experience, run: Run, env: str) -> None:
-    """The two usual reasons for a poor fit: moves from another env, and actions that were never tried."""
-    model, n_states, n_actions = run.origin.dynamics, run.origin.observations.n, run.origin.actions.n
-    pairs = moves.s * n_actions + moves.a
-    if isinstance(model, Model):
+    """The usual reason for a poor fit is that the moves were made in another env."""
+    if model := run.task.model:
         possible = np.concatenate([_outcomes(phase) for phase in model.phases])
-        if strange := np.isin(pairs * n_states + moves.next_s, possible, invert=True).sum():
+        made = (moves.s * model.n_actions + moves.a) * model.n_states + moves.next_s
+        if strange := np.isin(made, possible, invert=True).sum():
             share = f"{strange:,} of the {len(moves):,} moves"
             warnings.warn(f"{share} cannot happen in {env}. Were they made in another env?", stacklevel=1)
-            return
-    if run.q is not None:
-        states = np.unique(moves.s)
-        if gaps := (~np.isin(states * n_actions + run.policy[states], pairs)).sum():
-            terminal.explain(
-                f"In {counted(int(gaps), 'state')} the greedy action is one that the moves never tried, so "
-                "its value is only a guess. Record more moves, or set --q0 lower."
-            )
 
 
 def _outcomes(model: Model) -> Any:

@@ -1,19 +1,17 @@
 """`gridrl evaluate` and `gridrl show`."""
 
-import itertools
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import gymnasium as gym
 from typer import Argument, Option
 
 import gridrl_agents
 from gridrl_agents.cli import options, outputs, summary, terminal, values
 from gridrl_agents.cli.keeping import is_run, load_run
 from gridrl_agents.cli.terminal import counted, number
-from gridrl_agents.training.run import Run
+from gridrl_agents.training import Run
 from gridrl_agents.views import plot_grid
 from gridrl_agents.views.grids import SHOWS
 from gridrl_agents.views.tables import grid_of
@@ -50,7 +48,7 @@ def evaluate(
 
         need_display("To write a GIF instead, use --record FILE.gif.")
     with terminal.progress_bar("Evaluating") as bar:
-        tried = gridrl_agents.evaluate(run, _Counted(made, episodes, bar), episodes, seed)
+        tried = gridrl_agents.evaluate(run, made, episodes, seed, progress=bar)
     terminal.heading(f"{run.agent_name} on {env or summary.env_name(run)}: {counted(episodes, 'episode')}")
     spread = f"from {number(tried.returns.min())} to {number(tried.returns.max())}"
     rows = {
@@ -59,7 +57,7 @@ def evaluate(
         "Cut off by the time limit": counted(int(tried.cut_off.sum()), "episode"),
     }
     exact = summary.exact_score(run, made)
-    terminal.facts(rows | (summary.exact_facts(exact, predicting=run.q is None) if exact else {}))
+    terminal.facts(rows | (summary.exact_facts(exact, run) if exact else {}))
     if exact and exact.loops:
         terminal.explain("The greedy policy loops: from the start it may never end the episode.")
     if render or record:
@@ -69,18 +67,6 @@ def evaluate(
             outputs.announce(outputs.deliver(partial(viewer.record, run, made, seed=seed), record, overwrite))
         if render:
             viewer.replay(run, made, seed)
-
-
-class _Counted(gym.Wrapper[Any, Any, Any, Any]):
-    """Reports the share of the episodes that have begun."""
-
-    def __init__(self, env: Any, episodes: int, report: Callable[[float], None]) -> None:
-        super().__init__(env)
-        self.shares, self.report = (begun / episodes for begun in itertools.count()), report
-
-    def reset(self, **arguments: Any) -> Any:
-        self.report(next(self.shares))
-        return self.env.reset(**arguments)
 
 
 def show(
@@ -114,16 +100,12 @@ def show(
 def _show_run(path: Path, view: str | None) -> Callable[[], Any]:
     run = load_run(path)
     if run.world is None and view not in (None, "curves"):
-        raise ValueError(f"{run.origin.name} is not a grid world, so the only --view of this run is curves")
-    if run.q is None and view == "actions":
+        raise ValueError(f"{run.task.name} has no map that can be made again, so the only --view is curves")
+    if view == "actions" and run.q is None:
         raise ValueError(f"{run.agent_name} learns no action values; use --view values")
-    try:
-        env = run.make_env()
-    except ValueError:  # it had wrappers, so there are no exact scores
-        env = None
-    summary.summarise(run, env)
+    summary.summarise(run)
     title = f"{run.agent_name} on {summary.env_name(run)}"
-    if view == "curves" or (view is None and run.world is None):
+    if view == "curves" or (view is None and (run.world is None or isinstance(run.learned, str))):
         return lambda: gridrl_agents.plot_curves(run, title=title)
     return lambda: plot_grid(run, show=view, title=title)
 

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from gridrl_agents.cli import terminal
 from gridrl_agents.cli.terminal import counted, number
-from gridrl_agents.training.evaluation import evaluate
-from gridrl_agents.training.run import Run
-from gridrl_agents.training.scoring import Score, diagnose, score
+from gridrl_agents.evaluation.rollout import evaluate
+from gridrl_agents.evaluation.scoring import Score, diagnose, score
+from gridrl_agents.training import Run
 from gridrl_agents.views.paths import follow
 from gridrl_envs import NoModelError, World
 from gridrl_envs.render import policy_text, values_text
@@ -21,32 +22,33 @@ def env_name(run: Run) -> str:
     """The world's own name if it came from a file, or else the env's id."""
     return (
         run.world.name
-        if run.origin.id == "GridWorld-v0" and run.world and run.world.name
-        else run.origin.name
+        if run.task.description.id == "GridWorld-v0" and run.world and run.world.name
+        else run.task.name
     )
 
 
-def summarise(run: Run, env: Any, *, trained: bool = True) -> None:
+def summarise(run: Run, *, trained: bool = True) -> None:
     """Print what was learned, beside the truth. Unless `trained`, the returns are not the agent's own."""
     length = f"{counted(run.episodes, 'episode')}, {counted(run.steps, 'step')}"
     terminal.heading(f"{run.agent_name} on {env_name(run)}: {length}, seed {run.seed}")
     if run.agent is not None:
         print(_settings(run))
-    if run.world and run.q is None:
+    learned = None if isinstance(run.learned, str) else run.learned
+    if run.world and learned and learned.predicts:
         print_values("Learned values", run.world, run.v)
-    elif run.world:
+    elif run.world and learned:
         print_path(run.world, run.policy)
 
-    rows, exact = {}, exact_score(run, env)
+    rows, exact = {}, exact_score(run) if learned else None
     if trained and run.episodes:
         last = run.returns[-LAST_EPISODES:]
         how = "while learning" if run.given is None else "by the given policy"
         rows[f"Mean return, last {counted(len(last), 'episode')}"] = f"{number(last.mean())} ({how})"
     if exact:
-        rows |= exact_facts(exact, predicting=run.q is None)
-    elif env is not None and run.q is not None:
-        tried = evaluate(run, env, LAST_EPISODES, run.seed)
-        rows["Greedy policy's mean return"] = (
+        rows |= exact_facts(exact, run)
+    elif run.task.env is not None and learned and not learned.predicts:
+        tried = evaluate(run, run.task.env, LAST_EPISODES, run.seed)
+        rows[f"{_kind_of_policy(run)} policy's mean return"] = (
             f"{number(tried.mean)} in {LAST_EPISODES} episodes; this env has no exact answer"
         )
     terminal.facts(rows)
@@ -54,21 +56,30 @@ def summarise(run: Run, env: Any, *, trained: bool = True) -> None:
         terminal.explain(note)
 
 
-def exact_score(run: Run, env: Any) -> Score | None:
+def exact_score(run: Run, env: gym.Env | None = None) -> Score | None:
     try:
-        return None if env is None else score(run, env)
+        return score(run, env)
     except NoModelError:
         return None
 
 
-def exact_facts(exact: Score, *, predicting: bool) -> dict[str, str]:
+def exact_facts(exact: Score, run: Run) -> dict[str, str]:
+    predicting = run.estimates.predicts
     beside = f"(optimum {number(exact.optimal_value)}, at gamma {exact.gamma:g})"
     value = f"{number(exact.value)} {beside}" + (": optimal" if exact.is_optimal else "")
-    rows = {f"{'Given' if predicting else 'Greedy'} policy's exact value": value}
+    rows = {f"{_kind_of_policy(run)} policy's exact value": value}
     if not predicting:
         rows["Optimal actions"] = f"in {exact.optimal_share:.0%} of the reachable states"
+    if run.v is None:
+        return rows
     against = "the policy's true values" if predicting else "the optimal values"
     return rows | {"Error of the values": f"{number(exact.value_error)} (RMS, against {against})"}
+
+
+def _kind_of_policy(run: Run) -> str:
+    return (
+        "Given" if run.estimates.predicts else "Greedy" if run.estimates.probabilities is None else "Learned"
+    )
 
 
 def print_path(world: World, policy: Any, title: str = "Greedy path") -> None:
@@ -102,7 +113,7 @@ def _too_large(world: World, widest: int) -> str:
 def _settings(run: Run) -> str:
     settings = run.need_agent().settings | {"gamma": run.gamma}
     if settings.get("temperature") is not None or settings.get("behaviour") is not None:
-        del settings["epsilon"]
+        settings.pop("epsilon", None)
     return ", ".join(
         f"{name} {'a table' if isinstance(value, np.ndarray) else value}"
         for name, value in settings.items()

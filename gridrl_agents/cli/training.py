@@ -8,11 +8,11 @@ from typing import Annotated, Any
 from typer import Option
 
 import gridrl_agents
-from gridrl_agents.cli import agents, options, outputs, startup, terminal, values
+from gridrl_agents.cli import agents, options, outputs, terminal, values
 from gridrl_agents.cli.keeping import Keeper, load_run
 from gridrl_agents.cli.saved import env_of
 from gridrl_agents.compiler import is_ours
-from gridrl_agents.training.run import Run
+from gridrl_agents.training import Run
 from gridrl_agents.views.tables import grid_of
 
 
@@ -51,9 +51,9 @@ def train(
     if resume is not None:
         earlier = _earlier_run(resume, typed, changes=[*settings, *["seed"] * (seed is not None)])
         made, learner, seed = env_of(earlier, env, env_arg), earlier.need_agent(), earlier.seed
-        if earlier.origin.masks and not masks:
+        if earlier.task.masks and not masks:
             raise ValueError("a resumed run keeps its masks, so leave out --no-masks")
-        masks = earlier.origin.masks
+        masks = earlier.task.masks
     elif env is None:
         raise ValueError("name an env, as in `gridrl train CliffWalk-v0`; `gridrl list` shows them")
     else:
@@ -68,7 +68,6 @@ def train(
         unit: size + getattr(earlier, unit, 0) for unit, size in budget.items() if size is not None
     }
 
-    startup.load_numba_without_scipy()
     with keeper.rescuing(), agents.finding_the_line([learner], made, seed, budget):
         if render:
             from gridrl_agents import viewer
@@ -80,7 +79,7 @@ def train(
             with terminal.progress_bar("Training") as bar:
                 how: dict[str, Any] = {"debug": debug, "masks": masks, "progress": None if debug else bar}
                 run = gridrl_agents.train(learner, made, seed=seed, resume=earlier, **budget, **how)
-    keeper.finish(run, run.make_env() if render else made)  # the map may have been painted
+    keeper.finish(run)
     if earlier and not out:
         print(f"\n{resume} is unchanged. --out saves the longer run.")
     if record:

@@ -9,7 +9,7 @@ from gridrl_agents import train, viewer
 from gridrl_agents.cli import agents, options, outputs, terminal, values
 from gridrl_agents.cli.keeping import Keeper
 from gridrl_agents.cli.terminal import counted
-from gridrl_agents.training.run import Run
+from gridrl_agents.training import Run
 from gridrl_agents.views.tables import grid_of
 from gridrl_envs import checks
 
@@ -70,7 +70,7 @@ def watch(
             )
     for place, run in enumerate(run for run in results.values() if isinstance(run, Run)):
         print(end="\n" * bool(place))
-        keeper.finish(run, run.make_env())  # its own, since the map may have been painted
+        keeper.finish(run)
     if record:
         outputs.announce(record)
 
@@ -107,4 +107,4 @@ def play(
             outputs.announce(outputs.deliver(moves.save, save, overwrite=True))
     if run and run.steps:
         print()
-        keeper.finish(run, made, trained=False)
+        keeper.finish(run, trained=False)

@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 from gridrl_agents.compiler.store import Layout, Store
-from gridrl_agents.rules.base import Settings
+from gridrl_agents.rules.settings import Settings
 
 
 def view_of(store: Store, run: int = 0) -> Any:

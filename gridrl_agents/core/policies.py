@@ -1,10 +1,9 @@
 """Policy tables: checking them, and making them from action values."""
 
 from functools import reduce
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gridrl_envs import checks
 
@@ -13,7 +12,7 @@ FEW_ACTIONS = 12
 
 
 def as_probabilities(
-    policy: Any, n_states: int, n_actions: int, mask: Mask = None, name: str = "policy"
+    policy: ArrayLike, n_states: int, n_actions: int, mask: Mask = None, name: str = "policy"
 ) -> NDArray[np.float64]:
     """`policy` as a checked (states, actions) table of probabilities.
 
@@ -43,7 +42,7 @@ def as_probabilities(
     return probabilities
 
 
-def as_actions(policy: Any, n_actions: int, name: str = "policy") -> NDArray[np.int32]:
+def as_actions(policy: ArrayLike, n_actions: int, name: str = "policy") -> NDArray[np.int32]:
     """A checked copy of a table of actions, whose last axis is states."""
     table = _numbers(name, policy)
     if table.dtype.kind == "b":
@@ -60,18 +59,18 @@ def as_actions(policy: Any, n_actions: int, name: str = "policy") -> NDArray[np.
     return table.astype(np.int32, order="C")
 
 
-def greedy_actions(q: Any, mask: Mask = None) -> NDArray[np.intp]:
+def greedy_actions(q: ArrayLike, mask: Mask = None) -> NDArray[np.intp]:
     """The first best legal action in each state. `q` is (..., states, actions)."""
     return np.argmax(q if mask is None else best_actions(q, mask), axis=-1)
 
 
-def best_actions(q: Any, mask: Mask = None) -> NDArray[np.bool_]:
+def best_actions(q: ArrayLike, mask: Mask = None) -> NDArray[np.bool_]:
     """True for every legal action that no other legal action beats. `q` is (..., states, actions)."""
     legal = legal_actions(mask, np.shape(q))
     return legal & (q == best_values(q, mask)[..., None])
 
 
-def best_values(q: Any, mask: Mask = None) -> NDArray[np.float64]:
+def best_values(q: ArrayLike, mask: Mask = None) -> NDArray[np.float64]:
     """The value of the best legal action in each state. `q` is (..., states, actions)."""
     q = np.asarray(q) if mask is None else np.where(legal_actions(mask, np.shape(q)), q, -np.inf)
     if q.shape[-1] > FEW_ACTIONS:
@@ -79,7 +78,7 @@ def best_values(q: Any, mask: Mask = None) -> NDArray[np.float64]:
     return np.asarray(reduce(np.maximum, np.moveaxis(q, -1, 0)))  # NumPy is slow along a short last axis
 
 
-def epsilon_greedy(q_or_optimal: Any, epsilon: float, mask: Mask = None) -> NDArray[np.float64]:
+def epsilon_greedy(q_or_optimal: ArrayLike, epsilon: float, mask: Mask = None) -> NDArray[np.float64]:
     """Probabilities that give `epsilon` to the legal actions alike, and share the rest among the best.
 
     The table holds action values, or True for the best actions. Its last axis is actions.
@@ -103,7 +102,7 @@ def legal_actions(mask: Mask, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     return np.broadcast_to(legal | ~legal.any(axis=-1, keepdims=True), shape)
 
 
-def _numbers(name: str, table: Any) -> NDArray[Any]:
+def _numbers(name: str, table: ArrayLike) -> np.ndarray:
     try:
         array = np.asarray(table)
     except ValueError:
@@ -114,7 +113,7 @@ def _numbers(name: str, table: Any) -> NDArray[Any]:
     return array
 
 
-def _normalised(name: str, table: NDArray[Any]) -> NDArray[np.float64]:
+def _normalised(name: str, table: np.ndarray) -> NDArray[np.float64]:
     probabilities = table.astype(np.float64, order="C")
     with np.errstate(all="ignore"):
         total = probabilities.sum(axis=1)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice, repeat
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -20,7 +20,7 @@ class Numbering:
     in a grid's (x, y).
     """
 
-    def __init__(self, space: Space[Any], role: str = "observation", order: Any = "C") -> None:
+    def __init__(self, space: Space, role: str = "observation", order: Literal["C", "F"] = "C") -> None:
         self.space, self.role, self.order = space, role, order
         self.sizes = tuple(islice(self._sizes(space), MOST_PARTS + 1))
         if len(self.sizes) > MOST_PARTS:
@@ -28,7 +28,7 @@ class Numbering:
         self.n = math.prod(self.sizes)
         self.is_identity = isinstance(space, spaces.Discrete) and not space.start
 
-    def _sizes(self, space: Space[Any]) -> Iterator[int]:
+    def _sizes(self, space: Space) -> Iterator[int]:
         if isinstance(space, spaces.Discrete):
             yield int(space.n)
         elif isinstance(space, spaces.MultiDiscrete):
@@ -45,7 +45,7 @@ class Numbering:
                 f"gymnasium.wrappers.Discretize{self.role.title()}"
             )
 
-    def numbers(self, elements: Any) -> NDArray[np.intp]:
+    def numbers(self, elements: object) -> NDArray[np.intp]:
         """The number of one element, or of each in a batch."""
         try:
             digits = tuple(_digits(self.space, elements))
@@ -53,16 +53,16 @@ class Numbering:
         except (ValueError, TypeError, KeyError, IndexError):
             raise ValueError(f"the {self.role} {elements!r:.80} is not in the space {self.space}") from None
 
-    def elements(self, numbers: Any) -> Any:
+    def elements(self, numbers: int | np.integer | np.ndarray) -> Any:
         """The element with this number, or a batch of them."""
         return _assemble(self.space, iter(np.unravel_index(numbers, self.sizes, order=self.order)))
 
     @cached_property
-    def number(self) -> Callable[[Any], int]:
+    def number(self) -> Callable[[object], int]:
         """`numbers` for a single element, quick enough to call at every step."""
-        seen: dict[Any, int] = {}
+        seen: dict[object, int] = {}
 
-        def number(element: Any) -> int:
+        def number(element: object) -> int:
             try:
                 return seen[element]
             except KeyError:
@@ -73,7 +73,7 @@ class Numbering:
 
         return number
 
-    def _one_number(self, element: Any) -> int:
+    def _one_number(self, element: object) -> int:
         number = self.numbers(element)
         if number.ndim:
             raise ValueError(f"expected one {self.role} from {self.space}, not {element!r:.80}")
@@ -82,22 +82,22 @@ class Numbering:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Numbering) and (self.space, self.order) == (other.space, other.order)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple:
         return Numbering, (self.space, self.role, self.order)
 
-    def to_json(self) -> Any:
+    def to_json(self) -> dict:
         return {"space": _describe(self.space), "order": self.order}
 
     @classmethod
-    def from_json(cls, data: Any, role: str) -> "Numbering":
+    def from_json(cls, data: dict, role: str) -> "Numbering":
         return cls(_build(data["space"]), role, "F" if data["order"] == "F" else "C")
 
 
-def _parts(space: spaces.Tuple | spaces.Dict) -> list[tuple[Any, Space[Any]]]:
+def _parts(space: spaces.Tuple | spaces.Dict) -> list[tuple[Any, Space]]:
     return list(space.items() if isinstance(space, spaces.Dict) else enumerate(space))
 
 
-def _digits(space: Any, elements: Any) -> Iterator[Any]:
+def _digits(space: Any, elements: Any) -> Iterator[np.ndarray]:
     if isinstance(space, spaces.Tuple | spaces.Dict):
         if len(elements) != len(space):
             raise ValueError
@@ -111,7 +111,7 @@ def _digits(space: Any, elements: Any) -> Iterator[Any]:
     yield from np.moveaxis(values.reshape(*batch, math.prod(space.shape)), -1, 0)
 
 
-def _assemble(space: Any, digits: Iterator[Any]) -> Any:
+def _assemble(space: Any, digits: Iterator[np.ndarray]) -> Any:
     if isinstance(space, spaces.Tuple | spaces.Dict):
         parts = {key: _assemble(part, digits) for key, part in _parts(space)}
         return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
@@ -120,7 +120,7 @@ def _assemble(space: Any, digits: Iterator[Any]) -> Any:
     return values.astype(space.dtype) if values.ndim else int(values)
 
 
-def _describe(space: Any) -> Any:
+def _describe(space: Any) -> dict:
     if isinstance(space, spaces.Tuple | spaces.Dict):
         kind = "Dict" if isinstance(space, spaces.Dict) else "Tuple"
         return {"kind": kind, "parts": [[key, _describe(part)] for key, part in _parts(space)]}
@@ -130,7 +130,7 @@ def _describe(space: Any) -> Any:
     return {"kind": kind, "n": n.tolist(), "start": space.start.tolist(), "dtype": str(space.dtype)}
 
 
-def _build(data: Any) -> Space[Any]:
+def _build(data: dict) -> Space:
     if data["kind"] == "Tuple":
         return spaces.Tuple([_build(part) for _, part in data["parts"]])
     if data["kind"] == "Dict":

@@ -1,227 +1,130 @@
-"""The base of control algorithms: action values, and the ways to explore them."""
-
-from __future__ import annotations
+"""The bases of control algorithms: action values with the ways to explore them, and learned policies."""
 
 import math
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from gridrl_agents.core.schedules import Schedule, plan_of, planned_value, unit_of
-from gridrl_agents.rules.base import Algorithm, PolicyTable
-from gridrl_agents.rules.declare import ACTIONS, STATES, setting, table
-from gridrl_envs import sampling
+from gridrl_agents.rules import choosing
+from gridrl_agents.rules.base import Algorithm
+from gridrl_agents.rules.choosing import Row, exploration
+from gridrl_agents.rules.declare import (
+    ACTIONS,
+    STATES,
+    FloatOrNone,
+    PolicyTable,
+    Scheduled,
+    StartValues,
+    setting,
+    table,
+)
+from gridrl_agents.rules.scheduling import state_visits
 
 
 class Agent(Algorithm):
-    """Learns action values `q[s, a]`. Subclass it and define `learn`.
+    """Learns action values, by default in the table `q[s, a]`. Subclass it and define `learn`.
 
     It acts epsilon-greedily (Sutton & Barto, section 2.2), or by a softmax (equation 2.11) if given a
     `temperature`. Either can prefer rarely tried actions through a `bonus`, as in equation 2.10, and a high
     `q0` gives optimistic starts (section 2.6). Ties are broken at random.
     """
 
-    if TYPE_CHECKING:  # a rule sees plain numbers, whatever was given
-        epsilon: Any = 0.1
-        temperature: Any = None
-    else:
-        epsilon: float | Schedule = setting(0.1, "chance of a random action", low=0, high=1)
-        temperature: float | Schedule | None = setting(None, "explore by softmax and not by epsilon", low=0)
-    bonus: float = setting(0.0, "weight of the preference for rarely tried actions", low=0)
-    q0: float = setting(0.0, "initial action value")
+    epsilon: Scheduled = setting(0.1, "chance of a random action", low=0, high=1)
+    temperature: FloatOrNone = setting(None, "explore by softmax and not by epsilon", low=0)
+    bonus: Scheduled = setting(0.0, "weight of the preference for rarely tried actions", low=0)
+    q0: StartValues = setting(0.0, "initial action values")
 
     q = table(STATES, ACTIONS, fill="q0")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.softmax and self.epsilon not in (0, type(self).epsilon, 0.1):
+        if self._uses_softmax and self.epsilon not in (0, type(self).epsilon, 0.1):
             raise ValueError("give epsilon or temperature, not both: a softmax does its own exploring")
-        if self.given_policy() is not None and (self.softmax or self.has_bonus):
+        if self._given_policy() is not None and (self._uses_softmax or self._uses_bonus):
             raise ValueError("a behaviour policy does all the exploring, so drop temperature and bonus")
 
-    def update(self, s: int, a: int, target: float) -> None:
-        """Q(s, a) <- Q(s, a) + alpha [target - Q(s, a)]."""
-        old = self.q[s, a]
-        self.q[s, a] = self.shift(s, a, old, target - old, self.step_size(s, a))
+    # ---- Values ----
 
-    # ---- Values of a state ----
+    def action_values(self, s: int) -> Row:
+        """Q(s, a) for each action. Exploration, scores and pictures all read the values here."""
+        return self.q[s]
+
+    _values_of_actions = action_values
+
+    def state_value(self, s: int) -> float:
+        """The critic's V(s), for a rule that learns a policy and no action values."""
+        return math.nan
 
     def max_q(self, s: int) -> float:
         """The value of the best legal action."""
-        return self.best_of(self.q[s], s)
+        return choosing.best_value(self, self._values_of_actions(s), s)
 
     def expected_q(self, s: int) -> float:
         """The mean action value under the policy that acts."""
-        if self.shaped or self.guided:
-            pi, mean = self.probabilities(s), 0.0
-            for a in range(self.n_actions):
-                mean += pi[a] * self.q[s, a]
-            return mean
-        return self.epsilon_greedy_q(s, self.exploration(s))
-
-    def epsilon_greedy_q(self, s: int, epsilon: float) -> float:
-        """The mean action value under an epsilon-greedy policy."""
-        total = 0.0
+        if self._is_epsilon_greedy:
+            return choosing.epsilon_greedy_value(self, self._values_of_actions(s), s, exploration(self, s))
+        pi, values, mean = choosing.chances_in(self, s), self._values_of_actions(s), 0.0
         for a in range(self.n_actions):
-            total += self.q[s, a] if self.allowed(s, a) else 0.0
-        return (1 - epsilon) * self.max_q(s) + epsilon * (total / self.n_legal(s))
+            mean += pi[a] * values[a]
+        return mean
+
+    def update(self, s: int, a: int, target: float) -> None:
+        """Q(s, a) <- Q(s, a) + alpha [target - Q(s, a)]."""
+        self.shift(s, a, target - self.q[s, a], self.step_size(s, a))
+
+    def shift(self, s: int, a: int, error: float, step: float) -> None:
+        """Q(s, a) <- Q(s, a) + step * error."""
+        old = self.q[s, a]
+        self.q[s, a] = new = old + step * error
+        self._log_update(s, a, old, error, new)
 
     # ---- Choosing ----
 
     def act(self, s: int) -> int:
         """With probability epsilon any legal action, and otherwise a greedy one."""
-        if self.shaped or self.guided:
+        if not self._is_epsilon_greedy:
             return self.sample(self.probabilities(s))
-        # One draw serves twice: its high bits decide whether to explore and its low bits pick the action.
-        self.stream = sampling.advance(self.stream)
-        bits = sampling.bits(self.stream)
-        explore, luck = int(bits >> 32) < self.exploration(s) * 2.0**32, int(bits & 0xFFFFFFFF)
-        return self.pick_any(s, luck) if explore else self.pick_best(self.q[s], s, luck)
+        uniform, tiebreak = choosing.draw_two(self)
+        if uniform < exploration(self, s):
+            return choosing.any_action(self, s, tiebreak)
+        return choosing.best_action(self, self._values_of_actions(s), s, tiebreak)
 
-    def greedy(self, values: NDArray[np.float64], s: int) -> int:
-        """A legal action with the highest of `values`, such as `self.q[s]`."""
-        return self.pick_best(values, s, self.randint(2**32))
+    def greedy(self, values: Row, s: int) -> int:
+        """A legal action with the highest of `values`, such as `self.q[s]`. Ties are broken at random."""
+        return choosing.best_action(self, values, s, self.randint(2**32))
 
     def random_action(self, s: int) -> int:
         """Any legal action."""
-        return self.pick_any(s, self.randint(2**32))
+        return choosing.any_action(self, s, self.randint(2**32))
 
-    def probabilities(self, s: int) -> NDArray[np.float64]:
-        if self.guided:
+    def probabilities(self, s: int) -> Row:
+        if self._is_guided:
             return Algorithm.probabilities(self, s)
-        pi = self.pi  # holds the preferences first, then their probabilities
+        values, row = self._values_of_actions(s), self._chance_row
         for a in range(self.n_actions):
-            pi[a] = self.q[s, a]
-        if self.has_bonus:
-            spread = math.log(1.0 + self.state_visits(s))
+            row[a] = values[a]
+        if self._uses_bonus:
+            spread = math.log(1.0 + state_visits(self, s))
             for a in range(self.n_actions):
-                pi[a] += self.bonus * math.sqrt(spread / (1.0 + self.visits[s, a]))
-        if self.softmax:
-            best, temperature, total = self.best_of(pi, s), max(self.exploration(s), 1e-300), 0.0
-            for a in range(self.n_actions):
-                pi[a] = math.exp((pi[a] - best) / temperature) if self.allowed(s, a) else 0.0
-                total += pi[a]
-            for a in range(self.n_actions):
-                pi[a] /= total
-            return pi
-        return self.epsilon_greedy(pi, s, self.exploration(s))
-
-    def epsilon_greedy(self, values: NDArray[np.float64], s: int, epsilon: float) -> NDArray[np.float64]:
-        """The probabilities of an epsilon-greedy policy on `values`. Tied actions share the greedy part."""
-        best = self.best_of(values, s)
-        each, extra = epsilon / self.n_legal(s), (1 - epsilon) / self.n_tied(values, s, best)
-        for a in range(self.n_actions):
-            self.pi[a] = each + extra * (values[a] == best) if self.allowed(s, a) else 0.0
-        return self.pi
-
-    def exploration(self, s: int) -> float:
-        """Epsilon in this state or, under softmax, the temperature."""
-        if self.exploration_by_visits:
-            return planned_value(self.exploration_plan, self.state_visits(s))
-        if self.softmax:
-            return self.temperature
-        return self.epsilon
-
-    # ---- Small pieces of the above. `luck` is a random number below 2**32. ----
-
-    def best_of(self, values: NDArray[np.float64], s: int) -> float:
-        best = values[0] if self.allowed(s, 0) else -math.inf
-        for a in range(1, self.n_actions):
-            value = values[a] if self.allowed(s, a) else -math.inf
-            best = value if value > best else best
-        return best
-
-    def n_tied(self, values: NDArray[np.float64], s: int, best: float) -> int:
-        ties = 0
-        for a in range(self.n_actions):
-            ties += (values[a] == best) & self.allowed(s, a)
-        return ties
-
-    def n_legal(self, s: int) -> int:
-        count = 0
-        for a in range(self.n_actions):
-            count += self.allowed(s, a)
-        return count
-
-    def pick_best(self, values: NDArray[np.float64], s: int, luck: int) -> int:
-        # Selections and sums, not branches: the processor cannot guess which action is best.
-        first = last = 0
-        best = values[0] if self.allowed(s, 0) else -math.inf
-        for a in range(1, self.n_actions):
-            value = values[a] if self.allowed(s, a) else -math.inf
-            first = a if value > best else first
-            last = a if value >= best else last
-            best = value if value > best else best
-        if first == last:
-            return first
-        skip = (luck * self.n_tied(values, s, best)) >> 32
-        picked = passed = 0
-        for a in range(self.n_actions - 1):
-            passed += (values[a] == best) & self.allowed(s, a)
-            picked += passed <= skip
-        return picked
-
-    def pick_any(self, s: int, luck: int) -> int:
-        skip = (luck * self.n_legal(s)) >> 32
-        if not self.masked:
-            return skip
-        picked = passed = 0
-        for a in range(self.n_actions - 1):
-            passed += self.legal[s, a]
-            picked += passed <= skip
-        return picked
-
-    # ---- Schedules ----
-
-    def follow_schedules(self) -> None:
-        Algorithm.follow_schedules(self)
-        if self.exploration_by_time:
-            now = planned_value(
-                self.exploration_plan, self.steps if self.exploration_by_steps else self.episodes
-            )
-            if self.softmax:
-                self.temperature = now
-            else:
-                self.epsilon = now
-
-    @property
-    def _exploration_setting(self) -> float | Schedule:
-        return self.temperature if self.softmax else self.epsilon
+                row[a] += self.bonus * math.sqrt(spread / (1.0 + self.visits[s, a]))
+        if self._uses_softmax:
+            return choosing.kept(self, choosing.softmax(self, row, s, exploration(self, s)))
+        return choosing.kept(self, choosing.epsilon_greedy(self, row, s, exploration(self, s)))
 
     @cached_property
-    def exploration_plan(self) -> NDArray[np.float64]:
-        return plan_of(self._exploration_setting)
-
-    @cached_property
-    def exploration_by_time(self) -> bool:
-        return unit_of(self._exploration_setting) in ("episodes", "steps")
-
-    @cached_property
-    def exploration_by_steps(self) -> bool:
-        return unit_of(self._exploration_setting) == "steps"
-
-    @cached_property
-    def exploration_by_visits(self) -> bool:
-        return unit_of(self._exploration_setting) == "visits"
-
-    @cached_property
-    def softmax(self) -> bool:
+    def _uses_softmax(self) -> bool:
         return self.temperature is not None
 
     @cached_property
-    def has_bonus(self) -> bool:
-        return self.bonus > 0
+    def _uses_bonus(self) -> bool:
+        return self.bonus != 0
 
     @cached_property
-    def shaped(self) -> bool:
-        """Whether the policy is anything but plain epsilon-greedy."""
-        return self.softmax or self.has_bonus or type(self).probabilities is not Agent.probabilities
+    def _is_epsilon_greedy(self) -> bool:
+        shaped = self._uses_softmax or self._uses_bonus or self._has_own_policy
+        return not shaped and self._given_policy() is None
 
     @cached_property
-    def needs_visits(self) -> bool:
-        return self.has_bonus or super().needs_visits
+    def _needs_visits(self) -> bool:
+        return self._uses_bonus or super()._needs_visits
 
 
 class OffPolicyAgent(Agent):
@@ -229,5 +132,26 @@ class OffPolicyAgent(Agent):
 
     behaviour: PolicyTable | None = setting(None, 'act by this policy ("uniform" or a table), not by epsilon')
 
-    def given_policy(self) -> PolicyTable | None:
+    def _given_policy(self) -> PolicyTable | None:
         return self.behaviour
+
+
+class PolicyAgent(Algorithm):
+    """Learns a policy: a softmax over its `preferences` (section 13.1). Define those and `learn`.
+
+    It is scored and evaluated by that stochastic policy, which may be better than any deterministic one.
+    """
+
+    on_policy = True
+
+    def preferences(self, s: int) -> Row:
+        """h(s, a) for each action."""
+        raise NotImplementedError("a PolicyAgent must define preferences(self, s)")
+
+    def state_value(self, s: int) -> float:
+        """The critic's V(s). Define it to have the values scored and drawn."""
+        return math.nan
+
+    def probabilities(self, s: int) -> Row:
+        """pi(a | s) = exp h(s, a) / sum_b exp h(s, b), over the legal actions."""
+        return choosing.kept(self, choosing.softmax(self, self.preferences(s), s, 1.0))

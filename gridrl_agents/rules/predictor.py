@@ -1,31 +1,38 @@
 """The base of prediction algorithms: state values for a given policy."""
 
-from __future__ import annotations
-
-from gridrl_agents.core.schedules import planned_value
-from gridrl_agents.rules.base import Algorithm, PolicyTable
-from gridrl_agents.rules.declare import STATES, setting, table
+from gridrl_agents.rules.base import Algorithm
+from gridrl_agents.rules.declare import STATES, PolicyTable, StartValues, setting, table
+from gridrl_agents.rules.scheduling import alpha_at, state_visits
 
 NO_ACTION = -1
 
 
 class Predictor(Algorithm):
-    """Follows `policy` and learns its state values `v[s]`. Subclass it and define `learn`."""
+    """Follows `policy` and learns its values, by default in the table `v[s]`. Define `learn`."""
 
     policy: PolicyTable = setting("uniform", 'the policy to evaluate: "uniform" or a table')
-    v0: float = setting(0.0, "initial state value")
+    v0: StartValues = setting(0.0, "initial state values")
 
     v = table(STATES, fill="v0")
 
+    def state_value(self, s: int) -> float:
+        """V(s). Scores and pictures read the values here."""
+        return self.v[s]
+
     def update(self, s: int, target: float) -> None:
         """V(s) <- V(s) + alpha [target - V(s)]."""
+        self.shift(s, target - self.v[s], self.step_size(s, NO_ACTION))
+
+    def shift(self, s: int, error: float, step: float) -> None:
+        """V(s) <- V(s) + step * error."""
         old = self.v[s]
-        self.v[s] = self.shift(s, NO_ACTION, old, target - old, self.step_size(s, NO_ACTION))
+        self.v[s] = new = old + step * error
+        self._log_update(s, NO_ACTION, old, error, new)
 
     def step_size(self, s: int, a: int) -> float:
-        if self.alpha_by_visits:
-            return planned_value(self.alpha_plan, max(self.state_visits(s) - 1, 0))
+        if self._alpha_by_visits:
+            return alpha_at(self, state_visits(self, s))
         return self.alpha
 
-    def given_policy(self) -> PolicyTable:
+    def _given_policy(self) -> PolicyTable:
         return self.policy

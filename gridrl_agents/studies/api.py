@@ -5,11 +5,12 @@ import functools
 import heapq
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from typing import Any
 
+from gridrl_agents.core.budget import Budget, checked_seed, supervise
 from gridrl_agents.studies import arguments, identity, plan, report
 from gridrl_agents.studies.batch import Job
 from gridrl_agents.studies.comparison import Study
@@ -19,9 +20,6 @@ from gridrl_agents.studies.part import Part
 from gridrl_agents.studies.plan import Arm, Label, Protocol
 from gridrl_agents.studies.pools import Pools
 from gridrl_agents.studies.results import Results
-from gridrl_agents.training.runs import checked_seed
-from gridrl_agents.training.session import checked_budget
-from gridrl_agents.training.train import deferred_interrupt
 from gridrl_envs import checks
 
 Batch = tuple[int, int, int]  # its first run, the number of its arm, and the run after its last
@@ -82,7 +80,7 @@ def study(
     """
     for unit, budget in (("episodes", episodes), ("steps", steps)):
         checks.integer(unit, 1 if budget is None else budget, 1)
-    episodes, steps = checked_budget(episodes, steps)
+    episodes, steps = Budget.checked(episodes, steps)
     runs, first_seed = checks.integer("runs", runs, 1, plan.MOST_RUNS), plan.first_seed_of(checked_seed(seed))
     if seed is None and folder is not None and Folder(folder).index.exists():
         first_seed = Folder(folder).read().get("first_seed", first_seed)  # as drawn when the study began
@@ -151,18 +149,22 @@ def _carry_out(
         )
         for job in jobs
     ]
-    done = 0
-    with _tending(store, arms, protocol, everyone) if store else nullcontext():
-        with deferred_interrupt() as interrupts, pools:
-            for finished in _finished(jobs, _batches(sizes, protocol), pools, store, interrupts):
+
+    def work() -> Generator[float, None, None]:
+        done = 0
+        with closing(_finished(jobs, _batches(sizes, protocol), pools, store)) as batches:
+            for finished in batches:
                 if finished:
                     (first, arm, end), part = finished
                     everyone[arm].add(first, part)
                     done += end - first
-                if progress:
-                    progress(done / (protocol.runs * len(arms)))
+                yield done / (protocol.runs * len(arms))
+
+    with _tending(store, arms, protocol, everyone) if store else nullcontext():
+        with pools, closing(work()) as shares:
+            is_finished = supervise(shares, progress)
         result = Study(_closed(everyone), about, functools.partial(_again, arms, protocol))
-        if interrupts:
+        if not is_finished:
             raise StudyInterrupted(result)
         _speak_of_failures(everyone)
     return result
@@ -198,12 +200,12 @@ def _batches(sizes: list[int], protocol: Protocol) -> Iterator[Batch]:
 
 
 def _finished(
-    jobs: list[Job], batches: Iterator[Batch], pools: Pools, store: Folder | None, interrupts: list[int]
-) -> Iterator[tuple[Batch, Part] | None]:
+    jobs: list[Job], batches: Iterator[Batch], pools: Pools, store: Folder | None
+) -> Generator[tuple[Batch, Part] | None, None, None]:
     """Each batch as it ends, and None for every tenth of a second in which none does."""
     under_way: dict[Future[Part], Batch] = {}
     try:
-        while not interrupts:
+        while True:
             if len(under_way) < pools.room and (batch := next(batches, None)):
                 first, arm, end = batch
                 if part := store and _saved(store, batch):
@@ -215,8 +217,10 @@ def _finished(
                 return
             ended, _ = wait(under_way, 0.1, FIRST_COMPLETED)
             for future in ended:
-                if interrupts and future.exception():  # the same Ctrl-C has reached a worker
-                    continue
+                if (
+                    future.exception()
+                ):  # if the cause is a Ctrl-C that reached a worker too, this ends the work
+                    yield None
                 batch, part = under_way.pop(future), future.result()
                 if store:
                     store.save(batch[1], batch[0], part)
@@ -266,7 +270,7 @@ def _recorded_protocol(about: dict[str, Any]) -> Protocol:
     return Protocol(
         checks.integer("runs", about["runs"], 1, plan.MOST_RUNS),
         checks.integer("first_seed", about["first_seed"], 0, 2**62),
-        *checked_budget(about["episodes"], about["steps"]),
+        *Budget.checked(about["episodes"], about["steps"]),
         tuple(checks.integer("a checkpoint", at, 0) for at in about["checkpoints"]),
         dict(about["metrics"]),
         checks.choice("keep", about["keep"], plan.KEEPS),

@@ -11,15 +11,15 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from gridrl_agents.core.budget import Budget
+from gridrl_agents.core.estimates import Estimates
 from gridrl_agents.studies.log import Ending, Groups, Log, RunError, Stopped, training
 from gridrl_agents.studies.metrics import RunsTables, phases_of
 from gridrl_agents.studies.part import DIVERGED, ENDLESS, FAILED, OK, Part, lengths_or_nan
 from gridrl_agents.studies.plan import Arm, Protocol
 from gridrl_agents.studies.recorder import train_outside
 from gridrl_agents.studies.statistics import Moments
-from gridrl_agents.training.drivers import CompiledDriver, Driver, SteppingDriver
-from gridrl_agents.training.runs import DIVERGED as TOO_LARGE
-from gridrl_agents.training.runs import DivergenceError, Runs
+from gridrl_agents.training.engine import CompiledDriver, DivergenceError, Driver, Engine, SteppingDriver
 
 
 @dataclass(frozen=True)
@@ -73,34 +73,34 @@ def _unpacked(job: bytes) -> Job:
 
 
 def _train(log: Log, seeds: NDArray[np.int64]) -> Part:
-    runs = Runs(log.arm.agent, log.place.task, seeds)
-    if log.arm.is_compiled and runs.task.model is not None:
+    runs = Engine(log.arm.agent, log.place.task, seeds)
+    if log.arm.is_compiled and not runs.task.why_stepped:
         return _drive(log, runs, CompiledDriver(runs))
     with closing(log.place.new_env(int(seeds[0]))) as env:
         return _drive(log, runs, SteppingDriver(runs, env))
 
 
-def _drive(log: Log, runs: Runs, driver: Driver) -> Part:
+def _drive(log: Log, runs: Engine, driver: Driver) -> Part:
     agents, progress, protocol = runs.agents, runs.progress, log.protocol
 
-    def groups(wanted: NDArray[np.bool_]) -> Groups:
+    def look() -> tuple[Estimates | None, NDArray[np.bool_]]:
+        estimates = runs.estimates() if runs.has_estimates else None
+        return estimates, ~runs.diverged(estimates)
+
+    def groups(estimates: Estimates | None, wanted: NDArray[np.bool_]) -> Groups:
         indices = phases_of(runs.task.model, agents["steps"], wanted)
-        return [(rows, RunsTables(runs, rows, log.scorer)) for rows in indices]
+        return [(rows, RunsTables(runs, estimates, rows, log.scorer)) for rows in indices]
 
     for point, totals in enumerate(protocol.totals()):
         with training(), runs.explaining_errors():
-            for _ in driver.chunks(*totals, patient=protocol.steps is not None):
+            for _ in driver.chunks(Budget(*reversed(totals)), patient=protocol.steps is not None):
                 log.heed()
         if protocol.checkpoints:
-            measured = groups(_sound(runs)) if protocol.metrics else []
+            measured = groups(*look()) if protocol.metrics else []
             log.note(point, agents["episodes"], progress["total"], measured)
-    status = np.where(_sound(runs), np.where(progress["endless"], ENDLESS, OK), DIVERGED)
+    estimates, sound = look()
+    status = np.where(sound, np.where(progress["endless"], ENDLESS, OK), DIVERGED)
     episodes = (progress[name] for name in ("total", "returns", "lengths", "cut_off"))
-    return log.part(Ending(status, agents["steps"], agents["episodes"], *episodes), groups(status == OK))
-
-
-def _sound(runs: Runs) -> NDArray[np.bool_]:
-    """Which runs have not diverged. A look at all the tables together usually settles it."""
-    if runs.table.min() > -TOO_LARGE and runs.table.max() < TOO_LARGE:
-        return np.ones(len(runs.seeds), bool)
-    return ~runs.diverged
+    return log.part(
+        Ending(status, agents["steps"], agents["episodes"], *episodes), groups(estimates, status == OK)
+    )

@@ -8,11 +8,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gridrl_agents.algorithms import Algorithm
+from gridrl_agents.rules import Algorithm
 from gridrl_agents.studies.fingerprints import fingerprint
 from gridrl_agents.studies.places import Place
 from gridrl_agents.studies.plan import Arm, Protocol, shown
-from gridrl_agents.training.origin import Origin
 
 PROBE_STEPS = 300
 
@@ -56,7 +55,7 @@ def _describe_env(place: Place) -> dict[str, Any]:
     if place.is_made:
         about["function"] = fingerprint(place.source)
     try:
-        origin = Origin.of(place.sample, place.task).to_json()
+        origin = place.task.to_json()
         about |= {name: origin[name] for name in ("id", "kwargs", "grid", "dynamics")}
     except TypeError:  # its spaces fit no table, so only outside learners run on it
         about["kwargs"] = fingerprint(getattr(place.sample.spec, "kwargs", None))

@@ -126,6 +126,8 @@ class Log:
         if (scorer and not self.arm.predicts) or (keeps_tables and (self.arm.is_ours or self.scorer)):
             actions = self.scorer.model.n_actions if self.scorer else self.place.task.n_actions
             readers["policy"] = lambda tables: tables.policy.astype(np.min_scalar_type(actions))
+        if scorer and not self.arm.predicts:
+            readers["probabilities"] = lambda tables: tables.estimates.probabilities
         columns: Columns = {}
         for rows, tables in groups:
             for name, read in readers.items():
@@ -134,5 +136,6 @@ class Log:
                     columns[name][rows] = values
         if scorer and groups and not (self.arm.predicts or self.scores_later):
             policies = columns["policy"] if keeps_tables else columns.pop("policy")
+            policies = columns.pop("probabilities", policies)
             columns |= greedy_scores(scorer, policies, steps, ok, self.heed)
         return columns

@@ -1,17 +1,17 @@
 """What is measured at a checkpoint: the tables that a metric sees, and the built-in metrics."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.core.policies import greedy_actions
+from gridrl_agents.core.estimates import Estimates
 from gridrl_agents.planning import Truth
-from gridrl_agents.training.runs import Runs, state_values
-from gridrl_agents.training.scoring import Scorer
+from gridrl_agents.planning.scorer import Scorer
+from gridrl_agents.training.engine import Engine
 from gridrl_envs import Model, checks
 
 STATES_SCORED_AT_ONCE = 50_000  # over all runs, so that Ctrl-C is heard
@@ -24,17 +24,31 @@ class Tables:
     `model` is the dynamics in force, if the env has any, and `truth` is their exact solution.
     """
 
-    q: Any = None
-    v: Any = None
-    policy: Any
+    estimates: Estimates
     steps: NDArray[np.int64]
     episodes: NDArray[np.int64]
     seed: NDArray[np.int64]
     scorer: Scorer | None
 
     @property
+    def q(self) -> Any:
+        return self.estimates.q
+
+    @cached_property
+    def v(self) -> Any:
+        return self.estimates.v
+
+    @cached_property
+    def policy(self) -> Any:
+        return self.estimates.policy
+
+    @property
+    def scored_policy(self) -> Any:
+        return self.policy if self.estimates.probabilities is None else self.estimates.probabilities
+
+    @property
     def truth(self) -> Truth:
-        return self._exact[0]
+        return self.exact.truth_at(int(self.steps[0]))
 
     @property
     def model(self) -> Model | None:
@@ -45,18 +59,13 @@ class Tables:
     @property
     def true_v(self) -> NDArray[np.float64]:
         """(states,): v* or, for prediction, the values of the given policy."""
-        truth, target = self._exact
-        return truth.solution.v if target is None else target
+        return self.exact.true_values(self.estimates, int(self.steps[0]))
 
     @property
-    def predicts(self) -> bool:
-        return self.scorer is not None and self.scorer.evaluated is not None
-
-    @cached_property
-    def _exact(self) -> tuple[Truth, Any]:
+    def exact(self) -> Scorer:
         if self.scorer is None:
             raise ValueError("this metric needs the exact answer, but the env has no Model")
-        return self.scorer.truth_at(int(self.steps[0]))
+        return self.scorer
 
     def table(self, name: str) -> Any:
         """A table or variable that the algorithm declares."""
@@ -66,12 +75,17 @@ class Tables:
 class RunsTables(Tables):
     """The tables of some of a batch's runs, all in the same phase of their world."""
 
-    def __init__(self, runs: Runs, rows: Any, scorer: Scorer | None) -> None:
-        self.runs, self.rows, self.scorer = runs, rows, scorer
+    def __init__(self, runs: Engine, estimates: Estimates | None, rows: Any, scorer: Scorer | None) -> None:
+        self.runs, self.rows, self.scorer, self._all = runs, rows, scorer, estimates
         self.steps, self.episodes = runs.agents["steps"][rows], runs.agents["episodes"][rows]
         self.seed = runs.seeds[rows].astype(np.int64)
-        self.q = self.table("q") if runs.table.ndim == 3 else None
-        self.mask = runs.mask if self.model is None else self.model.mask
+
+    @cached_property
+    def estimates(self) -> Estimates:  # type: ignore[override]
+        estimates, model = (self._all or self.runs.estimates())[self.rows], self.model
+        for table in estimates.tables.values():
+            table.setflags(write=False)
+        return estimates if model is None else replace(estimates, mask=model.mask, terminal=model.terminal)
 
     def table(self, name: str) -> Any:
         if name not in ("q", "v"):
@@ -79,18 +93,6 @@ class RunsTables(Tables):
         table = self.runs.agents[name][self.rows]
         table.setflags(write=False)  # a metric must not change what is learned
         return table
-
-    @cached_property
-    def v(self) -> Any:
-        terminal = self.runs.task.terminal_at(int(self.steps[0]))
-        table = self.table("v") if self.q is None else self.q
-        return state_values(table, self.mask, terminal, of_actions=self.q is not None)
-
-    @cached_property
-    def policy(self) -> Any:
-        if self.q is None:
-            return np.broadcast_to(self.runs.agents["guide"].argmax(axis=1), self.v.shape)
-        return greedy_actions(self.q, self.mask)
 
 
 class OneRun:
@@ -132,7 +134,7 @@ def batched(function: Callable[[Any], Any]) -> Metric:
 def _value_error(tables: Tables) -> Any:
     if tables.v is None:
         return np.full(len(tables.seed), np.nan)
-    return tables.truth.value_error(tables.v, tables.true_v)
+    return tables.exact.value_error(tables.estimates, int(tables.steps[0]))
 
 
 @lru_cache(maxsize=4)
@@ -154,7 +156,11 @@ def _loops(truth: Truth, policies: Any) -> Any:
 
 
 def _of_greedy_policy(measure: Callable[[Truth, Any], Any], tables: Tables) -> Any:
-    return np.full(len(tables.seed), np.nan) if tables.predicts else measure(tables.truth, tables.policy)
+    return (
+        np.full(len(tables.seed), np.nan)
+        if tables.estimates.predicts
+        else measure(tables.truth, tables.scored_policy)
+    )
 
 
 METRICS = {
@@ -181,7 +187,7 @@ def greedy_scores(
     value, loops, optimal = np.full(count, np.nan), np.zeros(count, bool), np.zeros(count, bool)
     for index in phases_of(scorer.model, steps, ok):
         rows = np.arange(count)[index]
-        truth, _ = scorer.truth_at(int(steps[rows[0]]))
+        truth = scorer.truth_at(int(steps[rows[0]]))
         for some in np.split(rows, range(size, len(rows), size)):
             if heed:
                 heed()

@@ -13,14 +13,15 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from gridrl_agents.core.estimates import DIVERGED, Estimates
 from gridrl_agents.core.spaces import Numbering
+from gridrl_agents.core.task import Task
+from gridrl_agents.evaluation.outside import given_what_it_takes, is_stepwise
+from gridrl_agents.evaluation.policy import policy_table
+from gridrl_agents.evaluation.rollout import rollout
+from gridrl_agents.planning.scorer import Scorer
 from gridrl_agents.studies.metrics import Tables
-from gridrl_agents.training.evaluation import policy_table
-from gridrl_agents.training.runs import DIVERGED, state_values
-from gridrl_agents.training.scoring import Scorer
-from gridrl_agents.training.session import Learning
-from gridrl_agents.training.stepwise import given_what_it_takes, is_stepwise
-from gridrl_agents.training.task import observations_of
+from gridrl_agents.training import LiveRun
 
 _GLOBAL_GENERATORS = threading.Lock()
 _OFFERED: dict[str, Callable[[Any, int], Any]] = {  # what a class may ask for, by the name of the argument
@@ -29,7 +30,7 @@ _OFFERED: dict[str, Callable[[Any, int], Any]] = {  # what a class may ask for, 
     "rng": lambda _, seed: np.random.default_rng([seed, 1]),  # Gymnasium seeds the env with `seed` alone
     "observation_space": lambda env, _: env.observation_space,
     "action_space": lambda env, _: env.action_space,
-    "n_states": lambda env, _: observations_of(env).n,
+    "n_states": lambda env, _: Task.of(env).observations.n,
     "n_actions": lambda env, _: Numbering(env.action_space, "action").n,
 }
 
@@ -79,13 +80,8 @@ def teach(learner: Any, env: gym.Env[Any, Any], steps: int | None) -> None:
         learner.learn(total_timesteps=steps)
         return
     act, learn = given_what_it_takes(learner.act), given_what_it_takes(learner.learn)
-    while True:
-        (observation, info), over = env.reset(), False
-        while not over:
-            action = act(observation, info)
-            next_observation, reward, terminated, truncated, info = env.step(action)
-            learn(observation, action, reward, next_observation, terminated, truncated, info)
-            observation, over = next_observation, terminated or truncated
+    for transition in rollout(act, env, None):
+        learn(*transition)
 
 
 def refuse_without_steps(learner: Any, steps: int | None) -> None:
@@ -131,11 +127,11 @@ class LearnerTables(Tables):
         """`env` is the wrapper that the learner was given."""
         self.learner, self.env, self.scorer, self.last = learner, env, scorer, last
         self.seed, self.steps, self.episodes = (np.array([number]) for number in (seed, steps, episodes))
+        self.estimates = Estimates()
         q, model = getattr(learner, "q", None), self.model
         if isinstance(q, np.ndarray) and (model is None or q.shape == (model.n_states, model.n_actions)):
-            self.q = q[None].astype(np.float64)
             mask, terminal = (model.mask, model.terminal) if model else (None, False)
-            self.v = state_values(self.q, mask, terminal, of_actions=True)
+            self.estimates = Estimates(q=q[None].astype(np.float64), mask=mask, terminal=terminal)
 
     @property
     def diverged(self) -> bool:
@@ -149,7 +145,7 @@ class LearnerTables(Tables):
     def policy(self) -> Any:
         learner, env = self.learner, self.env.env
         with _keeping_global_generators():
-            if isinstance(learner, Learning) or hasattr(learner, "predict"):
+            if isinstance(learner, LiveRun) or hasattr(learner, "predict"):
                 return policy_table(learner, env)[None]
             # Asking changes a learner's own generator, which must not change how it goes on.
             space = env.action_space.np_random.bit_generator.state

@@ -9,11 +9,10 @@ from typing import Any
 import cloudpickle
 import gymnasium as gym
 
+from gridrl_agents.core.task import Task, checked_env
 from gridrl_agents.planning import Truth, policy_value, solve
-from gridrl_agents.training.evaluation import step_limit
-from gridrl_agents.training.scoring import Scorer
-from gridrl_agents.training.task import FOREIGN_GAMMA, Task, checked_env
-from gridrl_envs import Model, ModelEnv, NoModelError, World, model_of, time_limit_of
+from gridrl_agents.planning.scorer import Scorer
+from gridrl_envs import Model, World, time_limit_of
 
 MOST_BASELINE_WORK = 500_000_000  # outcomes backed up; a baseline that needs more is left out
 MOST_BASELINE_STATES = 100_000
@@ -66,15 +65,11 @@ class Place:
 
     @cached_property
     def model(self) -> Model | None:
-        try:
-            return model_of(self.sample, self.masks)
-        except NoModelError:
-            return None
+        return self.task.model
 
     @property
     def gamma(self) -> float:
-        inner = self.sample.unwrapped
-        return inner.gamma if isinstance(inner, ModelEnv) else FOREIGN_GAMMA
+        return self.task.gamma
 
     @cached_property
     def time_limit(self) -> int | None:
@@ -83,14 +78,12 @@ class Place:
     @cached_property
     def usual_length(self) -> int:
         """A rough guess at the steps in an episode, to size batches by."""
-        return min(step_limit(self.sample), self.model.n_states if self.model else 1000)
+        return min(self.task.step_limit, self.model.n_states if self.model else 1000)
 
-    def scorer(self, gamma: float, evaluated: Any = None) -> Scorer | None:
+    def scorer(self, gamma: float) -> Scorer | None:
         """Agents with the same discount share one, so that the env is solved once."""
         if self.model is None:
             return None
-        if evaluated is not None:
-            return Scorer(self.model, gamma, evaluated)
         return self._scorers.setdefault(gamma, Scorer(self.model, gamma))
 
     def baselines(self, name: str, gamma: float, *, exploring_starts: bool) -> dict[str, float]:
@@ -99,7 +92,7 @@ class Place:
         if scorer is None or scorer.model.changes or self.varies:
             return {}
         if name == "greedy_value" and scorer.model.n_states <= MOST_BASELINE_STATES:
-            truth, _ = scorer.truth_at(0)
+            truth = scorer.truth_at(0)
             return finite(optimal=truth.optimal_value, random=truth.random_value)
         return self._return_baselines if name == "returns" and not exploring_starts else {}
 

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.algorithms import Algorithm
 from gridrl_agents.compiler import is_ours
 from gridrl_agents.core.schedules import Schedule
+from gridrl_agents.planning.scorer import Scorer
+from gridrl_agents.rules import Algorithm
 from gridrl_agents.studies.part import STATUSES
 from gridrl_agents.studies.places import Place
-from gridrl_agents.training.drivers import CompiledDriver
-from gridrl_agents.training.runs import Runs
-from gridrl_agents.training.scoring import Scorer
+from gridrl_agents.training.engine import CompiledDriver, Engine
+from gridrl_agents.training.engine.reading import learned_by
 from gridrl_envs import sampling
 
 KEEPS = ("summary", "curves", "episodes", "tables")  # each keeps all that those before it do
@@ -33,7 +33,7 @@ COLUMN_NAMES = {  # of results and their CSV files
     *("mean_return", "mean_length", "total_reward", "last_return", "steps", "episodes", "cut_off", "optimal"),
     *("curve", "unit", "at", "mean", "low", "high"),
 }
-TABLE_NAMES = ("returns", "lengths", "q", "v", "policy")
+TABLE_NAMES = ("returns", "lengths", "q", "v", "policy", "probabilities")
 
 
 class Label(NamedTuple):
@@ -107,10 +107,10 @@ class Arm:
         if not self.is_ours:
             return False, 0
         seeds = [0] if self.place.varies else [0, 1]  # one run and several compile to different loops
-        runs = Runs(self.agent, self.place.task, seeds)
+        runs = Engine(self.agent, self.place.task, seeds)
         tables = sum(runs.agents[name].nbytes for name in runs.agents.fills)
         size = (tables + runs.agents.records.nbytes) // len(seeds)
-        if runs.task.model is None:
+        if runs.task.why_stepped:
             return False, size
         driver = CompiledDriver(runs)
         return is_ours(type(self.agent)) or driver.is_possible, size
@@ -127,9 +127,8 @@ class Arm:
         """For `place`, which is the arm's own unless each run has another."""
         if place in self._scorers:
             return self._scorers[place]
-        if self.predicts:
-            runs = Runs(self.agent, place.task, [0])
-            scorer = place.scorer(runs.gamma, runs.agents["guide"])
+        if self.is_ours and not learned_by(type(self.agent)):
+            scorer = None
         elif self.is_ours and self.agent.gamma is not None:
             scorer = place.scorer(self.agent.gamma)
         else:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gridrl_agents.planning.scorer import Scorer
 from gridrl_agents.studies.metrics import STATES_SCORED_AT_ONCE, greedy_scores
 from gridrl_agents.studies.part import OK, STATUSES, Columns, Part, lengths_or_nan, stacked
 from gridrl_agents.studies.plan import TABLE_NAMES, Label, Protocol
 from gridrl_agents.studies.pools import usable_cores
 from gridrl_agents.studies.statistics import Interval, Moments, mean_interval, tolerance_interval
-from gridrl_agents.training.scoring import Scorer
 from gridrl_envs import checks
 
 SCORES = ("greedy_value", "loops", "optimal")
@@ -247,9 +247,16 @@ class Results:
 
     @cached_property
     def _scores(self) -> Columns:
-        scorer, columns = self._scorer, (self._column("policy"), self._column("steps"), self.ok)
+        scorer, columns = (
+            self._scorer,
+            (
+                self._column("probabilities" if "probabilities" in self._names else "policy"),
+                self._column("steps"),
+                self.ok,
+            ),
+        )
         assert scorer is not None
-        _ = scorer.truth_at(int(columns[1].max()))[0].solution  # once, and not in every thread
+        _ = scorer.truth_at(int(columns[1].max())).solution  # once, and not in every thread
         size = max(1, STATES_SCORED_AT_ONCE // scorer.model.n_states)
         pool = ThreadPoolExecutor(usable_cores())
         try:

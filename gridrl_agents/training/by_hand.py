@@ -4,16 +4,17 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from gridrl_agents.algorithms import Algorithm
-from gridrl_agents.training import loop
-from gridrl_agents.training.origin import Origin
-from gridrl_agents.training.runs import Runs, checked_seed
-from gridrl_agents.training.session import Learning
-from gridrl_agents.training.task import Task
+import gymnasium as gym
+
+from gridrl_agents.core.budget import checked_seed
+from gridrl_agents.core.task import Task
+from gridrl_agents.rules import Algorithm
+from gridrl_agents.training.engine import Engine, loop
+from gridrl_agents.training.live import LiveRun
 from gridrl_envs import checks
 
 
-class Learner(Learning):
+class Learner(LiveRun):
     """What `agent.start(env, seed)` gives. With the env reset by the same seed, it learns what `train` does.
 
     `learn` takes any transition, not only one that `act` chose. If a transition does not begin where the last
@@ -21,33 +22,34 @@ class Learner(Learning):
     """
 
     def __init__(
-        self, agent: Algorithm, env: Any, seed: int | None = 0, *, debug: bool = False, masks: bool = True
+        self, agent: Algorithm, env: gym.Env, seed: int | None = 0, *, debug: bool = False, masks: bool = True
     ) -> None:
         task = Task.of(env, masks)
-        self.runs = Runs(agent, task, [checked_seed(seed)], debug=checks.flag("debug", debug))
-        self.origin = Origin.of(env, task)
+        self.engine = Engine(
+            agent, task, [checked_seed(seed)], debug=checks.flag("debug", debug), resumable=True
+        )
         self._number, self._action_number = task.observations.number, task.actions.number
 
-    def act(self, observation: Any, info: Mapping[str, Any] | None = None) -> Any:
+    def act(self, observation: object, info: Mapping | None = None) -> Any:
         """The action to take, in the env's own space."""
-        runs, s = self.runs, self._state(observation, info)
-        runs.make_room()
-        with runs.explaining_errors():
-            a = runs.program(loop.choose, runs.progress)(s)
-        return a if runs.task.actions.is_identity else runs.task.actions.elements(a)
+        engine, s = self.engine, self._state(observation, info)
+        engine.make_room()
+        with engine.explaining_errors():
+            a = engine.program(loop.choose, engine.progress)(s)
+        return a if engine.task.actions.is_identity else engine.task.actions.elements(a)
 
     def learn(
         self,
-        observation: Any,
-        action: Any,
-        reward: Any,
-        next_observation: Any,
+        observation: object,
+        action: object,
+        reward: float,
+        next_observation: object,
         terminated: bool,
         truncated: bool = False,
-        next_info: Mapping[str, Any] | None = None,
+        next_info: Mapping | None = None,
     ) -> None:
         """Learn from one transition."""
-        runs = self.runs
+        engine = self.engine
         if not math.isfinite(reward):
             raise ValueError(f"the reward must be a finite number, not {reward}")
         if terminated not in (False, True) or truncated not in (False, True):
@@ -55,14 +57,14 @@ class Learner(Learning):
             raise TypeError(f"terminated and truncated must be True or False, not {given}")
         s, a = self._number(observation), self._action_number(action)
         next_s = self._state(next_observation, next_info, terminated=terminated)
-        with runs.explaining_errors():
-            observe = runs.program(loop.observe, runs.progress)
+        with engine.explaining_errors():
+            observe = engine.program(loop.observe, engine.progress)
             while not observe(s, a, float(reward), next_s, bool(terminated), bool(truncated)):
-                runs.make_room()
-        runs.refuse_divergence(now=False)
+                engine.make_room()
+        engine.glance_for_divergence()
 
-    def _state(self, observation: Any, info: Mapping[str, Any] | None, *, terminated: bool = False) -> int:
+    def _state(self, observation: object, info: Mapping | None, *, terminated: bool = False) -> int:
         s = self._number(observation)
-        if info and "action_mask" in info and self.runs.task.masks:
-            self.runs.see_mask(s, info["action_mask"], terminated=terminated)
+        if info and "action_mask" in info and self.engine.task.masks:
+            self.engine.see_mask(s, info["action_mask"], terminated=terminated)
         return s

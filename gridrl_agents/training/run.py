@@ -6,19 +6,47 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.algorithms import Algorithm
+import gridrl_agents
 from gridrl_agents.compiler import view_of
-from gridrl_agents.core.policies import greedy_actions
-from gridrl_agents.training.origin import Origin
-from gridrl_agents.training.runs import Runs, state_values
+from gridrl_agents.core.estimates import Estimates, NoEstimatesError
+from gridrl_agents.core.policies import Mask, greedy_actions
+from gridrl_agents.core.task import Task
+from gridrl_agents.rules import Algorithm
+from gridrl_agents.rules.scheduling import follow_time
+from gridrl_agents.training import saving
+from gridrl_agents.training.engine.engine import Engine, State
 from gridrl_envs import EnvState, World, checks
 
 
+class HasEstimates:
+    """The values and the policy of a run, finished or not."""
+
+    @property
+    def estimates(self) -> Estimates:
+        raise NotImplementedError
+
+    @property
+    def q(self) -> Any:
+        """(states, actions): the action values. None for prediction and for a learned policy."""
+        return self.estimates.q
+
+    @property
+    def v(self) -> Any:
+        """(states,): the state values, or the best action values. None for a policy with no critic."""
+        return self.estimates.v
+
+    @property
+    def policy(self) -> NDArray[np.intp]:
+        """(states,): the greedy action, the first of any that tie. Of a stochastic policy, the likeliest."""
+        return self.estimates.policy
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Run:
+class Run(HasEstimates):
     """What an agent learned, how it went, and all that is needed to go on.
 
     `agent` is None only in a loaded run whose class, one of your own, has not been imported.
@@ -28,83 +56,89 @@ class Run:
     agent_name: str
     seed: int
     gamma: float
-    compiled: bool  # whether the compiled loop ran
-    origin: Origin
-    state: dict[str, Any]  # the tables and variables, by name
+    task: Task  # the env that it trained on
+    why_not_compiled: str  # empty if the compiled loop ran
+    learned: Estimates | str  # the text says why there are none
+    state: State
     env_state: EnvState | None
-    mask: NDArray[np.bool_] | None  # (states, actions): the legal actions
-    terminal: Any  # the states known to be worth 0
+    mask: Mask  # (states, actions): the legal actions
     given: NDArray[np.float64] | None  # the policy evaluated, or the behaviour, as probabilities
-    scores: dict[str, NDArray[Any]] = field(default_factory=dict)  # curves, with train(score_every=...)
+    scores: dict[str, np.ndarray] = field(default_factory=dict)  # curves, with train(score_every=...)
     from_file: bool = False
 
     @classmethod
-    def of(
-        cls, runs: Runs, run: int, origin: Origin, env: EnvState | None, *, compiled: bool, copy: bool
-    ) -> "Run":
-        """One of the runs, as it stands."""
-        state = deepcopy(runs.dump(run)) if copy else runs.dump(run)
+    def of(cls, engine: Engine, env_state: EnvState | None, why_not_compiled: str, *, copy: bool) -> "Run":
+        """The engine's first run, as it stands."""
+        try:
+            learned: Estimates | str = (engine.refuse_divergence() or engine.estimates())[0]
+        except NoEstimatesError as error:
+            learned = str(error)
+        state, mask = engine.dump(), None if engine.mask is None else engine.mask.copy()
+        if copy:
+            state, learned = deepcopy((state, learned))
         return cls(
-            agent=runs.agent,
-            agent_name=type(runs.agent).__name__,
-            seed=int(runs.seeds[run]),
-            gamma=runs.gamma,
-            compiled=compiled,
-            origin=origin,
+            agent=engine.agent,
+            agent_name=type(engine.agent).__name__,
+            seed=int(engine.seeds[0]),
+            gamma=engine.gamma,
+            task=engine.task,
+            why_not_compiled=why_not_compiled,
+            learned=learned,
             state=state,
-            env_state=env,
-            mask=None if runs.mask is None else runs.mask.copy(),
-            terminal=runs.task.terminal_at(state["agent.steps"]),
-            given=runs.agents.tables.get("guide"),
-            from_file=runs.from_file,
+            env_state=env_state,
+            mask=mask,
+            given=engine.given,
+            from_file=engine.from_file,
         )
 
     # ---- What was learned ----
 
     @property
-    def q(self) -> Any:
-        """(states, actions): the action values. None for prediction."""
-        return self.state.get("agent.q")
-
-    @property
-    def v(self) -> NDArray[np.float64]:
-        """(states,): the state values, which for control are the best action values."""
-        table = self.state["agent.v"] if self.q is None else self.q
-        return np.asarray(state_values(table, self.mask, self.terminal, of_actions=self.q is not None))
-
-    @property
-    def policy(self) -> NDArray[np.intp]:
-        """(states,): the greedy action, the first of any that tie. For prediction, the likeliest action."""
-        return greedy_actions(self.given if self.q is None else self.q, self.mask)
+    def estimates(self) -> Estimates:
+        if isinstance(self.learned, str):
+            raise NoEstimatesError(self.learned)
+        return self.learned
 
     @cached_property
     def probabilities(self) -> NDArray[np.float64]:
         """(states, actions): the policy that the agent acts by, exploration included."""
         if self.given is not None:
             return self.given
-        runs = Runs(self.need_agent(), self.origin.bare_task(self.gamma), [self.seed])
-        self.restore_into(runs)
-        return runs.probabilities()
+        if self.estimates.probabilities is not None:
+            return self.estimates.probabilities
+        engine = self.revived()
+        if self.estimates.mask is not None:
+            engine.use_mask(self.estimates.mask)
+        return engine.acting_policy()[0]
 
     def table(self, name: str) -> Any:
         """A table or variable that the algorithm declares."""
         names = [key.removeprefix("agent.") for key in self.state if key.startswith("agent.")]
-        return self.state[f"agent.{checks.choice('table', name, names)}"]
+        if name not in names:
+            checks.choice("table", name, (name for name in names if not name.startswith("_")))
+        return self.state[f"agent.{name}"]
 
     def predict(
-        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
-    ) -> tuple[Any, Any]:
+        self,
+        observation: object,
+        state: object = None,
+        episode_start: object = None,
+        deterministic: bool = True,
+    ) -> tuple[Any, object]:
         """The greedy action for an observation or a batch of them, as a Stable-Baselines3 model gives it.
 
         With `deterministic=False` the action is drawn from `probabilities`.
         """
-        s = self.origin.observations.numbers(observation)
-        if deterministic:
-            values = self.given if self.q is None else self.q
-            a = greedy_actions(values[s], None if self.mask is None else self.mask[s])  # type: ignore[index]
-        else:
+        observations, actions = self.task.observations, self.task.actions
+        is_single = isinstance(observation, int | np.integer)
+        s = observations.number(observation) if is_single else observations.numbers(observation)
+        if not deterministic:
             a = self._generator.multinomial(1, self.probabilities[s]).argmax(axis=-1)
-        return self.origin.actions.elements(a), state
+        elif (mask := self.estimates.mask) is None:
+            a = self.estimates.preferred[s].argmax(axis=-1)
+        else:
+            a = greedy_actions(self.estimates.preferred[s], mask[s])
+        return int(a) if is_single and actions.is_identity else actions.elements(a), state
 
     @cached_property
     def _generator(self) -> np.random.Generator:
@@ -113,22 +147,27 @@ class Run:
     # ---- How it went ----
 
     @property
+    def compiled(self) -> bool:
+        """Whether the compiled loop ran. If not, `why_not_compiled` says why."""
+        return not self.why_not_compiled
+
+    @property
     def returns(self) -> NDArray[np.float64]:
         """The undiscounted return of each episode that ended."""
-        return np.asarray(self.state["progress.returns"])
+        return self.state["progress.returns"]
 
     @property
     def lengths(self) -> NDArray[np.int64]:
-        return np.asarray(self.state["progress.lengths"])
+        return self.state["progress.lengths"]
 
     @property
     def cut_off(self) -> NDArray[np.bool_]:
         """For each episode, whether a time limit ended it."""
-        return np.asarray(self.state["progress.cut_off"])
+        return self.state["progress.cut_off"]
 
     @property
     def steps(self) -> int:
-        return int(self.state["agent.steps"])
+        return self.state["agent.steps"]
 
     @property
     def episodes(self) -> int:
@@ -142,51 +181,55 @@ class Run:
     @property
     def world(self) -> World | None:
         """The grid as it stood at the end of the run, if the env has one."""
-        return self.origin.world_at(self.steps)
+        return self.task.world_at(self.steps)
 
     # ---- Going on ----
 
-    def resume(self, env: Any = None, **budget_and_options: Any) -> "Run":
+    def resume(self, env: gym.Env | None = None, **budget_and_options: Any) -> "Run":
         """A new Run that goes on from this one. It takes `train`'s arguments, and can remake the env."""
-        from gridrl_agents.training.train import train
-
+        options: dict = {"masks": self.task.masks} | budget_and_options
         env = self.make_env() if env is None else env
-        options: dict[str, Any] = {"masks": self.origin.masks} | budget_and_options
-        return train(self.need_agent(), env, seed=self.seed, resume=self, **options)
+        return gridrl_agents.train(self.need_agent(), env, seed=self.seed, resume=self, **options)
 
-    def make_env(self, **options: Any) -> Any:
-        """A new env like the one that this run was trained on."""
-        return self.origin.make_env(**options)
+    def make_env(self, **options: object) -> gym.Env:
+        """A new env with the dynamics that this run was trained on."""
+        return self.task.make_env(**options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the run to an .npz file that `load` reads. A file that is already there is replaced."""
-        from gridrl_agents.training.saving import save
+        saving.save(self, path)
 
-        save(self, path)
+    def revived(self) -> Engine:
+        """An engine that stands where this run stopped."""
+        engine = Engine(self.need_agent().replace(gamma=self.gamma), self.task, [self.seed])
+        self._restore_into(engine)
+        return engine
 
-    def restore_into(self, runs: Runs) -> None:
-        """Put `runs` where this run stopped. Settings in which their agent differs take effect."""
-        before, now = self.agent.settings if self.agent else {}, runs.agent.settings
-        shared = before.keys() & now.keys()
-        changed = {f"agent.{name}" for name in shared if not np.array_equal(before[name], now[name])}
-        runs.from_file = self.from_file
-        runs.restore({name: value for name, value in self.state.items() if name not in changed})
-        if changed:
-            view_of(runs.agents).follow_schedules()
-        if self.mask is not None and runs.task.masks and runs.mask is None:
-            runs.use_mask(self.mask.copy())
-
-    def refuse_to_resume(self, runs: Runs) -> None:
-        """Raise unless this run holds all that the agent of `runs` needs to go on."""
-        name = type(runs.agent).__name__
-        if name != self.agent_name:
-            raise ValueError(f"this is a run of {self.agent_name}, so {name} cannot resume it")
-        for lost in runs.agents.containers:
+    def continue_in(self, engine: Engine) -> None:
+        """Put the engine where this run stopped, unless its agent or its env is another."""
+        name, task = type(engine.agent).__name__, engine.task
+        if difference := self.task.difference(task):
+            raise ValueError(
+                f"this run was trained on {self.task.name}, and this {task.name} is another env: {difference}"
+            )
+        for lost in engine.agents.containers:
             if isinstance(self.state.get(f"agent.{lost}"), float):
                 raise ValueError(
                     f"this run cannot be resumed, since a file holds no list, dict or set such as "
-                    f"{name}.{lost}; declare it with table(...)"
+                    f"{name}.{lost}; declare it with table(...) or buffer(...)"
                 )
+        self._restore_into(engine)
+
+    def _restore_into(self, engine: Engine) -> None:
+        """Settings in which the engine's agent differs take effect."""
+        before, now = self.agent.settings if self.agent else {}, engine.agent.settings
+        changed = {f"agent.{k}" for k in before.keys() & now.keys() if not np.array_equal(before[k], now[k])}
+        engine.from_file = self.from_file
+        engine.restore({name: value for name, value in self.state.items() if name not in changed})
+        if changed:
+            follow_time(view_of(engine.agents))
+        if self.mask is not None and engine.task.masks and engine.mask is None:
+            engine.use_mask(self.mask.copy())
 
     def need_agent(self) -> Algorithm:
         if self.agent is None:
@@ -198,9 +241,9 @@ class Run:
 
     def __repr__(self) -> str:
         length = f"{self.episodes:,} episodes, {self.steps:,} steps"
-        return f"<Run of {self.agent_name} on {self.origin.name}: {length}>"
+        return f"<Run of {self.agent_name} on {self.task.name}: {length}>"
 
     def _repr_png_(self) -> bytes | None:
         from gridrl_agents.views import run_png
 
-        return run_png(self)
+        return None if isinstance(self.learned, str) else run_png(self)

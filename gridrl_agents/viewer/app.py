@@ -4,10 +4,11 @@ import itertools
 import os
 import re
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from gridrl_agents.training.train import deferred_interrupt
+from gridrl_agents.core.budget import supervise
 from gridrl_agents.viewer import scene
 from gridrl_agents.viewer.widgets import Control
 from gridrl_envs.render.layout import checked_size
@@ -88,13 +89,17 @@ class App:
 
     def run(self) -> None:
         """Show frames until the window is closed or Ctrl-C is pressed."""
-        with self, deferred_interrupt() as interrupts:
-            before = time.perf_counter()
-            while not (self.closed or interrupts):
-                now = time.perf_counter()
-                self.frame(min(now - before, 0.25))
-                self.window.wait(FPS)
-                before = now
+        with self:
+            supervise(self._frames())
+
+    def _frames(self) -> Iterator[float]:
+        before = time.perf_counter()
+        while not self.closed:
+            now = time.perf_counter()
+            self.frame(min(now - before, 0.25))
+            self.window.wait(FPS)
+            before = now
+            yield 0.0
 
     @property
     def closed(self) -> bool:

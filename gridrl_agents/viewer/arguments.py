@@ -4,13 +4,13 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gridrl_agents.algorithms import ALGORITHMS, Algorithm
+from gridrl_agents.algorithms import ALGORITHMS
+from gridrl_agents.core.budget import Budget, checked_seed
+from gridrl_agents.core.task import checked_env
 from gridrl_agents.planning import Solution
 from gridrl_agents.planning.api import TEXTBOOK_METHODS
-from gridrl_agents.training.run import Run
-from gridrl_agents.training.runs import checked_seed
-from gridrl_agents.training.session import checked_budget
-from gridrl_agents.training.task import checked_env
+from gridrl_agents.rules import Algorithm
+from gridrl_agents.training import Run
 from gridrl_agents.viewer.subjects import Learner, Planner, Subject
 from gridrl_agents.views.tables import grid_of
 from gridrl_envs import World, checks, make
@@ -40,7 +40,7 @@ def subjects_of(
         named = [("", agent) for agent in (agents if _is_several(agents) else [agents])]
     checks.integer("the number of agents", len(named), 1, MOST_SUBJECTS)
     checked_seed(seed)
-    budget = (None, None) if episodes is None and steps is None else checked_budget(episodes, steps)
+    budget = (None, None) if episodes is None and steps is None else Budget.checked(episodes, steps)
     if env is not None:
         grid_of(env)
     return [_subject(name, agent, env, seed, budget) for name, agent in named]

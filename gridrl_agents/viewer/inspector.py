@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gridrl_agents.planning import Sweep
-from gridrl_agents.training.session import Step, Update
+from gridrl_agents.training import Step, Update
 from gridrl_agents.viewer.scene import Card
 from gridrl_envs import World
 from gridrl_envs.render import occupied

@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gridrl_agents.algorithms import ALGORITHMS, OffPolicyAgent, OffPolicyMonteCarlo
-from gridrl_agents.experience import Experience
-from gridrl_agents.training.run import Run
-from gridrl_agents.training.runs import checked_seed
-from gridrl_agents.training.session import Step
-from gridrl_agents.training.task import checked_env
+from gridrl_agents.algorithms import ALGORITHMS, OffPolicyMonteCarlo
+from gridrl_agents.core.budget import checked_seed
+from gridrl_agents.core.task import checked_env
+from gridrl_agents.evaluation.experience import Experience
+from gridrl_agents.rules import OffPolicyAgent
+from gridrl_agents.training import Run, Step
 from gridrl_agents.viewer.app import SIZE, App, unused_path
 from gridrl_agents.viewer.arguments import as_env, check_options
 from gridrl_agents.viewer.curve import Curve
@@ -58,7 +58,7 @@ class Game(App):
             agent = _off_policy(agent)
             self._pupil = Learner(f"You, and {type(agent).__name__}", env, agent, seed, (None, None))
             self._hand = agent.start(env, seed)
-            self._hand.runs = self._pupil.training.runs  # so that the inspector sees its updates
+            self._hand.engine = self._pupil.training.engine  # so that the inspector sees its updates
             self.stage = Stage([self._pupil], show, seed)
         self.steps: list[Step] = []
         self.returns: list[float] = []

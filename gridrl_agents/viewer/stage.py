@@ -60,6 +60,8 @@ class Stage:
             arrows = subject.training.probabilities
         if self.show == "actions" and tables.q is None:
             return overlay_of(tables, "values", arrows, self.path), "has no action values"
+        if self.show == "values" and tables.v is None:
+            return overlay_of(tables, "policy", tables.arrows, self.path), ""
         overlay = overlay_of(tables, self.show, arrows, self.path)
         if self.show not in EXTRAS:
             return overlay, ""

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.algorithms import Algorithm
 from gridrl_agents.planning import Solution, policy_value, solve, sweeps
 from gridrl_agents.planning.solution import from_start
-from gridrl_agents.training.run import Run
-from gridrl_agents.training.session import Training
+from gridrl_agents.rules import Algorithm
+from gridrl_agents.training import Run, Training
 from gridrl_agents.viewer.curve import Curve
 from gridrl_agents.viewer.inspector import sweep_card, update_card
 from gridrl_agents.viewer.scene import Card
@@ -55,8 +54,8 @@ class Subject:
             return private(self.env)
         if isinstance(self.source, Solution) and not self.source.model.changes:
             return ModelEnv(self.source.model)
-        if isinstance(self.source, Run) and self.source.origin.grid is None:  # such as FrozenLake's
-            return self.source.make_env()
+        if isinstance(self.source, Run) and self.source.task.description.grid is None:  # such as a lake
+            return private(self.source.make_env())
         return GridEnv(self.world.phase(0))
 
     def extra(self, name: str) -> NDArray[Any] | None:
@@ -147,9 +146,11 @@ class Learner(Subject):
         if name == "traces":
             traces = training.traces
             return traces if traces is None or traces.ndim == 1 else traces.max(axis=1)
+        if self.tables().v is None:
+            return None
         if self._truth is None or self._truth[0] is not self.world:
-            options: dict[str, Any] = {"gamma": training.runs.gamma, "phase": self._phase}
-            if training.q is None:
+            options: dict[str, Any] = {"gamma": training.engine.gamma, "phase": self._phase}
+            if training.estimates.predicts:
                 self._truth = self.world, policy_value(self.env, training.probabilities, **options)
             else:
                 self._truth = self.world, solve(self.env, **options).v
@@ -172,7 +173,11 @@ class Learner(Subject):
     def setting(self, name: str) -> float | None:
         """Alpha or epsilon as it is now, or None if the algorithm goes without."""
         agent = self.training.agent
-        unused = name == "epsilon" and (agent.given_policy() is not None or getattr(agent, "softmax", False))
+        unused = name == "epsilon" and (
+            agent._given_policy() is not None
+            or agent._has_own_policy
+            or getattr(agent, "temperature", None) is not None
+        )
         if unused or getattr(agent, name, None) is None:
             return None
         return float(self.training.table(name))

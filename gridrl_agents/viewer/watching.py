@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from gridrl_agents.algorithms import Algorithm
+from gridrl_agents.rules import Algorithm
 from gridrl_agents.viewer.app import ADVICE, SIZE, App, unused_path
 from gridrl_agents.viewer.arguments import as_env, check_options, results_of, subjects_of
 from gridrl_agents.viewer.painting import Brush, cells_between, env_with

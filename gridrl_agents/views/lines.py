@@ -11,8 +11,8 @@ from gridrl_agents.studies.comparison import Study
 from gridrl_agents.studies.places import Place
 from gridrl_agents.studies.results import Curve, Results
 from gridrl_agents.studies.statistics import Moments, tolerance_interval
-from gridrl_agents.training.run import Run
-from gridrl_agents.training.session import Learning
+from gridrl_agents.training import LiveRun, Run
+from gridrl_envs import NoModelError, make
 
 SCORED = {"greedy_value": "value", "value_error": "value_error", "optimal_share": "optimal_share"}
 
@@ -44,7 +44,7 @@ def _line(name: Any, source: Any, *, short: bool) -> Line:
         curves = source.curves if counted else []
         return Line(name, source.env, counted, source.runs - counted, curves, source.curve, source.baselines)
     runs = list(source) if isinstance(source, list | tuple) else [source]
-    runs = [run.snapshot(copy=False) if isinstance(run, Learning) else run for run in runs]
+    runs = [run.snapshot(copy=False) if isinstance(run, LiveRun) else run for run in runs]
     if not runs or not all(isinstance(run, Run) for run in runs):
         raise TypeError(
             f"plot_curves takes a Run, a list of Runs, a Study or a dict of those, not {source!r:.60}"
@@ -58,9 +58,7 @@ def _line(name: Any, source: Any, *, short: bool) -> Line:
         if all(run.scores and not np.isnan(run.scores[score]).all() for run in runs)
     ]
     name, curves = first.agent_name if name is None else str(name), ["returns", "lengths", *scored]
-    return Line(
-        name, first.origin.name, len(runs), 0, curves, partial(_curve, runs), partial(_baselines, runs)
-    )
+    return Line(name, first.task.name, len(runs), 0, curves, partial(_curve, runs), partial(_baselines, runs))
 
 
 def _curve(runs: list[Run], name: str, *, band: str, confidence: float) -> Curve:
@@ -79,11 +77,11 @@ def _curve(runs: list[Run], name: str, *, band: str, confidence: float) -> Curve
 
 def _baselines(runs: list[Run], name: str) -> dict[str, float]:
     run = runs[0]
-    if name not in ("returns", "greedy_value") or any(r.origin.digest != run.origin.digest for r in runs):
+    if name not in ("returns", "greedy_value") or any(run.task.difference(r.task) for r in runs):
         return {}
     try:
-        env = run.make_env()
-    except ValueError:  # it had wrappers, or cannot be made again
+        env = make(run.task.need_model(), max_episode_steps=run.task.time_limit or -1)
+    except NoModelError:
         return {}
     exploring_starts = getattr(run.agent, "exploring_starts", False)
-    return Place(env, run.origin.masks, 0).baselines(name, run.gamma, exploring_starts=exploring_starts)
+    return Place(env, run.task.masks, 0).baselines(name, run.gamma, exploring_starts=exploring_starts)

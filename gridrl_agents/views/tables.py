@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.core.policies import as_probabilities, best_actions, greedy_actions, legal_actions
+from gridrl_agents.core.estimates import Estimates
+from gridrl_agents.core.policies import Mask, as_probabilities, best_actions, greedy_actions, legal_actions
+from gridrl_agents.evaluation.policy import policy_table
+from gridrl_agents.planning import Solution, Sweep
+from gridrl_agents.training import LiveRun, Run
 from gridrl_envs import GridEnv, World, world_of
 
 
@@ -18,7 +22,7 @@ class Tables:
     world: World
     v: NDArray[np.float64] | None = None
     q: NDArray[np.float64] | None = None  # NaN where illegal
-    policy: NDArray[np.intp] | None = None  # one action in each state
+    policy: NDArray[np.integer] | None = None  # one action in each state
     arrows: NDArray[Any] | None = None  # (states, actions): probabilities, or True for every best action
 
 
@@ -42,32 +46,37 @@ def tables_of(source: Any, env: Any = None, holds: str | None = None) -> Tables:
             raise TypeError(f"{source!r:.60} is only a name; pass what gridrl_envs.make or load gives for it")
         raise ValueError(f"{type(source).__name__} has no grid of its own; pass the grid world as env")
     world = own if env is None or (own and grid_of(env).changes) else grid_of(env)  # it knows its phase
-    if {"v", "policy"} <= set(dir(source)):  # hasattr would work both out
-        return _learned(source, world)
+    if isinstance(source, Run | LiveRun):
+        return _estimated(source.estimates, world)
+    if isinstance(source, Solution | Sweep):
+        return _planned(source, world)
     if hasattr(source, "predict"):
         return _following(_predicted(source, env), world)
     if hasattr(source, "act"):
-        from gridrl_agents.training.evaluation import policy_table
-
         return _following(policy_table(source, env), world)
     return _bare(source, world, holds)
 
 
-def _learned(source: Any, world: World) -> Tables:
-    """Of a Run, a Training, a Solution or a Sweep."""
-    v, q, policy = source.v, source.q, source.policy
-    mask = getattr(getattr(source, "problem", source), "mask", None)
-    _refuse_misfit(v if q is None else q, world)
-    if q is None or getattr(source, "followed", None) is not None:
-        arrows = source.probabilities
-    elif hasattr(source, "problem"):  # a solver knows which values differ only by rounding
-        arrows = source.optimal if hasattr(source, "optimal") else source.greedy
+def _estimated(estimates: Estimates, world: World) -> Tables:
+    _refuse_misfit(estimates.preferred, world)
+    arrows: np.ndarray | None = estimates.probabilities
+    if arrows is None:
+        arrows = best_actions(estimates.preferred, estimates.mask) | np.isnan(estimates.preferred)
+    return Tables(world, estimates.v, _where_legal(estimates.q, estimates.mask), estimates.policy, arrows)
+
+
+def _planned(source: Solution | Sweep, world: World) -> Tables:
+    _refuse_misfit(source.v, world)
+    arrows: np.ndarray  # a solver knows which values differ only by rounding
+    if isinstance(source, Solution):
+        arrows = source.optimal
     else:
-        ties = q == np.take_along_axis(q, policy[:, None], axis=1)
-        arrows = (ties & legal_actions(mask, q.shape)) | np.isnan(q)
-    if q is not None and mask is not None:
-        q = np.where(legal_actions(mask, q.shape), q, np.nan)
-    return Tables(world, v, q, policy, arrows)
+        arrows = source.greedy if source.followed is None else source.probabilities
+    return Tables(world, source.v, _where_legal(source.q, source.problem.mask), source.policy, arrows)
+
+
+def _where_legal(q: NDArray[np.float64] | None, mask: Mask) -> NDArray[np.float64] | None:
+    return q if q is None or mask is None else np.where(legal_actions(mask, q.shape), q, np.nan)
 
 
 def _bare(source: Any, world: World, holds: str | None) -> Tables:

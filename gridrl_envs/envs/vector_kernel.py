@@ -1,6 +1,5 @@
 """Stepping many copies of a Model in compiled code. Importing this loads numba."""
 
-
 import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray

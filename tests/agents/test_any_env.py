@@ -148,7 +148,7 @@ def test_predict_can_sample():
         (lambda: rl.Sarsa(alpha=None), "alpha must be a number"),
         (lambda: rl.Sarsa(gamma=math.nan), "gamma"),
         (lambda: rl.Sarsa(epsilon="0.1"), "epsilon must be a number"),
-        (lambda: rl.Sarsa(epsilon=rl.Linear(2, 0, over=5)), "start of epsilon"),
+        (lambda: rl.Sarsa(epsilon=rl.Linear(2, 0, over=5)), "each value of epsilon"),
         (lambda: rl.Sarsa(gamma=rl.Visits()), "gamma cannot follow a schedule"),
         (lambda: rl.Sarsa(epsilon=0.3, temperature=1), "not both"),
         (lambda: rl.NStepSarsa(n=0), "n must be"),

@@ -43,7 +43,7 @@ def rule(*lines):
         ([LEARN + "self.visits[s][a] = 0"], "changes self.visits"),
         (["x = rl.table(-1)"], "a size must be"),
         (["x = rl.table(3, fill=None)"], "fill must be"),
-        (["beta: float | rl.Schedule = rl.Linear(1, 0, over=9)"], "beta cannot follow a schedule"),
+        (["beta: int = rl.Linear(1, 0, over=9)"], "beta cannot follow a schedule"),
     ],
 )
 def test_a_mistake_is_named(env, lines, says):

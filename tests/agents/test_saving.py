@@ -68,8 +68,8 @@ def test_the_wrong_env_is_refused(env, says):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    with pytest.raises(rl.RunFileError, match=r"format 2.*upgrade"):
-        rl.load(edited(tmp_path, {"format": 2}))
+    with pytest.raises(rl.RunFileError, match=r"format 3.*upgrade"):
+        rl.load(edited(tmp_path, {"format": 3}))
 
 
 def test_a_file_runs_no_code(tmp_path, monkeypatch):
@@ -177,13 +177,14 @@ def run_of(name, steps):
     return rl.train(rl.ALGORITHMS[name](), env, steps=steps, seed=0, debug=True)
 
 
-@pytest.mark.parametrize("name", rl.ALGORITHMS)
+@pytest.mark.parametrize("name", sorted(path.stem for path in FORMAT_1.parent.glob("format_1/*.npz")))
 def test_a_file_of_format_1_holds_all_the_state_of_each_algorithm(name):
     loaded, expected = rl.load(FORMAT_1.parent / "format_1" / f"{name}.npz"), run_of(name, 160)
     assert loaded.table("t") > 0
     assert (loaded.agent, loaded.state.keys()) == (expected.agent, expected.state.keys())
     for key, value in loaded.resume(steps=60, debug=True).state.items():
-        np.testing.assert_allclose(value, expected.state[key], rtol=1e-12, err_msg=key)
+        if key != "agent._was_tried":  # which format 1 did not keep
+            np.testing.assert_allclose(value, expected.state[key], rtol=1e-12, err_msg=key)
 
 
 @pytest.mark.parametrize(("name", "link"), [("next_outcome", 1), ("first_outcome", 200)])
@@ -217,4 +218,4 @@ def test_resuming_takes_the_settings_given_and_only_the_same_algorithm():
 
 def test_a_run_resumed_on_its_remade_env_keeps_the_envs_id():
     run = rl.train(rl.QLearning(), gym.make("CliffWalk-v0"), episodes=1)
-    assert run.resume(episodes=1).origin.id == "CliffWalk-v0"
+    assert run.resume(episodes=1).task.name == "CliffWalk-v0"

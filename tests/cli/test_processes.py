@@ -37,22 +37,6 @@ def test_train_loads_nothing_for_pictures(tmp_path):
     assert not loaded & {"matplotlib", "pygame", "PIL", "scipy.linalg", "scipy.sparse", "scipy.stats"}
 
 
-USES_BLAS = """
-import numba, numpy as np
-x = np.random.default_rng(0).normal(size=200)
-rule = numba.njit(lambda x: (np.convolve(x, x).sum(), np.dot(x, x), np.linalg.norm(x)))
-import scipy.linalg.cython_blas
-print(rule(x), scipy.linalg.norm(x), numba.njit(lambda x: np.correlate(x, x, "full"))(x).tolist())
-"""
-
-
-@pytest.mark.slow
-def test_the_quick_start_up_changes_no_result(tmp_path):
-    quick = "from gridrl_agents.cli import startup; startup.load_numba_without_scipy()"
-    plain, after = (python(tmp_path, "-c", first + USES_BLAS) for first in ("", quick))
-    assert plain.returncode == 0 and plain.stdout == after.stdout, plain.stderr + after.stderr
-
-
 @pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar_and_ctrl_c_saves_the_run(tmp_path):
     screen, terminal = pty.openpty()

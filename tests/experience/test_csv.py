@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gridrl_agents import Experience
-from gridrl_agents.experience import csv_file
+from gridrl_agents.evaluation.experience import csv_file
 
 HEADER = "s,a,reward,next_s,terminated,truncated\n"
 CLEAN = HEADER + "36,0,-0.5,1024,0,0\n1024,2,10.0,47,1,0\n"

@@ -32,7 +32,7 @@ def test_updates_worked_by_hand():
 
 
 def test_collecting_keeps_what_it_has_at_the_limit(monkeypatch):
-    monkeypatch.setattr("gridrl_agents.experience.collecting.MAX_ROWS", 50)
+    monkeypatch.setattr("gridrl_agents.evaluation.experience.collecting.MAX_ROWS", 50)
     with pytest.warns(UserWarning, match="limit of 50"):
         assert collect("uniform", CLIFF, episodes=50) == collect("uniform", CLIFF, steps=50)
 

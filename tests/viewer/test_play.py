@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import gridrl_envs
-from gridrl_agents import Experience, QLearning, fit, play
+from gridrl_agents import Experience, QLearning, play
 from gridrl_agents.viewer import Game
 from gridrl_envs import World
 from gridrl_envs.render.paint_pygame import pygame
@@ -35,7 +35,7 @@ def test_keys_follow_the_worlds_own_actions(playing):
     assert lake.app.state == 6
 
 
-def test_an_agent_learns_from_the_moves_what_fit_would(playing):
+def test_an_agent_learns_from_the_moves_as_in_a_loop_by_hand(playing):
     user = playing(corridor(), QLearning(alpha=0.5, q0=2.0))
     user.press("right")
     assert dict(user.app.panels()[0].card.figures)["new"] == "1.5"
@@ -43,7 +43,10 @@ def test_an_agent_learns_from_the_moves_what_fit_would(playing):
     experience, run = user.app.result()
     assert run.q[0, 1] == 1.25
     assert run.returns.tolist() == [-1, -2]
-    np.testing.assert_array_equal(run.q, fit(run.agent, experience, corridor()).q)
+    learner = run.agent.start(corridor())
+    for move in zip(*experience.columns.values(), strict=True):
+        learner.learn(*move)
+    np.testing.assert_array_equal(run.q, learner.q)
 
 
 def test_the_save_key_makes_a_new_file_that_loads(playing, tmp_path):

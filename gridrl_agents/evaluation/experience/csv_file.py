@@ -6,12 +6,11 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gridrl_agents.experience.cells import COLUMNS, MAX_ROWS, OTHER_MARK, Cells
+from gridrl_agents.evaluation.experience.cells import COLUMNS, MAX_ROWS, OTHER_MARK, Cells
 from gridrl_envs.atomic import atomic_write
 
 MAX_BYTES = 1 << 30
@@ -33,7 +32,7 @@ MIXED_MARKS = "the other numbers use the marks in both ways, so write them all i
 BY_HEADING = {word: name for name, words in OTHER_NAMES.items() for word in (name.replace("_", ""), *words)}
 
 
-def write(path: str | os.PathLike[str], columns: dict[str, NDArray[Any]]) -> None:
+def write(path: str | os.PathLike[str], columns: dict[str, np.ndarray]) -> None:
     with atomic_write(path, "utf-8") as file:
         file.write(",".join(columns) + "\n")
         for first in range(0, len(columns["s"]), BLOCK):
@@ -41,7 +40,7 @@ def write(path: str | os.PathLike[str], columns: dict[str, NDArray[Any]]) -> Non
             file.write("".join(map("%d,%d,%r,%d,%d,%d\n".__mod__, zip(*block, strict=True))))
 
 
-def read(path: str | os.PathLike[str], decimal: str | None) -> dict[str, NDArray[Any]]:
+def read(path: str | os.PathLike[str], decimal: str | None) -> dict[str, np.ndarray]:
     """The columns that the file holds."""
     if decimal not in (None, *OTHER_MARK):
         raise ValueError(f'the decimal mark must be "." or ",", not {decimal!r:.40}')
@@ -65,7 +64,7 @@ def _lines(file: IO[str]) -> Iterator[str]:
         yield line
 
 
-def _columns(file: IO[str], decimal: str | None) -> dict[str, NDArray[Any]]:
+def _columns(file: IO[str], decimal: str | None) -> dict[str, np.ndarray]:
     lines = _lines(file)
     top = list(islice(lines, HEADER_WITHIN))
     row_number, separator, headings = _header(top)
@@ -130,7 +129,7 @@ class _Table:
         self.places = {name: headings.index(name) for name in COLUMNS if name in headings}
         self.cells = {name: Cells(name, decimal) for name in self.places}
 
-    def parse(self, rows: list[list[str]]) -> list[NDArray[Any]]:
+    def parse(self, rows: list[list[str]]) -> list[np.ndarray]:
         rows = list(filter(any, rows))
         if set(map(len, rows)) != {self.width}:
             rows = [self._fitted(row) for row in rows if "".join(row).strip()]

@@ -1,19 +1,20 @@
-"""The two ways to drive runs: compiled on a Model, or through an env's `reset` and `step`.
+"""The three sources of steps: a Model, an env's `reset` and `step`, and recorded rows.
 
-Both work in chunks of a few hundredths of a second, and can be left after any chunk and taken up again.
+Each driver works in chunks of a few hundredths of a second, and can be left after any and taken up again.
 """
 
 import time
 from collections.abc import Iterator
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import NDArray
 
 from gridrl_agents.compiler import Store, view_of
-from gridrl_agents.training import compiled_loop, loop
-from gridrl_agents.training.loop import BETWEEN_EPISODES, NEVER, PAUSE, RESET
-from gridrl_agents.training.runs import Runs
+from gridrl_agents.core.budget import NEVER, Budget
+from gridrl_agents.training.engine import compiled_loop, loop
+from gridrl_agents.training.engine.engine import Engine
+from gridrl_agents.training.engine.loop import BETWEEN_EPISODES, PAUSE, RESET
 from gridrl_envs import EnvState, Model, ModelEnv, sampling
 
 CHUNK_SECONDS = 0.02
@@ -27,17 +28,17 @@ class Driver:
 
     work = 1  # steps in the next chunk
 
-    def __init__(self, runs: Runs) -> None:
-        self.runs = runs
-        self._limit_work()  # here too, since a replay of experience does not go through `chunks`
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
 
-    def chunks(self, steps: int | None, episodes: int | None, *, patient: bool = False) -> Iterator[None]:
+    def chunks(self, totals: Budget, *, patient: bool = False) -> Iterator[None]:
         """Train until either total is reached, yielding after each chunk.
 
-        Unless `patient`, a run stops as `endless` if an episode outlasts the task's patience.
+        Unless `patient`, a run stops as `endless` if an episode lasts far longer than any sensible one.
         """
-        progress, task = self.runs.progress, self.runs.task
-        patience = NEVER if patient or task.time_limit else task.patience
+        (episodes, steps), progress, task = totals, self.engine.progress, self.engine.task
+        longest = max(1_000_000, 1000 * task.n_states * task.n_actions)
+        patience = NEVER if patient or task.time_limit else longest
         progress["patience"], progress["time_limit"] = patience, task.time_limit or patience
         progress["stop_episodes"] = NEVER if episodes is None else episodes
         rows = progress["n_rows"].item(0)
@@ -52,30 +53,30 @@ class Driver:
     def _keep_pace(self, began: float, run: int) -> None:
         """After a chunk that left work undone: make room, or else size the next chunk by this one's time."""
         speed_up = CHUNK_SECONDS / max(time.perf_counter() - began, CHUNK_SECONDS / 32)
-        if not self.runs.make_room(run) or speed_up < 1:
+        if not self.engine.make_room(run) or speed_up < 1:
             self.work = min(int(self.work * speed_up) + 1, MOST_STEPS_A_CHUNK)
         self._limit_work()
 
     def _limit_work(self) -> None:
-        times = self.runs.agents["t"]
+        times = self.engine.agents["t"]
         t = times.item(0) if len(times) == 1 else int(times.max())
-        self.work = max(1, min(self.work, self.runs.agent.steps_within(MOST_OPERATIONS_A_CHUNK, t)))
+        self.work = max(1, min(self.work, self.engine.agent._steps_within(MOST_OPERATIONS_A_CHUNK, t)))
 
     def env_state(self, run: int = 0) -> EnvState | None:
         """Where the env is, if it is one that can be put back there."""
-        raise NotImplementedError
+        return None
 
     def restore(self, state: EnvState | None) -> None:
         """Put the env back. With None, it begins a new episode."""
-        raise NotImplementedError
+        self._begin_anew()
 
     def _begin_anew(self) -> int:
         """End any episode under way, as a time limit would. Returns a seed for what follows."""
-        runs = self.runs
-        if runs.progress["state"].item(0) != BETWEEN_EPISODES:
-            runs.make_room()
-            runs.program(loop.abandon_episode, runs.progress)()
-        return int(sampling.bits(int(runs.seeds[0]) ^ sampling.bits(runs.agents["steps"].item(0))))
+        engine = self.engine
+        if engine.progress["state"].item(0) != BETWEEN_EPISODES:
+            engine.make_room()
+            engine.program(loop.abandon_episode, engine.progress)()
+        return int(sampling.bits(int(engine.seeds[0]) ^ sampling.bits(engine.steps)))
 
 
 class CompiledDriver(Driver):
@@ -83,46 +84,46 @@ class CompiledDriver(Driver):
 
     work = 64
 
-    def __init__(self, runs: Runs) -> None:
-        super().__init__(runs)
-        assert runs.task.model is not None
-        self.model = runs.task.model
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        assert engine.task.model is not None
+        self.model = engine.task.model
         ways = {phase.n_ways for phase in self.model.phases}
         n_ways = ways.pop() if len(ways) == 1 else 0
         self.envs = Store(
             compiled_loop.Simulator(),
-            len(runs.seeds),
+            len(engine.seeds),
             n_actions=self.model.n_actions,
             n_ways=n_ways,
-            several=len(runs.seeds) > 1,
+            several=len(engine.seeds) > 1,
         )
-        self.envs["stream"] = sampling.new_stream(runs.seeds, sampling.FOR_ENV)
-        if runs.agent.exploring_starts:
-            self.envs.attach("start_choices", runs.task.start_choices().view(np.uint32))
+        self.envs["stream"] = sampling.new_stream(engine.seeds, sampling.FOR_ENV)
+        if engine.agent.exploring_starts:
+            self.envs.attach("start_choices", engine.task.start_choices().view(np.uint32))
         self._loaded: Model | None = None
 
     @property
     def is_possible(self) -> bool:
         """Whether the rule compiles."""
-        self.runs.program(compiled_loop.play_runs, self.runs.progress, self.envs)
-        return not (self.runs.obstacle or self.runs.debug)
+        self.engine.program(compiled_loop.play_runs, self.engine.progress, self.envs)
+        return not (self.engine.obstacle or self.engine.debug)
 
     def _chunks(self, steps: int) -> Iterator[None]:
-        runs, count = self.runs, len(self.runs.seeds)
+        engine, count = self.engine, len(self.engine.seeds)
         ends = [*(at for at, _ in self.model.changes), NEVER]
         for phase, end in zip(self.model.phases, ends, strict=True):
-            if end != NEVER and runs.agents["steps"].min() >= end:
+            if end != NEVER and engine.agents["steps"].min() >= end:
                 continue
             self._load(phase)
-            runs.progress["stop_steps"], run = min(steps, end), 0
+            engine.progress["stop_steps"], run = min(steps, end), 0
             while run < count:
-                play_runs = runs.program(compiled_loop.play_runs, runs.progress, self.envs)
+                play_runs = engine.program(compiled_loop.play_runs, engine.progress, self.envs)
                 began = time.perf_counter()
                 run = play_runs(run, count, self.work)
                 if run < count:
                     self._keep_pace(began, run)
                 yield
-            if end != NEVER and runs.agents["steps"].max() < end:
+            if end != NEVER and engine.agents["steps"].max() < end:
                 return
 
     def _load(self, phase: Model) -> None:
@@ -134,13 +135,13 @@ class CompiledDriver(Driver):
         for name in ("prob", "reward", "terminated", "start_cumulative"):
             self.envs.attach(name, getattr(phase, name))
         self.envs.attach("noise", np.zeros(0) if phase.noise is None else phase.noise)
-        if self.runs.mask is not None and self.model.changes:
-            self.runs.use_mask(np.ones_like(self.runs.mask) if phase.mask is None else phase.mask)
+        if self.engine.mask is not None and self.model.changes:
+            self.engine.use_mask(np.ones_like(self.engine.mask) if phase.mask is None else phase.mask)
 
     def env_state(self, run: int = 0) -> EnvState | None:
-        if not self.runs.task.is_ours:
+        if self.engine.task.own_model is None:
             return None
-        state, steps = self.runs.progress["state"].item(run), self.runs.agents["steps"].item(run)
+        state, steps = self.engine.progress["state"].item(run), self.engine.agents["steps"].item(run)
         return EnvState(max(state, 0), self.envs["stream"].item(run), steps)
 
     def restore(self, state: EnvState | None) -> None:
@@ -151,25 +152,25 @@ class CompiledDriver(Driver):
 class SteppingDriver(Driver):
     """One run, through the env's own `reset` and `step`. This loop is the definition."""
 
-    def __init__(self, runs: Runs, env: gym.Env[Any, Any]) -> None:
-        super().__init__(runs)
+    def __init__(self, engine: Engine, env: gym.Env) -> None:
+        super().__init__(engine)
         self.env = env
         self.ours = env.unwrapped if isinstance(env.unwrapped, ModelEnv) else None
-        self.start_choices = runs.task.start_choices() if runs.agent.exploring_starts else None
-        self._seed: int | None = int(runs.seeds[0])  # for the first reset only
+        self.start_choices = engine.task.start_choices() if engine.agent.exploring_starts else None
+        self._seed: int | None = int(engine.seeds[0])  # for the first reset only
         self._left_at: EnvState | None = None
         self._must_put_back = False
 
     def _chunks(self, steps: int) -> Iterator[None]:
-        progress = self.runs.progress
+        progress = self.engine.progress
         while True:
             self._put_back()
             began = time.perf_counter()
-            progress["stop_steps"] = min(steps, self.runs.agents["steps"].item(0) + self.work)
+            progress["stop_steps"] = min(steps, self.engine.steps + self.work)
             self._play()
             if self.ours and self._seed is None:
                 self._left_at = self.ours.get_state()
-            taken, ended = self.runs.agents["steps"].item(0), self.runs.agents["episodes"].item(0)
+            taken, ended = self.engine.steps, self.engine.episodes
             if taken >= steps or ended >= progress["stop_episodes"].item(0) or progress["endless"].item(0):
                 yield
                 return
@@ -177,12 +178,15 @@ class SteppingDriver(Driver):
             yield
 
     def _play(self) -> None:
-        runs, task, step = self.runs, self.runs.task, self.env.step
+        engine, task, step = self.engine, self.engine.task, self.env.step
         number = None if task.observations.is_identity else task.observations.number
         actions = None if task.actions.is_identity else task.actions
-        begin, carry_on = runs.program(loop.begin, runs.progress), runs.program(loop.carry_on, runs.progress)
+        begin, carry_on = (
+            engine.program(loop.begin, engine.progress),
+            engine.program(loop.carry_on, engine.progress),
+        )
 
-        a = begin(runs.progress["state"].item(0))
+        a = begin(engine.progress["state"].item(0))
         while a != PAUSE:
             starting = a == RESET
             if starting:
@@ -192,22 +196,22 @@ class SteppingDriver(Driver):
                 observation, reward, terminated, truncated, info = step(actions.elements(a) if actions else a)
             s = number(observation) if number else observation
             if info and "action_mask" in info and task.masks:
-                was_masked = runs.mask is not None
+                was_masked = engine.mask is not None
                 s = s if number else task.observations.number(int(s))  # checks it
-                runs.see_mask(s, info["action_mask"], terminated=terminated)
+                engine.see_mask(s, info["action_mask"], terminated=terminated)
                 if not was_masked:
-                    begin = runs.program(loop.begin, runs.progress)
-                    carry_on = runs.program(loop.carry_on, runs.progress)
+                    begin = engine.program(loop.begin, engine.progress)
+                    carry_on = engine.program(loop.carry_on, engine.progress)
             a = begin(s) if starting else carry_on(a, reward, s, terminated, truncated)
 
-    def _reset(self) -> tuple[Any, dict[str, Any]]:
+    def _reset(self) -> tuple:
         options = None
         if self.start_choices is not None:
-            choice = loop.exploring_start(view_of(self.runs.agents), len(self.start_choices))
+            choice = loop.exploring_start(view_of(self.engine.agents), len(self.start_choices))
             options = {"start": int(self.start_choices[choice])}
         seed, self._seed = self._seed, None
         observation, info = self.env.reset(seed=seed, options=options)
-        observations = self.runs.task.observations
+        observations = self.engine.task.observations
         if observations.is_identity:
             observation = observations.number(int(observation))  # checks it
         return observation, info
@@ -227,3 +231,50 @@ class SteppingDriver(Driver):
             self._left_at, self._seed, self._must_put_back = state, None, True
         else:
             self._seed = self._begin_anew()
+
+
+class RecordedDriver(Driver):
+    """One run, fed recorded rows over and over. With a generator, each pass shuffles the episodes."""
+
+    work = 64
+
+    def __init__(
+        self,
+        engine: Engine,
+        columns: dict[str, np.ndarray],
+        starts: NDArray[np.intp],
+        generator: np.random.Generator | None,
+    ) -> None:
+        """`starts` are the first rows of the episodes."""
+        super().__init__(engine)
+        self.starts, self.generator, self.count = starts, generator, len(columns["s"])
+        self.lengths = np.diff(starts, append=self.count)
+        # Every episode is closed, so that none can run into another when their order changes.
+        self.columns = columns | {"truncated": np.isin(np.arange(self.count), starts + self.lengths - 1)}
+        self.rows, self.row = Store(loop.Transitions(), 1), self.count
+
+    def _chunks(self, steps: int) -> Iterator[None]:
+        engine = self.engine
+        engine.progress["time_limit"] = NEVER  # the record says where its episodes end
+        while engine.steps < steps:
+            if self.row == self.count:
+                self._begin_pass()
+            observe_rows = engine.program(loop.observe_rows, engine.progress, self.rows)
+            began = time.perf_counter()
+            self.row = observe_rows(self.row, min(self.row + self.work, self.count))
+            if self.row < self.count:
+                self._keep_pace(began, 0)
+            yield
+
+    def _begin_pass(self) -> None:
+        rows: np.ndarray | slice = slice(None)
+        if self.generator:
+            order = self.generator.permutation(len(self.starts))
+            lengths = self.lengths[order]
+            rows = np.arange(self.count) + np.repeat(
+                self.starts[order] - np.cumsum(lengths) + lengths, lengths
+            )
+        if self.generator or not self.rows.tables:
+            for name, column in self.columns.items():
+                self.rows.attach(name, column[rows])
+        self.row = 0

@@ -1,10 +1,14 @@
 """The model that a planning agent builds from its experience."""
 
 import math
+from collections.abc import Mapping
 from functools import cached_property
+
+import numpy as np
 
 from gridrl_agents.rules.agent import OffPolicyAgent
 from gridrl_agents.rules.declare import ACTIONS, ROWS, STATES, setting, table, variable
+from gridrl_envs import checks
 
 NONE = 0  # outcomes are numbered from 1
 
@@ -18,6 +22,7 @@ class LearnedModel(OffPolicyAgent):
     """
 
     model: str = setting("counts", "what is kept of each pair's outcomes", choices=["counts", "last"])
+    planning_steps: int = setting(10, "planning updates after each real step", low=0, high=1_000_000)
 
     first_outcome = table(STATES, ACTIONS, dtype="int32")
     last_seen = table(STATES, ACTIONS, dtype="int32")
@@ -86,6 +91,18 @@ class LearnedModel(OffPolicyAgent):
 
     def rows_used(self) -> int:
         return self.n_outcomes
+
+    def _steps_within(self, operations: int, t: int) -> int:
+        return operations // (1 + 10 * self.planning_steps)  # an update may look at many outcomes
+
+    def _check_saved(self, state: Mapping[str, np.ndarray]) -> None:
+        """Each outcome links to an earlier one. Following a ring would never end."""
+        count = checks.integer("the number of outcomes", state["n_outcomes"], 0)
+        for kind in ("outcome", "into"):
+            firsts, links = (state.get(f"{end}_{kind}", np.zeros(1)) for end in ("first", "next"))
+            latest = (np.arange(len(links)) - 1).clip(0)
+            if not (np.all((firsts >= 0) & (firsts <= count)) and np.all((links >= 0) & (links <= latest))):
+                raise ValueError("the learned model's outcomes are out of order")
 
     @cached_property
     def keeps_last(self) -> bool:

@@ -5,8 +5,9 @@ import numpy as np
 from gridrl_agents.compiler.native import check_in, check_out
 from gridrl_agents.rules.base import Algorithm
 from gridrl_agents.rules.declare import table, variable
-from gridrl_agents.training.loop import (
+from gridrl_agents.training.engine.loop import (
     Progress,
+    begin_episode,
     decide,
     exploring_start,
     learn_from_step,
@@ -66,9 +67,10 @@ def ready(agent: Algorithm, progress: Progress, env: Simulator) -> bool:
         if not may_begin_episode(agent, progress):
             return False
         if agent.exploring_starts:
-            progress.state = int(env.start_choices[exploring_start(agent, len(env.start_choices))])
+            start = int(env.start_choices[exploring_start(agent, len(env.start_choices))])
         else:
-            progress.state = env.reset()
+            start = env.reset()
+        begin_episode(agent, progress, start)
     return True
 
 

@@ -6,12 +6,12 @@ loop (drivers.py) calls `begin` and `carry_on` around a real env; compiled_loop.
 
 import math
 
-from gridrl_agents.rules.base import Algorithm
-from gridrl_agents.rules.declare import ACTIONS, ROWS, STATES, table, variable
+from gridrl_agents.core.budget import NEVER
+from gridrl_agents.rules import ROWS, Algorithm, table, variable
+from gridrl_agents.rules.scheduling import follow_time, follow_visits, look_at, state_visits
 
 BETWEEN_EPISODES = -1  # as a state
 RESET, PAUSE = -1, -2  # in place of an action
-NEVER = 2**62
 
 
 class Progress:
@@ -53,7 +53,18 @@ def may_begin_episode(agent: Algorithm, progress: Progress) -> bool:
     )
 
 
+def begin_episode(agent: Algorithm, progress: Progress, s: int) -> None:
+    progress.state = s
+    if agent._has_start_hooks:
+        look_at(agent, s)
+        if agent.steps == 0 and not agent._has_started:
+            agent._has_started = True
+            agent._on_starting_run()
+        agent._on_starting_episode(s)
+
+
 def decide(agent: Algorithm, progress: Progress) -> int:
+    look_at(agent, progress.state)
     return agent.choose_next(progress.state)
 
 
@@ -69,14 +80,18 @@ def learn_from_step(
     """Action `a` was taken in `progress.state`."""
     s = progress.state
     truncated = truncated or agent.t + 1 >= progress.time_limit
-    agent.chosen_in = BETWEEN_EPISODES
-    if agent.watched:
-        agent.n_updates, last = 0, progress.last_step
+    agent._chosen_in = BETWEEN_EPISODES
+    if agent._is_watched:
+        agent._n_logged, last = 0, progress.last_step
         last[0], last[1], last[2], last[3], last[4], last[5] = s, a, reward, next_s, terminated, truncated
-    if agent.counting:
+    if agent._counts_visits:
         agent.visits[s, a] += 1
-    if agent.alpha_by_visits:
+    if agent._notes_tries:
+        agent._was_tried[s, a] = True
+    if agent._alpha_by_visits:
         agent.alpha = agent.step_size(s, a)
+    if agent._any_by_visits:
+        follow_visits(agent, state_visits(agent, s) - 1)
 
     agent.learn(s, a, reward, next_s, terminated)
 
@@ -86,8 +101,8 @@ def learn_from_step(
     progress.state = next_s
     if terminated or truncated:
         end_episode(agent, progress, terminated)
-    elif agent.changes_each_step:
-        agent.follow_schedules()
+    elif agent._any_by_steps:
+        follow_time(agent)
 
 
 def end_episode(agent: Algorithm, progress: Progress, terminated: bool) -> None:
@@ -96,9 +111,9 @@ def end_episode(agent: Algorithm, progress: Progress, terminated: bool) -> None:
     progress.cut_off[agent.episodes] = not terminated
     progress.endless = agent.t >= progress.patience
     progress.state, progress.total = BETWEEN_EPISODES, 0.0
-    agent.chosen_in, agent.t = BETWEEN_EPISODES, 0
+    agent._chosen_in, agent.t = BETWEEN_EPISODES, 0
     agent.episodes += 1
-    agent.follow_schedules()
+    follow_time(agent)
 
 
 def abandon_episode(agent: Algorithm, progress: Progress) -> None:
@@ -126,7 +141,8 @@ def next_move(agent: Algorithm, progress: Progress) -> int:
 
 def begin(agent: Algorithm, progress: Progress, s: int) -> int:
     """Be in state `s`, at the start of an episode or after a pause."""
-    progress.state = s
+    if progress.state < 0 <= s:
+        begin_episode(agent, progress, s)
     return next_move(agent, progress)
 
 
@@ -150,11 +166,17 @@ def carry_on(
 # ---- For a loop written by hand, and for recorded experience ----
 
 
-def choose(agent: Algorithm, progress: Progress, s: int) -> int:
-    if progress.state >= 0 and progress.state != s:  # the env was reset in mid-episode
+def arrive(agent: Algorithm, progress: Progress, s: int) -> None:
+    """Be in state `s`. If the last step led elsewhere, the env was reset and a new episode begins."""
+    if progress.state != s:
         abandon_episode(agent, progress)
-    a = agent.choose_next(s)
-    agent.chosen_in = BETWEEN_EPISODES
+        begin_episode(agent, progress, s)
+
+
+def choose(agent: Algorithm, progress: Progress, s: int) -> int:
+    arrive(agent, progress, s)
+    a = decide(agent, progress)
+    agent._chosen_in = BETWEEN_EPISODES
     return a
 
 
@@ -171,9 +193,7 @@ def observe(
     """Learn from a transition that need not follow the last. False means: make room, then call again."""
     if not has_room(agent, progress) or agent.episodes + 3 > progress.n_rows:
         return False
-    if progress.state >= 0 and progress.state != s:
-        abandon_episode(agent, progress)
-    progress.state = s
+    arrive(agent, progress, s)
     learn_from_step(agent, progress, a, reward, next_s, terminated, truncated)
     return True
 
@@ -196,23 +216,3 @@ def observe_rows(agent: Algorithm, progress: Progress, rows: Transitions, first:
         if not observe(agent, progress, s, a, reward, next_s, rows.terminated[i], rows.truncated[i]):
             return i
     return end
-
-
-# ---- For pictures ----
-
-
-class Policy:
-    n_states = n_actions = 0
-    probabilities = table(STATES, ACTIONS)
-
-
-def tabulate(agent: Algorithm, policy: Policy) -> None:
-    """Write down the policy that the agent acts by."""
-    for s in range(agent.n_states):
-        any_legal = False
-        for a in range(agent.n_actions):
-            any_legal = any_legal or agent.allowed(s, a)
-        if any_legal:
-            pi = agent.probabilities(s)
-            for a in range(agent.n_actions):
-                policy.probabilities[s, a] = pi[a]

@@ -3,15 +3,14 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
+import gymnasium as gym
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from gridrl_agents.core.spaces import Numbering
-from gridrl_agents.experience import csv_file
-from gridrl_agents.experience.cells import COLUMNS, MAX_NUMBER, MAX_REWARD, MAX_ROWS
-from gridrl_agents.training.task import checked_env, observations_of
+from gridrl_agents.core.task import Task
+from gridrl_agents.evaluation.experience import csv_file
+from gridrl_agents.evaluation.experience.cells import COLUMNS, MAX_NUMBER, MAX_REWARD, MAX_ROWS
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -29,7 +28,13 @@ class Experience:
     truncated: NDArray[np.bool_]
 
     def __init__(
-        self, s: Any, a: Any, reward: Any, next_s: Any, terminated: Any, truncated: Any = None
+        self,
+        s: ArrayLike,
+        a: ArrayLike,
+        reward: ArrayLike,
+        next_s: ArrayLike,
+        terminated: ArrayLike,
+        truncated: ArrayLike | None = None,
     ) -> None:
         truncated = np.zeros(np.shape(terminated), bool) if truncated is None else truncated
         for name, given in zip(COLUMNS, (s, a, reward, next_s, terminated, truncated), strict=True):
@@ -48,13 +53,14 @@ class Experience:
         csv_file.write(path, self.columns)
 
     @classmethod
-    def from_episodes(cls, episodes: Iterable[Any], env: Any) -> "Experience":
+    def from_episodes(cls, episodes: Iterable[object], env: gym.Env) -> "Experience":
         """From whole episodes in the env's own spaces, such as a Minari dataset.
 
         Each has `observations` (one more than its steps), `actions`, `rewards`, `terminations` and
         `truncations`, as attributes or as keys.
         """
-        observations, actions = observations_of(checked_env(env)), Numbering(env.action_space, "action")
+        task = Task.of(env)
+        observations, actions = task.observations, task.actions
         parts = []
         for count, episode in enumerate(episodes, 1):
             try:
@@ -83,7 +89,7 @@ class Experience:
         return Experience(**self.columns | {"truncated": np.append(self.truncated[:-1], True)})
 
     @property
-    def columns(self) -> dict[str, NDArray[Any]]:
+    def columns(self) -> dict[str, np.ndarray]:
         """The columns by name, as `pandas.DataFrame` takes them."""
         return {name: getattr(self, name) for name in COLUMNS}
 
@@ -105,7 +111,7 @@ class Experience:
     def __len__(self) -> int:
         return len(self.s)
 
-    def __getitem__(self, rows: Any) -> "Experience":
+    def __getitem__(self, rows: int | slice | np.ndarray) -> "Experience":
         return Experience(*(np.atleast_1d(column[rows]) for column in self.columns.values()))
 
     def __add__(self, other: "Experience") -> "Experience":
@@ -120,14 +126,14 @@ class Experience:
         return f"<Experience: {len(self):,} transitions in {self.episodes:,} episodes>"
 
 
-def _field(episode: Any, name: str) -> Any:
+def _field(episode: object, name: str) -> ArrayLike:
     value = episode.get(name) if isinstance(episode, Mapping) else getattr(episode, name, None)
     if value is None:
         raise ValueError(f"it has no {name}")
     return value
 
 
-def _checked(name: str, given: Any) -> NDArray[Any]:
+def _checked(name: str, given: ArrayLike) -> np.ndarray:
     values, dtype = np.asarray(given), COLUMNS[name]
     if values.ndim != 1 or values.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be a list of numbers, one for each transition, not {given!r:.60}")
@@ -144,6 +150,6 @@ def _checked(name: str, given: Any) -> NDArray[Any]:
     if not right.all():
         row = right.argmin()
         raise ValueError(f"transition {row + 1:,}: {name} must be {what}, not {values[row]}")
-    column = values.astype(dtype)
+    column: np.ndarray = values.astype(dtype)
     column.flags.writeable = False
     return column

@@ -1,11 +1,10 @@
 """The columns of an experience file, and what the text of a cell means in each."""
 
 import re
-from typing import Any
 
 import numpy as np
 
-COLUMNS: dict[str, Any] = {
+COLUMNS: dict[str, type] = {
     "s": np.int64,
     "a": np.int64,
     "reward": np.float64,

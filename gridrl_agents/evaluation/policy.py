@@ -1,0 +1,106 @@
+"""Every form that a policy can come in, turned into one."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import gymnasium as gym
+import numpy as np
+
+from gridrl_agents.core.estimates import Estimates
+from gridrl_agents.core.policies import as_actions, as_probabilities, greedy_actions, legal_actions
+from gridrl_agents.core.task import Task
+from gridrl_agents.evaluation.outside import Asking, asking, plain
+from gridrl_agents.planning.solution import Solution
+from gridrl_agents.rules import Algorithm
+from gridrl_agents.training import LiveRun, Run
+from gridrl_envs import ModelEnv, sampling
+
+
+class Policy(Protocol):
+    """A way of acting on one task."""
+
+    def act(self, observation: object, info: dict) -> Any:
+        """An action in the env's own space."""
+
+    def table(self) -> np.ndarray:
+        """(states,) actions, or (states, actions) probabilities."""
+
+
+def as_policy(source: object, task: Task, seed: int = 0, *, exploring: bool = False) -> Policy:
+    """The policy of a run, a solution, a table, "uniform", a function, or anything with `predict` or `act`.
+
+    exploring: take an outside learner's `act` as it comes, and not the action that it gives most often.
+    """
+    if isinstance(source, Algorithm):
+        raise TypeError(f"{type(source).__name__} holds only settings; pass the Run that train returns")
+    if isinstance(source, Run | LiveRun):
+        estimates = estimates_on(source, task)
+        values = estimates.q if source.task.masks and estimates.probabilities is None else None
+        return TablePolicy(estimates.scored_policy, task, seed, values)
+    if ask := asking(source, task, exploring=exploring):
+        return AskedPolicy(ask, task)
+    table: Any = source.policy if isinstance(source, Solution) else source
+    if not isinstance(table, str) and np.shape(table) == (task.n_states,):
+        return TablePolicy(as_actions(table, task.n_actions), task, seed)
+    return TablePolicy(as_probabilities(table, task.n_states, task.n_actions), task, seed)
+
+
+def estimates_on(run: Run | LiveRun, task: Task) -> Estimates:
+    """What a run learned, if its tables fit this task."""
+    if (run.task.observations.n, run.task.n_actions) != (task.n_states, task.n_actions):
+        raise ValueError(f"this run was trained on {run.task.name}, whose spaces differ from this env's")
+    return run.estimates
+
+
+def policy_table(policy: object, env: gym.Env) -> np.ndarray:
+    """Any form of policy as a table: (states,) actions, or (states, actions) probabilities if it has them.
+
+    An outside learner is asked about every state, through `predict` if it has that and through `act` if not.
+    """
+    return as_policy(policy, Task.of(env)).table()
+
+
+class TablePolicy:
+    """With `values`, it takes the best legal action where the env forbids the table's own."""
+
+    def __init__(self, table: np.ndarray, task: Task, seed: int, values: np.ndarray | None = None) -> None:
+        self._table, self._task, self._values = table, task, values
+        self._generator = np.random.default_rng(sampling.new_stream(seed, sampling.FOR_AGENT))
+
+    def table(self) -> np.ndarray:
+        return self._table
+
+    def act(self, observation: object, info: dict) -> object:
+        s, actions = self._task.observations.number(observation), self._task.actions
+        mask = info.get("action_mask") if info else None
+        if self._table.ndim == 1:
+            a = self._table.item(s)
+            if self._values is not None and mask is not None and not mask[a]:  # the run never saw this mask
+                a = int(greedy_actions(self._values[s], mask))
+        else:
+            row = self._table[s]
+            weights = (row if mask is None or not (row * mask).any() else row * mask).tolist()
+            a = sampling.pick_outcome(weights, 0, actions.n, self._generator.random() * sum(weights))
+        return a if actions.is_identity else actions.elements(a)
+
+
+@dataclass
+class AskedPolicy:
+    ask: Asking
+    task: Task
+
+    def act(self, observation: object, info: dict) -> object:
+        return self.ask(observation, info)
+
+    def table(self) -> np.ndarray:
+        task, inner = self.task, self.task.env and self.task.env.unwrapped
+        if isinstance(inner, ModelEnv) and task.observation:
+            observe = inner.observer(inner.model.phase_at(inner.get_state().clock)).observe
+            observations = (plain(np.asarray(observe(np.array([s]))[0])) for s in range(task.n_states))
+        else:
+            observations = (task.observations.elements(s) for s in range(task.n_states))
+        legal = None if task.mask is None else legal_actions(task.mask, task.mask.shape).astype(np.int8)
+        infos = ({} if legal is None else {"action_mask": legal[s]} for s in range(task.n_states))
+        return np.array(
+            [task.actions.number(self.ask(*seen)) for seen in zip(observations, infos, strict=True)]
+        )

@@ -1,0 +1,97 @@
+"""Playing a policy in an env, and `evaluate`, which adds up what it earns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from gridrl_agents.core.budget import MOST_EPISODES, NEVER, Progress, checked_seed
+from gridrl_agents.core.task import Task
+from gridrl_agents.evaluation.outside import Asking
+from gridrl_agents.evaluation.policy import as_policy
+from gridrl_agents.training import LiveRun, Run
+from gridrl_envs import ModelEnv, checks
+
+# The observation, action, reward, next observation, terminated, truncated and next info.
+Transition = tuple[Any, Any, float, Any, bool, bool, dict]
+
+
+def rollout(
+    act: Asking, env: gym.Env, seed: int | None, limit: int = NEVER, clock: int | None = None
+) -> Iterator[Transition]:
+    """The steps of one episode after another, without end. An episode is truncated after `limit` steps.
+
+    On a map that changes, the play begins with the map that stands after `clock` steps.
+    """
+    (observation, info), inner = env.reset(seed=seed), env.unwrapped
+    if clock is not None and isinstance(inner, ModelEnv) and inner.model.changes:
+        inner.set_state(inner.get_state()._replace(clock=clock))
+        observation, info = env.reset()
+    t = 0
+    while True:
+        action, t = act(observation, info), t + 1
+        next_observation, reward, terminated, truncated, info = env.step(action)
+        truncated = truncated or t >= limit
+        yield observation, action, reward, next_observation, terminated, truncated, info  # type: ignore[misc]
+        observation = next_observation
+        if terminated or truncated:
+            (observation, info), t = env.reset(), 0
+
+
+def clock_of(policy: object) -> int | None:
+    """A run is tried on the map that it ended with."""
+    return policy.steps if isinstance(policy, Run | LiveRun) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The episodes that `evaluate` played."""
+
+    returns: NDArray[np.float64]  # undiscounted, one for each episode
+    lengths: NDArray[np.int64]
+    cut_off: NDArray[np.bool_]  # the episode was stopped before it terminated
+
+    @property
+    def mean(self) -> float:
+        return float(self.returns.mean())
+
+    def __repr__(self) -> str:
+        episodes = f"{len(self.returns):,} episodes, {self.cut_off.sum():,} cut off"
+        return f"<Evaluation: mean return {self.mean:.6g} over {episodes}>"
+
+
+def evaluate(
+    policy: object,
+    env: gym.Env,
+    episodes: int = 100,
+    seed: int | None = 0,
+    *,
+    max_steps: int | None = None,
+    progress: Progress | None = None,
+) -> Evaluation:
+    """Play episodes with no learning and no exploration. A stochastic policy draws its actions.
+
+    `policy` is a Run, a table of actions or probabilities, a function of the observation, or anything with
+    `predict` or `act`. An episode stops at the env's time limit or at `max_steps`. If there is neither, the
+    limit is 1,000 steps or ten for each state, whichever is more.
+    """
+    task, seed = Task.of(env), checked_seed(seed)
+    episodes = checks.integer("episodes", episodes, 1, MOST_EPISODES)
+    limit = task.step_limit if max_steps is None else checks.integer("max_steps", max_steps, 1)
+    steps = rollout(as_policy(policy, task, seed).act, env, seed, limit, clock_of(policy))
+    result = Evaluation(np.zeros(episodes), np.zeros(episodes, np.int64), np.zeros(episodes, bool))
+    for episode in range(episodes):
+        total, length, terminated, truncated = 0.0, 0, False, False
+        while not (terminated or truncated):
+            _, _, reward, _, terminated, truncated, _ = next(steps)
+            total, length = total + float(reward), length + 1
+        if not np.isfinite(total):
+            raise ValueError(f"the env gave a reward that is NaN or infinite in episode {episode + 1}")
+        result.returns[episode], result.lengths[episode] = total, length
+        result.cut_off[episode] = not terminated
+        if progress:
+            progress((episode + 1) / episodes)
+    return result

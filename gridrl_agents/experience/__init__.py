@@ -1,7 +1,0 @@
-"""Recorded experience: collect transitions, keep them as CSV, and learn from them."""
-
-from gridrl_agents.experience.collecting import collect
-from gridrl_agents.experience.fitting import fit
-from gridrl_agents.experience.transitions import Experience
-
-__all__ = ["Experience", "collect", "fit"]

@@ -1,0 +1,147 @@
+"""Picking among a state's legal actions, written for speed.
+
+A processor cannot guess which action is best, so these use selections and sums where branches would be
+natural. `tiebreak` is a random whole number below 2**32.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridrl_agents.rules.scheduling import follow_visits, look_at
+from gridrl_envs import sampling
+
+if TYPE_CHECKING:
+    from gridrl_agents.rules.agent import Agent
+    from gridrl_agents.rules.base import Algorithm
+
+Row = NDArray[np.float64]  # a number for each action
+
+
+def draw_two(agent: Algorithm) -> tuple[float, int]:
+    """A uniform number in [0, 1) and a tiebreak, from the high and the low bits of a single draw."""
+    agent._stream = sampling.advance(agent._stream)
+    bits = sampling.bits(agent._stream)
+    return int(bits >> 32) * 2.0**-32, int(bits & 0xFFFFFFFF)
+
+
+def best_value(agent: Algorithm, values: Row, s: int) -> float:
+    best = values[0] if agent.allowed(s, 0) else -math.inf
+    for a in range(1, agent.n_actions):
+        value = values[a] if agent.allowed(s, a) else -math.inf
+        best = value if value > best else best
+    return best
+
+
+def n_tied(agent: Algorithm, values: Row, s: int, best: float) -> int:
+    ties = 0
+    for a in range(agent.n_actions):
+        ties += (values[a] == best) & agent.allowed(s, a)
+    return ties
+
+
+def n_legal(agent: Algorithm, s: int) -> int:
+    count = 0
+    for a in range(agent.n_actions):
+        count += agent.allowed(s, a)
+    return count
+
+
+def best_action(agent: Algorithm, values: Row, s: int, tiebreak: int) -> int:
+    first = last = 0
+    best = values[0] if agent.allowed(s, 0) else -math.inf
+    for a in range(1, agent.n_actions):
+        value = values[a] if agent.allowed(s, a) else -math.inf
+        first = a if value > best else first
+        last = a if value >= best else last
+        best = value if value > best else best
+    if first == last:
+        return first
+    skip = (tiebreak * n_tied(agent, values, s, best)) >> 32
+    picked = passed = 0
+    for a in range(agent.n_actions - 1):
+        passed += (values[a] == best) & agent.allowed(s, a)
+        picked += passed <= skip
+    return picked
+
+
+def any_action(agent: Algorithm, s: int, tiebreak: int) -> int:
+    skip = (tiebreak * n_legal(agent, s)) >> 32
+    if not agent._is_masked:
+        return skip
+    picked = passed = 0
+    for a in range(agent.n_actions - 1):
+        passed += agent._legal_mask[s, a]
+        picked += passed <= skip
+    return picked
+
+
+# ---- Probabilities. They are written to one row that the run keeps, which the next call overwrites. ----
+
+
+def epsilon_greedy(agent: Algorithm, values: Row, s: int, epsilon: float) -> Row:
+    """Tied actions share the greedy part."""
+    best, pi = best_value(agent, values, s), agent._chance_row
+    each, extra = epsilon / n_legal(agent, s), (1 - epsilon) / n_tied(agent, values, s, best)
+    for a in range(agent.n_actions):
+        pi[a] = each + extra * (values[a] == best) if agent.allowed(s, a) else 0.0
+    return pi
+
+
+def epsilon_greedy_value(agent: Algorithm, values: Row, s: int, epsilon: float) -> float:
+    """The mean of `values` under an epsilon-greedy policy on them."""
+    total = 0.0
+    for a in range(agent.n_actions):
+        total += values[a] if agent.allowed(s, a) else 0.0
+    return (1 - epsilon) * best_value(agent, values, s) + epsilon * (total / n_legal(agent, s))
+
+
+def softmax(agent: Algorithm, values: Row, s: int, temperature: float) -> Row:
+    best, total, pi = best_value(agent, values, s), 0.0, agent._chance_row
+    for a in range(agent.n_actions):
+        pi[a] = math.exp((values[a] - best) / temperature) if agent.allowed(s, a) else 0.0
+        total += pi[a]
+    for a in range(agent.n_actions):
+        pi[a] /= total
+    return pi
+
+
+def given_chances(agent: Algorithm, s: int) -> Row:
+    """The given policy. Where masks are seen only as the run goes, illegal actions give up their share."""
+    total, pi = 0.0, agent._chance_row
+    for a in range(agent.n_actions):
+        pi[a] = agent._given_table[s, a] if agent._is_replaying or agent.allowed(s, a) else 0.0
+        total += pi[a]
+    if agent._is_masked:
+        if total == 0:
+            raise ValueError("the given policy has no legal action in a state that was reached")
+        for a in range(agent.n_actions):
+            pi[a] /= total
+    return pi
+
+
+def kept(agent: Algorithm, row: Row) -> Row:
+    """The row, or for a user's rule, which may hold on to it, a copy."""
+    if agent._is_users:
+        return row.copy()
+    return row
+
+
+def chances_in(agent: Algorithm, s: int) -> Row:
+    """The rule's `probabilities`, under the settings of that state."""
+    before = look_at(agent, s)
+    pi = agent.probabilities(s)
+    follow_visits(agent, before)
+    return pi
+
+
+def exploration(agent: Agent, s: int) -> float:
+    """Epsilon in this state or, under softmax, the temperature."""
+    before = look_at(agent, s)
+    value = max(agent.temperature, 1e-300) if agent._uses_softmax else agent.epsilon
+    follow_visits(agent, before)
+    return value

@@ -1,0 +1,159 @@
+"""How the class of an algorithm becomes a frozen, checked set of settings."""
+
+import dataclasses
+import inspect
+import sys
+import typing
+from contextlib import suppress
+from functools import cached_property
+from types import FunctionType, NoneType, SimpleNamespace, UnionType
+from typing import Any, Self, dataclass_transform
+
+import numpy as np
+
+from gridrl_agents.core.schedules import Schedule
+from gridrl_agents.rules.declare import Table, Variable, fields_of
+from gridrl_envs import checks
+
+SIZES = ("n_states", "n_actions", "n_rows")
+# gridrl calls these hooks by a private name, so a user may still call a table `action_values`.
+HOOKS = {
+    "action_values": "_values_of_actions",
+    "state_value": "_value_of_state",
+    "start_run": "_on_starting_run",
+    "start_episode": "_on_starting_episode",
+}
+
+
+def is_ours(cls: type) -> bool:
+    return cls.__module__.startswith("gridrl_agents.")
+
+
+@dataclass_transform(kw_only_default=True)
+class Settings:
+    """Makes each subclass a frozen dataclass of checked settings."""
+
+    def __init_subclass__(cls, *, live: bool = False) -> None:
+        if live:
+            return
+        annotations = inspect.get_annotations(cls)
+        for name, inherited in fields_of(*reversed(cls.__bases__)).items():
+            # A new default keeps the setting's type and limits, with or without an annotation.
+            if name in vars(cls) and not isinstance(vars(cls)[name], dataclasses.Field):
+                annotations[name] = inherited.type
+                setattr(cls, name, dataclasses.field(default=vars(cls)[name], metadata=inherited.metadata))
+        if not is_ours(cls):
+            _refuse_clashes(cls, [*vars(cls), *annotations])
+        for hook, private in HOOKS.items():
+            if (function := _hook_of(cls, hook)) is not getattr(cls, private, None):
+                setattr(cls, private, function)
+        cls.__annotations__ = annotations
+        dataclasses.dataclass(cls, frozen=True, kw_only=True, eq=False)
+        scope = vars(sys.modules[cls.__module__]) if cls.__module__ in sys.modules else {}
+        for field in fields_of(cls).values():
+            with suppress(NameError):  # an annotation that names something out of reach checks nothing
+                holder = SimpleNamespace(__annotations__={"it": field.type})
+                field.type = typing.get_type_hints(holder, scope)["it"]
+
+    def __new__(cls, *_: object, **given: object) -> Self:
+        for name in given:
+            checks.choice(f"{cls.__name__} setting", name, fields_of(cls))
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        declared = (member for base in type(self).__mro__ for member in vars(base).values())
+        fixed = {"gamma", *(member.fill for member in declared if isinstance(member, Table))}
+        for name, field in fields_of(type(self)).items():
+            if isinstance(value := vars(self).get(name), Schedule) and name in fixed:
+                raise TypeError(f"{name} cannot follow a schedule, since it must be the same for a whole run")
+            if name in vars(self):
+                object.__setattr__(self, name, checked(field, value))
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(
+            np.array_equal(value, getattr(other, name)) for name, value in self.settings.items()
+        )
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The settings by name."""
+        return {name: getattr(self, name) for name in fields_of(type(self))}
+
+    def replace(self, **changes: object) -> Self:
+        """The same algorithm with some settings changed."""
+        return type(self)(**self.settings | changes)
+
+
+def _refuse_clashes(cls: type, names: list[str]) -> None:
+    """Raise if a user's class would hide state or a method that gridrl relies on."""
+    ours = {name: m for base in reversed(cls.__mro__) if is_ours(base) for name, m in vars(base).items()}
+    for name in (ours.keys() & names) - {*HOOKS, *HOOKS.values()}:
+        is_method, is_private = hasattr(vars(cls).get(name), "__get__"), name[0] == "_" != name[1]
+        is_state = name in SIZES or isinstance(ours[name], Table | Variable | FunctionType | cached_property)
+        if is_private or (is_state and not is_method):
+            raise TypeError(f"{cls.__name__} cannot declare {name}, which gridrl uses; pick another name")
+    if "__init__" in vars(cls):
+        raise TypeError(
+            f"{cls.__name__} must not define __init__. Declare a setting as `kappa: float = 0.1`, and "
+            "what a run remembers as `counts = table(STATES, ACTIONS)` or `total = variable(0.0)`"
+        )
+
+
+def _hook_of(cls: type, hook: str) -> FunctionType | None:
+    """The method that answers to a hook. A `start_...` that the rule itself calls is only its helper."""
+    members = [(base, name, m) for base in cls.__mro__ for name, m in vars(base).items()]
+    methods = [(base, name, m) for base, name, m in members if isinstance(m, FunctionType)]
+    is_helper = hook.startswith("start") and any(
+        hook in m.__code__.co_names for base, _, m in methods if m.__name__ != hook and not is_ours(base)
+    )
+    return next((m for base, name, m in methods if name == hook and (is_ours(base) or not is_helper)), None)
+
+
+def defines(cls: type, hook: str) -> bool:
+    """Whether a class has a version of its own of a method, in place of the default."""
+    return not getattr(cls, HOOKS.get(hook, hook)).__module__.startswith("gridrl_agents.rules.")
+
+
+def kinds_of(field: dataclasses.Field) -> set[object]:
+    """The types that a setting's annotation allows, such as {float, NoneType}."""
+    is_union = typing.get_origin(field.type) in (typing.Union, UnionType)
+    return {
+        typing.get_origin(kind) or kind
+        for kind in (typing.get_args(field.type) if is_union else [field.type])
+    }
+
+
+def checked(field: dataclasses.Field, value: object) -> object:
+    """The value of a setting in its declared type, or an error that says what is wrong with it."""
+    name, kinds = field.name, kinds_of(field)
+    low, high = field.metadata.get("low", -1e300), field.metadata.get("high", 1e300)
+    if value is None and NoneType in kinds:
+        return None
+    if isinstance(value, Schedule):
+        if float not in kinds:
+            raise TypeError(f"{name} cannot follow a schedule; only a float setting can")
+        for extreme in value.extremes:
+            checks.number(f"each value of {name}", extreme, low, high)
+        return value
+    if field.metadata.get("choices"):
+        return checks.choice(name, value, field.metadata["choices"])
+    if kinds >= {str, np.ndarray} and isinstance(value, str):
+        return checks.choice(name, value, ["uniform"])
+    if float in kinds and not (np.ndarray in kinds and np.ndim(value)):  # type: ignore[arg-type]
+        return checks.number(name, value, low, high)
+    if int in kinds:
+        return checks.integer(name, value, max(low, -(2**62)), min(high, 2**62))
+    if bool in kinds:
+        return checks.flag(name, value)
+    if np.ndarray in kinds or isinstance(value, np.ndarray):
+        frozen = np.array(value, order="C")
+        if frozen.dtype.kind not in "biuf" or not frozen.ndim:
+            raise TypeError(f"{name} must be a table of numbers, such as run.policy, not {value!r:.60}")
+        for extreme in (frozen.min(initial=0), frozen.max(initial=0)) if float in kinds else ():
+            checks.number(f"each value of {name}", extreme.item() + 0.0, low, high)
+        frozen.flags.writeable = False
+        return frozen
+    return value
