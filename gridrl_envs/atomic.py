@@ -12,6 +12,22 @@ from typing import IO
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
+def check_writable(folder: str | os.PathLike[str]) -> None:
+    """Raise OSError unless files can be written in the folder or, if it is yet to be made, above it."""
+    folder = Path(folder).expanduser().absolute()
+    try:
+        nearest = next((place for place in (folder, *folder.parents) if os.path.lexists(place)), folder)
+        # Not `tempfile`: on Windows it takes a refusal for a name that is in use, and tries for ever.
+        trial = nearest / f".{uuid.uuid4().hex}.part"
+        try:
+            trial.write_bytes(b"room?")
+        finally:
+            with suppress(OSError):
+                trial.unlink()
+    except OSError as error:
+        raise OSError(f"cannot write in {folder}: {error.strerror}") from None
+
+
 @contextmanager
 def atomic_write(path: str | os.PathLike[str], encoding: str | None = None) -> Iterator[IO]:
     """A file that takes the place of `path` once complete. It takes bytes, or text if given an encoding."""

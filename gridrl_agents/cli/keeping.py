@@ -1,5 +1,6 @@
 """Saving a run where --out says, also when the work is cut short, and finding it there again."""
 
+import re
 import shlex
 import sys
 from collections.abc import Iterator
@@ -26,6 +27,14 @@ def load_run(path: Path, agent: Any = None) -> Run:
     """From its file, or from the folder that `gridrl train --out` wrote."""
     path = path.expanduser()
     return load(path / RUN if path.is_dir() else path, agent)
+
+
+def command_line(words: list[str], platform: str = sys.platform) -> str:
+    """The words as one line to paste into this system's shell."""
+    if platform != "win32":
+        return shlex.join(words)
+    # Both cmd.exe and PowerShell take double quotes, which no Windows path can hold.
+    return " ".join(word if re.fullmatch(r"[\w.:/\\-]+", word) else f'"{word}"' for word in words)
 
 
 class Keeper:
@@ -67,7 +76,7 @@ class Keeper:
         for unit, goal in self.goals.items():
             words += [f"--{unit}", str(goal - getattr(run, unit))]
         out = self.folder if self.folder and path == self.file else path
-        return shlex.join([*words, "--out", str(out), "--overwrite"])
+        return command_line([*words, "--out", str(out), "--overwrite"])
 
     @contextmanager
     def rescuing(self) -> Iterator[None]:

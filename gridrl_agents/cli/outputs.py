@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from gridrl_envs.atomic import check_writable
+
 PICTURES = (".png", ".svg", ".pdf")
 
 
@@ -33,16 +35,6 @@ def claim_folder(folder: Path, names: Iterable[str], overwrite: bool) -> Path:
     for name in names:
         claim(folder / name, [Path(name).suffix], overwrite)
     return folder
-
-
-def check_writable(folder: Path) -> None:
-    """Try the folder or, if it is yet to be made, the nearest one above it."""
-    try:
-        nearest = next(place for place in (folder, *folder.absolute().parents) if os.path.lexists(place))
-        with tempfile.TemporaryFile(dir=nearest, buffering=0) as file:
-            file.write(b"room?")
-    except OSError as error:
-        raise OSError(f"cannot write in {folder.absolute()}: {error.strerror}") from None
 
 
 def unused(name: str, *suffixes: str) -> Path:

@@ -1,7 +1,6 @@
 """A person drives, and an off-policy agent may learn from the moves."""
 
 import os
-import tempfile
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +22,7 @@ from gridrl_agents.viewer.switches import overlay_controls
 from gridrl_agents.viewer.widgets import Control
 from gridrl_agents.views.tables import grid_of
 from gridrl_envs import checks
+from gridrl_envs.atomic import check_writable
 from gridrl_envs.render import Overlay
 
 KEYS = {"up-left": "q", "up-right": "e", "down-left": "z", "down-right": "c", "stay": "space"}  # and arrows
@@ -159,8 +159,7 @@ def _writable(save: str | os.PathLike[str]) -> Path:
     path = Path(save).expanduser()
     if path.suffix.lower() != ".csv" or path.is_dir():
         raise ValueError(f"moves are saved in a file whose name ends in .csv, unlike {os.fspath(save)!r}")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=path.parent).close()
+    check_writable(path.parent)
     return path
 
 

@@ -1,6 +1,7 @@
 """Finished work survives Ctrl-C and late errors, and replaces nobody else's."""
 
 import errno
+import shlex
 import signal
 import tempfile
 from contextlib import nullcontext
@@ -12,6 +13,7 @@ import pytest
 import gridrl_envs
 from gridrl_agents import Experience, QLearning, Run, collect, load, train
 from gridrl_agents.cli import summary, terminal
+from gridrl_agents.cli.keeping import command_line
 
 CLIFF = gridrl_envs.make("CliffWalk-v0")
 
@@ -91,3 +93,9 @@ def test_a_failure_in_the_summary_keeps_the_run(gridrl, monkeypatch):
 def test_a_runs_folder_names_a_policy(gridrl):
     train(QLearning(), CLIFF, episodes=500).save("results/run.npz")
     assert "mean return of -12" in gridrl("collect CliffWalk-v0 --policy results --episodes 2").out
+
+
+def test_the_command_to_go_on_is_quoted_for_the_systems_shell():
+    words = ["gridrl", "--resume", r"C:\runs\a.npz", "--out", r"C:\My runs\R&D.npz"]
+    assert command_line(words, "win32") == r'gridrl --resume C:\runs\a.npz --out "C:\My runs\R&D.npz"'
+    assert shlex.split(command_line(words, "linux")) == words
