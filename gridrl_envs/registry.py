@@ -9,12 +9,12 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from gridrl_envs import checks
+from gridrl_envs import checks, problems, suite
 from gridrl_envs.envs import GridEnv, ModelEnv
 from gridrl_envs.models import Model
-from gridrl_envs.suite import ENTRIES
 from gridrl_envs.worlds import World, files
 
+ENTRIES = suite.ENTRIES | problems.ENTRIES
 SUITE = {f"{name}-v0": entry.description for name, entry in ENTRIES.items()}
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import gridrl_envs
 from gridrl_envs import World, render
-from gridrl_envs.suite import ENTRIES
+from gridrl_envs.registry import ENTRIES
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 OPENING = """\

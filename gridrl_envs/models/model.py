@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, partial
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gridrl_envs import checks
-from gridrl_envs.models import tables
+from gridrl_envs.models import functions, labels, matrices, tables
 from gridrl_envs.models.arrays import (
     MAX_OUTCOMES,
     MAX_REWARD,
@@ -48,12 +49,31 @@ class Model:
     noise: NDArray[np.float64] | None = None  # (outcomes,), the reward's standard deviation
     changes: tuple[tuple[int, "Model"], ...] = ()  # (n, model): in force once n steps have been taken
     off_limits: NDArray[np.bool_] | None = None  # (states,), True where no exploring start may be
+    states: Sequence = range(0)  # the label of each; by default, its number
+    actions: Sequence = range(0)
+
+    @classmethod
+    def from_dynamics(
+        cls,
+        outcomes: functions.Dynamics,
+        start: object,
+        actions: functions.Actions,
+        *,
+        gamma: float = 0.99,
+        max_states: int = functions.MAX_STATES,
+    ) -> "Model":
+        """From a function `outcomes(state, action)` that yields (chance, next state, reward, terminated).
+
+        States and actions are any hashable values. `start` is a state or a dict of chances, and `actions`
+        is a list, or a function that lists those of a state. Only states that can be reached are kept.
+        """
+        return cls(**functions.read_dynamics(outcomes, start, actions, max_states), gamma=gamma)
 
     @classmethod
     def from_table(
         cls,
         P: tables.Rows,
-        start: ArrayLike,
+        start: object,
         *,
         gamma: float = 0.99,
         mask: ArrayLike | None = None,
@@ -61,30 +81,71 @@ class Model:
     ) -> "Model":
         """From a table as Gymnasium's: `P[s][a]` lists (probability, next state, reward, terminated).
 
-        `start` is a state, or a probability for each. An action that a state does not list is illegal
-        there, and a state that lists none is terminal. `noise` is the standard deviation of the reward:
-        one number, or one for each state and action.
+        Keys may be numbers or other labels. `start` is a state, a dict of chances, or a list with one for
+        each state. An action that a state does not list is illegal there, and a state that lists none is
+        terminal. `noise` is the reward's standard deviation: one number, or one for each state and action.
         """
         return cls(**tables.read_table(P, start, mask, noise), gamma=gamma)
 
     @classmethod
     def from_arrays(
         cls,
-        transitions: tables.Matrix,
-        rewards: tables.Matrix,
-        start: ArrayLike,
+        transitions: matrices.Matrix,
+        rewards: matrices.Matrix,
+        start: object,
         *,
-        terminal: ArrayLike | None = None,
+        terminal: Iterable | None = None,
         gamma: float = 0.99,
         mask: ArrayLike | None = None,
         noise: ArrayLike | None = None,
+        order: str | None = None,
+        states: Iterable[Hashable] | None = None,
+        actions: Iterable[Hashable] | None = None,
     ) -> "Model":
         """From `transitions[s, a, next_s]`, or a dense or scipy-sparse (states * actions, states) matrix.
 
-        `rewards` is (states, actions), or has the shape of `transitions`. Entering a `terminal` state
-        (a list of states, or a bool for each) ends the episode. The rest is as for `from_table`.
+        With `order="action-state"` the action comes first, as it does in a list of sparse matrices.
+        `rewards` is (states, actions), (states,) or has the shape of `transitions`; minus infinity makes an
+        action illegal. Entering a `terminal` state (a list of states, or a bool for each) ends the episode.
+        `states` and `actions` are labels. The rest is as for `from_table`.
         """
-        return cls(**tables.read_arrays(transitions, rewards, start, terminal, mask, noise), gamma=gamma)
+        found = matrices.read_arrays(
+            transitions, rewards, start, terminal, mask, noise, order, states, actions
+        )
+        return cls(**found, gamma=gamma)
+
+    def to_arrays(
+        self, order: str = "state-action", *, sparse: bool = False
+    ) -> tuple[matrices.Matrix, NDArray[np.float64]]:
+        """The transitions and the expected (states, actions) rewards, in the forms that `from_arrays` takes.
+
+        An illegal action pays minus infinity. If episodes can end in a state that is not terminal, those
+        steps lead to one more state, which is absorbing, so that the arrays have this model's values.
+        """
+        return matrices.write_arrays(self, order, sparse)
+
+    def index(self, label: object) -> int:
+        """The number of the state that has this label."""
+        return labels.number_of(label, self.states)
+
+    @cached_property
+    def coordinates(self) -> NDArray[np.float64] | None:
+        """(states, parts): each label as numbers, or None unless labels are numbers or tuples of them."""
+        found = labels.coordinates(self.states, self.terminal)
+        return None if found is None else sealed(found)
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        """The name of each coordinate."""
+        count = 0 if self.coordinates is None else self.coordinates.shape[1]
+        if len(given := getattr(self.states, "axes", ())) == count:
+            return given
+        return ("state",) if count == 1 else tuple(f"state[{part}]" for part in range(count))
+
+    @property
+    def pair(self) -> NDArray[np.intp]:
+        """(outcomes,): `s * n_actions + a` for each outcome."""
+        return np.repeat(np.arange(self.n_states * self.n_actions), np.diff(self.offsets))
 
     @cached_property
     def start_states(self) -> NDArray[np.int32]:
@@ -160,7 +221,7 @@ class Model:
             return False
         rows = []
         for sign, model in ((1, self), (-1, other)):
-            pair = np.repeat(np.arange(self.n_states * self.n_actions), np.diff(model.offsets))
+            pair = model.pair
             outcome = (pair * self.n_states + model.next_state) * 2 + model.terminated
             rows.append(
                 np.stack([model.reward, outcome, sign * model.prob])[
@@ -212,6 +273,8 @@ class Model:
         actions = clean["n_actions"] = checks.integer("n_actions", self.n_actions, 1, MAX_OUTCOMES)
         clean["gamma"] = checks.number("gamma", self.gamma, 0, 1)
         check_outcome_count(states * actions)
+        clean["states"] = labels.checked("states", self.states, states)
+        clean["actions"] = labels.checked("actions", self.actions, actions)
         clean["offsets"] = private("offsets", self.offsets, np.int32, (states * actions + 1,))
         if self.offsets[0] != 0 or not (self.offsets[1:] > self.offsets[:-1]).all():
             raise ValueError("offsets must start at 0 and rise: every state and action needs an outcome")
@@ -246,7 +309,7 @@ class Model:
                 pair = self._name_pair(np.searchsorted(self.offsets, bad, side="right") - 1)
                 raise ValueError(f"{pair} has {words} {values[bad]}, which must be {rule}")
         if (bad := first_outside(self.start, 0, 1 + 1e-6)) is not None:
-            raise ValueError(f"start must hold probabilities, but state {bad} has {self.start[bad]}")
+            raise ValueError(f"start must hold probabilities, but {self.states[bad]!r} has {self.start[bad]}")
 
     def _summing_to_one(self, prob: NDArray[np.float64], offsets: NDArray[np.integer]) -> NDArray[np.float64]:
         sums = np.add.reduceat(prob, offsets[:-1])
@@ -262,7 +325,7 @@ class Model:
             return self.mask
         if (stuck := empty & ~self.terminal).any():
             raise ValueError(
-                f"the mask leaves no legal action in state {stuck.argmax()}, which is not terminal"
+                f"there is no legal action in state {self.states[stuck.argmax()]!r}, which is not terminal"
             )
         return sealed(self.mask | empty[:, None])  # so that no reader meets an empty row
 
@@ -279,8 +342,10 @@ class Model:
                 raise ValueError(f"the model at step {at} has changes of its own; list all in the first")
             if (later.mask is None) != (self.mask is None):
                 raise ValueError("either every phase has a mask or none has")
-            changes.append((at, later._sharing_arrays(gamma=self.gamma)))
+            changes.append(
+                (at, later._sharing_arrays(gamma=self.gamma, states=self.states, actions=self.actions))
+            )
         return tuple(changes)
 
     def _name_pair(self, pair: int | np.integer) -> str:
-        return "state {}, action {}".format(*divmod(int(pair), self.n_actions))
+        return labels.name_pair(pair, self.states, self.actions)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_envs.models import HandedOver, Model, check_outcome_count
+from gridrl_envs.models import HandedOver, Lattice, Model, check_outcome_count
 from gridrl_envs.worlds.tiles import Tile
 
 if TYPE_CHECKING:
@@ -96,6 +96,8 @@ def build_model(world: "World", visited: Flags | None = None) -> Model:
         n_actions=len(world.moves),
         start=starts / starts.sum(),
         gamma=world.gamma,
+        states=Lattice((world.width, world.height), "F", ("x", "y")),
+        actions=world.actions,
         off_limits=wall | falls,
         **outcomes,
     )

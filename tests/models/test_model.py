@@ -112,12 +112,12 @@ def test_a_bad_edit_is_named(edit, message):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ({}, "numbered from 0"),
-        ({1: TABLE[0]}, "numbered from 0"),
+        ({}, "no outcomes"),
+        ({1: TABLE[0]}, "no row in P for 0"),
         ("P", "dict or a list"),
         ([[(1, 0, 0, False)]], r"P\[0\]\[0\] must be a list of"),
-        ([{"up": [(1, 0, 0, False)]}], "actions of P"),
-        ([{-1: [(1, 0, 0, False)]}], "action of P"),
+        ([{"up": [(0.5, 0, 0, False)]}], "state 0, action 'up' sum to 0.5"),
+        ([{10**12: [(1, 0, 0, False)]}], "limit"),
         ([[[(0, 0, 0, False)]]], "sum to 0"),
         ([[[(0.5, 0, 0, True)]]], "sum to 0.5"),
     ],

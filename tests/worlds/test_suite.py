@@ -15,6 +15,7 @@ from published import PUBLISHED
 
 import gridrl_envs
 from gridrl_envs import SUITE, GridEnv, ModelEnv, maze, model_of, obstacles, time_limit_of, world_of
+from gridrl_envs.registry import ENTRIES
 
 
 def values(model, epsilon=0.0):
@@ -43,7 +44,7 @@ def test_passes_check_env_without_a_warning(name, monkeypatch):
         check_env(env.unwrapped)
     assert type(env.unwrapped) in (GridEnv, ModelEnv)
     assert time_limit_of(env) >= 1000
-    assert gym.make(EnvSpec.from_json(env.spec.to_json())).unwrapped.P == env.unwrapped.P
+    assert model_of(gym.make(EnvSpec.from_json(env.spec.to_json()))).digest == model_of(env).digest
 
 
 @pytest.mark.parametrize(
@@ -131,9 +132,7 @@ def test_forbidden_grid_arguments():
     assert world_of(env).layout == ["S.G", "X.."]
 
 
-@pytest.mark.parametrize(
-    "name", [name for name in SUITE if name not in ("MaximizationBias-v0", "FiniteMDP-v0")]
-)
+@pytest.mark.parametrize("name", [f"{name}-v0" for name, entry in ENTRIES.items() if entry.is_grid])
 def test_every_grid_takes_every_rule(name):
     before = world_of(gym.make(name))
     rules = {"slip": 0.25, "fall": "restart", "continuing": True, "gamma": 0.5}
