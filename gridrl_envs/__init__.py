@@ -5,6 +5,7 @@ from gridrl_envs.envs import EnvState, GridEnv, ModelEnv, env_stream
 from gridrl_envs.inspection import NoModelError, changing_wrappers, model_of, time_limit_of, world_of
 from gridrl_envs.models import Model
 from gridrl_envs.registry import SUITE, make
+from gridrl_envs.tabulation import tabulate
 from gridrl_envs.worlds import MOVES, Tile, World, maze, obstacles
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "maze",
     "model_of",
     "obstacles",
+    "tabulate",
     "time_limit_of",
     "world_of",
 ]

@@ -8,19 +8,17 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gridrl_envs import GridEnv, Model, ModelEnv, World, changing_wrappers
+from gridrl_envs import GridEnv, Model, ModelEnv, NoModelError, World, changing_wrappers, tabulate
+from gridrl_envs.envs import TabulatedEnv
+from gridrl_envs.inspection import only_records
 
-# These only take notes. They leave the dynamics alone, but must be shown every step.
-RECORDERS = ("RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "HumanRendering", "Monitor")
 _SAVED_AS: dict[str, Any] = {"kind": str, "wrappers": list, "id": str | None}
 _SAVED_AS |= {"kwargs": dict | None, "grid": dict | None, "dynamics": str | None}
 
 
 def altering_wrappers(env: gym.Env) -> list[str]:
     """The names of the wrappers that may change what the agent meets."""
-    kinds = map(type, changing_wrappers(env))
-    libraries = ("gymnasium.", "stable_baselines3.")
-    return [k.__name__ for k in kinds if not (k.__name__ in RECORDERS and k.__module__.startswith(libraries))]
+    return [type(wrapper).__name__ for wrapper in changing_wrappers(env) if not only_records(wrapper)]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,10 +33,11 @@ class Description:
     @classmethod
     def of(cls, env: gym.Env, model: Model | None) -> "Description":
         inner = env.unwrapped
+        spec = inner.reader.spec if isinstance(inner, TabulatedEnv) else inner.spec
         return cls(
             kind=type(inner).__name__,
-            id=inner.spec.id if inner.spec else None,
-            kwargs={k: v for k, v in inner.spec.kwargs.items() if k != "render_mode"} if inner.spec else None,
+            id=spec.id if spec else None,
+            kwargs={k: v for k, v in spec.kwargs.items() if k != "render_mode"} if spec else None,
             wrappers=altering_wrappers(env),
             grid=inner.world if isinstance(inner, GridEnv) else None,
             dynamics=inner.model if isinstance(inner, ModelEnv) else model,
@@ -80,7 +79,11 @@ class Description:
         # Only an id that is registered already: a file must not be able to name a module to import.
         if self.id not in gym.registry or self.kwargs is None:
             return None
-        return gym.make(self.id, **self.kwargs | options)
+        env = gym.make(self.id, **self.kwargs | options)
+        try:
+            return tabulate(env) if self.kind == TabulatedEnv.__name__ else env
+        except (NoModelError, TypeError):  # it was tabulated under a wrapper, or through state=
+            return None
 
     def to_json(self) -> dict[str, Any]:
         return {

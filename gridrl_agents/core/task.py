@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from gridrl_agents.core.budget import NEVER
 from gridrl_agents.core.description import Description, altering_wrappers
 from gridrl_agents.core.policies import Mask
-from gridrl_agents.core.spaces import Numbering
 from gridrl_envs import (
     Model,
     ModelEnv,
@@ -25,6 +24,7 @@ from gridrl_envs import (
     time_limit_of,
     world_of,
 )
+from gridrl_envs.envs.spaces import Numbering
 
 FOREIGN_GAMMA = 0.99
 

@@ -14,7 +14,6 @@ import gymnasium as gym
 import numpy as np
 
 from gridrl_agents.core.estimates import DIVERGED, Estimates
-from gridrl_agents.core.spaces import Numbering
 from gridrl_agents.core.task import Task
 from gridrl_agents.evaluation.outside import given_what_it_takes, is_stepwise
 from gridrl_agents.evaluation.policy import policy_table
@@ -22,6 +21,7 @@ from gridrl_agents.evaluation.rollout import rollout
 from gridrl_agents.planning.scorer import Scorer
 from gridrl_agents.studies.metrics import Tables
 from gridrl_agents.training import LiveRun
+from gridrl_envs.envs.spaces import Numbering
 
 _GLOBAL_GENERATORS = threading.Lock()
 _OFFERED: dict[str, Callable[[Any, int], Any]] = {  # what a class may ask for, by the name of the argument

@@ -2,5 +2,6 @@
 
 from gridrl_envs.envs.grid_env import GridEnv
 from gridrl_envs.envs.model_env import EnvState, ModelEnv, env_stream
+from gridrl_envs.envs.tabulated_env import TabulatedEnv
 
-__all__ = ["EnvState", "GridEnv", "ModelEnv", "env_stream"]
+__all__ = ["EnvState", "GridEnv", "ModelEnv", "TabulatedEnv", "env_stream"]

@@ -81,7 +81,7 @@ class ModelEnv(gym.Env):
         if self._plain:
             return state, reward, terminated, False, {}
         if noise:
-            reward += noise * sampling.normal(self._draw(), self._draw())
+            reward += noise * self._normal()
         if self._clock == self._next_change:
             self._enter_phase(self._phase + 1)
         observation, info = self._report()
@@ -224,6 +224,9 @@ class ModelEnv(gym.Env):
             streams = _BLOCK + self.get_state().stream
             self._stream, self._uniforms = int(streams[0]), sampling.uniform(streams).tolist()
         return self._uniforms.pop()
+
+    def _normal(self) -> float:
+        return sampling.normal(self._draw(), self._draw())
 
     def _look_up(self, action: int) -> Any:
         """Check an action, and list the current state's outcomes as Python objects, which are read faster.

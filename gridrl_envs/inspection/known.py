@@ -5,16 +5,24 @@ from dataclasses import replace
 from functools import lru_cache
 
 import gymnasium as gym
-from gymnasium import wrappers
 
-from gridrl_envs.envs import GridEnv, ModelEnv
+from gridrl_envs.envs import GridEnv, ModelEnv, TabulatedEnv
+from gridrl_envs.envs.tabulated_env import UNTRIED
 from gridrl_envs.inspection import toy_text
-from gridrl_envs.inspection.wrappers import HARMLESS, NoModelError, changing_wrappers, replaced, wrappers_of
+from gridrl_envs.inspection.wrappers import (
+    HARMLESS,
+    NoModelError,
+    changing_wrappers,
+    only_records,
+    replaced,
+    wrappers_of,
+)
 from gridrl_envs.models import Model
 from gridrl_envs.worlds import Sketch, World
 
 _HARMLESS_OVERRIDES = {"metadata", "render", "picture", "close", "get_keys_to_action"}
-_VOUCH = "If its P is the whole truth, vouch for it with Model.from_table(P, start)"
+_TABULATE = "If the env is finite, gridrl_envs.tabulate(env) finds its table"
+_VOUCH = f"{_TABULATE}; or vouch for its P with Model.from_table(P, start)"
 
 
 def model_of(env: object, masks: bool = True) -> Model:
@@ -36,12 +44,14 @@ def model_of(env: object, masks: bool = True) -> Model:
     for wrapper in changing_wrappers(env) if isinstance(env, gym.Env) else ():
         if type(wrapper) in HARMLESS:
             _check_methods(wrapper, type(wrapper))  # says which method was replaced
-        raise NoModelError(f"the wrapper {type(wrapper).__name__} may change what the env does")
+        raise NoModelError(f"the wrapper {type(wrapper).__name__} may change what the env does. {_TABULATE}")
     inner = getattr(env, "unwrapped", env)
     known = _known_class(inner)
     if known is None:
         raise NoModelError(f"{type(inner).__name__} is not an env whose table is known to be exact. {_VOUCH}")
     _check_methods(inner, known)
+    if isinstance(inner, TabulatedEnv) and not masks and inner.model.mask is not None:
+        raise NoModelError(f"this table holds only with its masks, since {UNTRIED}")
     if isinstance(inner, ModelEnv):
         return model_of(inner.model, masks)
     return toy_text.model(inner, masks and known.__name__ == "TaxiEnv")
@@ -64,8 +74,7 @@ def world_of(env: object) -> World | None:
             return None
     if (known := _known_class(inner)) is None or known.__name__ == "TaxiEnv":
         return None
-    watching = (wrappers.RecordEpisodeStatistics, wrappers.RecordVideo, wrappers.RenderCollection)
-    unchanged = all(type(w) in (*watching, wrappers.HumanRendering) for w in changing_wrappers(env))
+    unchanged = all(map(only_records, changing_wrappers(env)))
     try:
         model = model_of(inner) if unchanged else None
     except NoModelError:
@@ -77,7 +86,7 @@ def world_of(env: object) -> World | None:
 
 def _known_class(env: object) -> type | None:
     for cls in type(env).__mro__:
-        if cls in (GridEnv, ModelEnv) or f"{cls.__module__}.{cls.__name__}" in toy_text.CLASSES:
+        if cls in (GridEnv, TabulatedEnv, ModelEnv) or f"{cls.__module__}.{cls.__name__}" in toy_text.CLASSES:
             return cls
     return None
 

@@ -6,6 +6,8 @@ import gymnasium as gym
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 HARMLESS = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
+# Known by name and package, since Stable-Baselines3, which has the last, may not be installed.
+_RECORDERS = ("RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "HumanRendering", "Monitor")
 
 
 class NoModelError(ValueError):
@@ -15,6 +17,12 @@ class NoModelError(ValueError):
 def changing_wrappers(env: gym.Env) -> list[gym.Wrapper]:
     """The wrappers that may change what the agent meets, outermost first. A time limit is not one of them."""
     return [w for w in wrappers_of(env) if type(w) not in HARMLESS or replaced(w, "step", "reset")]
+
+
+def only_records(wrapper: object) -> bool:
+    """Whether a wrapper only takes notes. It leaves the dynamics alone, but must be shown every step."""
+    cls = type(wrapper)
+    return cls.__name__ in _RECORDERS and cls.__module__.startswith(("gymnasium.", "stable_baselines3."))
 
 
 def time_limit_of(env: object) -> int | None:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import gridrl_agents as rl
 import gridrl_envs  # noqa: F401
-from gridrl_agents.core.spaces import Numbering
+from gridrl_envs.envs.spaces import Numbering
 
 SMALL = st.integers(1, 3)
 LEAVES = st.one_of(

@@ -72,6 +72,7 @@ def test_blackjack():
         model_of(gym.make("Blackjack-v1"))
 
 
+@pytest.mark.slow
 def test_blackjack_is_learned_from_exploring_starts():
     env = make("BlackjackTextbook-v0")
     run = train(MonteCarlo(exploring_starts=True), env, episodes=300_000)

@@ -1,7 +1,7 @@
 """Numbering the elements of a finite Gymnasium space, so that they can index a table."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice, repeat
 from typing import Any, Literal
@@ -10,11 +10,13 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
+from gridrl_envs.models import Lattice
+
 MOST_PARTS = 1000
 
 
 class Numbering:
-    """Numbers a Discrete, MultiDiscrete or MultiBinary space, or a Tuple or Dict of those, from 0.
+    """Numbers a Discrete, MultiDiscrete, MultiBinary or bounded integer Box, or a Tuple or Dict of those.
 
     The last component varies fastest, so a table reshapes to `sizes`. With `order="F"` the first does, as
     in a grid's (x, y).
@@ -35,15 +37,32 @@ class Numbering:
             yield from space.nvec.ravel().tolist()
         elif isinstance(space, spaces.MultiBinary):
             yield from repeat(2, math.prod(space.shape))
+        elif isinstance(space, spaces.Box) and space.dtype.kind in "iub" and space.is_bounded():
+            yield from (
+                int(high) - int(low) + 1 for low, high in zip(space.low.flat, space.high.flat, strict=True)
+            )
         elif isinstance(space, spaces.Tuple | spaces.Dict):
             for _, part in _parts(space):
                 yield from self._sizes(part)
         else:
+            advice = "Give it bounds and an integer dtype if it holds whole numbers"
+            if space is self.space:
+                advice += f", or else wrap the env in gymnasium.wrappers.Discretize{self.role.title()}"
             raise TypeError(
-                f"a table needs a finite {self.role} space (Discrete, MultiDiscrete, MultiBinary, or a "
-                f"Tuple or Dict of those), not {space!r:.80}. For a Box, wrap the env in "
-                f"gymnasium.wrappers.Discretize{self.role.title()}"
+                f"a table needs a finite {self.role} space (Discrete, MultiDiscrete, MultiBinary, a bounded "
+                f"integer Box, or a Tuple or Dict of those), not {space!r:.80}"
+                + f". {advice}"
+                * isinstance(space, spaces.Box)
             )
+
+    @cached_property
+    def labels(self) -> Sequence:
+        """What each number stands for, as a whole number or a flat tuple of them."""
+        lows = tuple(int(low) for part in _leaves(self.space) for low in np.ravel(_low(part)))
+        if isinstance(self.space, spaces.Discrete):
+            return range(lows[0], lows[0] + self.n)
+        names = ("x", "y") if self.order == "F" else tuple(_names(self.space, ""))
+        return Lattice(self.sizes, self.order, names if all(names) else (), lows)
 
     def numbers(self, elements: object) -> NDArray[np.intp]:
         """The number of one element, or of each in a batch."""
@@ -93,8 +112,31 @@ class Numbering:
         return cls(_build(data["space"]), role, "F" if data["order"] == "F" else "C")
 
 
-def _parts(space: spaces.Tuple | spaces.Dict) -> list[tuple[Any, Space]]:
+def _parts(space: spaces.Tuple | spaces.Dict) -> list[tuple[object, Space]]:
     return list(space.items() if isinstance(space, spaces.Dict) else enumerate(space))
+
+
+def _leaves(space: Space) -> Iterator[Space]:
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        for _, part in _parts(space):
+            yield from _leaves(part)
+    else:
+        yield space
+
+
+def _names(space: Space, name: str) -> Iterator[str]:
+    """What a Dict calls each component."""
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        for key, part in _parts(space):
+            yield from _names(part, str(key) if isinstance(space, spaces.Dict) else name and f"{name}[{key}]")
+    else:
+        count = math.prod(space.shape or ())
+        yield from [name] if count == 1 else (name and f"{name}[{i}]" for i in range(count))
+
+
+def _low(space: Space) -> NDArray[np.intp]:
+    low = space.low if isinstance(space, spaces.Box) else getattr(space, "start", np.zeros(space.shape or ()))
+    return np.asarray(low, np.intp)
 
 
 def _digits(space: Any, elements: Any) -> Iterator[np.ndarray]:
@@ -104,7 +146,7 @@ def _digits(space: Any, elements: Any) -> Iterator[np.ndarray]:
         for key, part in _parts(space):
             yield from _digits(part, elements[key])
         return
-    values = np.asarray(elements).astype(np.intp, casting="same_kind") - getattr(space, "start", 0)
+    values = np.asarray(elements).astype(np.intp, casting="same_kind") - _low(space)
     batch = values.shape[: values.ndim - len(space.shape)]
     if values.shape[len(batch) :] != space.shape or np.shape(elements) != values.shape:
         raise ValueError
@@ -116,14 +158,21 @@ def _assemble(space: Any, digits: Iterator[np.ndarray]) -> Any:
         parts = {key: _assemble(part, digits) for key, part in _parts(space)}
         return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
     values = np.stack([next(digits) for _ in range(math.prod(space.shape))], axis=-1)
-    values = values.reshape(values.shape[:-1] + space.shape) + getattr(space, "start", 0)
-    return values.astype(space.dtype) if values.ndim else int(values)
+    values = values.reshape(values.shape[:-1] + space.shape) + _low(space)
+    return np.asarray(values, space.dtype) if values.ndim or isinstance(space, spaces.Box) else int(values)
 
 
 def _describe(space: Any) -> dict:
     if isinstance(space, spaces.Tuple | spaces.Dict):
         kind = "Dict" if isinstance(space, spaces.Dict) else "Tuple"
         return {"kind": kind, "parts": [[key, _describe(part)] for key, part in _parts(space)]}
+    if isinstance(space, spaces.Box):
+        return {
+            "kind": "Box",
+            "low": space.low.tolist(),
+            "high": space.high.tolist(),
+            "dtype": str(space.dtype),
+        }
     if isinstance(space, spaces.MultiBinary):
         return {"kind": "MultiBinary", "n": space.n}
     kind, n = ("Discrete", space.n) if isinstance(space, spaces.Discrete) else ("MultiDiscrete", space.nvec)
@@ -135,6 +184,9 @@ def _build(data: dict) -> Space:
         return spaces.Tuple([_build(part) for _, part in data["parts"]])
     if data["kind"] == "Dict":
         return spaces.Dict([(key, _build(part)) for key, part in data["parts"]])
+    if data["kind"] == "Box":
+        low, high = (np.array(data[end], data["dtype"]) for end in ("low", "high"))
+        return spaces.Box(low, high, dtype=low.dtype.type)
     if data["kind"] == "MultiBinary":
         return spaces.MultiBinary(data["n"])
     kind = spaces.Discrete if data["kind"] == "Discrete" else spaces.MultiDiscrete

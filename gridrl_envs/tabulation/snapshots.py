@@ -1,0 +1,237 @@
+"""Putting a live object back as it was.
+
+The env is not copied, since a copy misses what a wrapper's lambda refers to, and EzPickle starts an env
+afresh. Instead, the contents of all that it holds are noted, and later written back in place.
+"""
+
+import array
+import copy
+import enum
+import io
+import random
+import sys
+import types
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from gridrl_envs.envs import ModelEnv
+from gridrl_envs.models import Model
+from gridrl_envs.tabulation.draws import Branches, Drawn
+from gridrl_envs.tabulation.variables import Variable
+from gridrl_envs.worlds import World
+
+GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+
+_VALUES = (int, float, complex, str, bytes, range, type(None), np.number, np.bool_, np.str_, enum.Enum)
+_LEFT_ALONE = (type, types.ModuleType, random.SystemRandom, EnvSpec, Model, World, Branches, Drawn)
+_OTHER_PACKAGES = (sys.stdlib_module_names | {"matplotlib", "pygame", "numba", "torch", "jax"}) - {
+    "collections"
+}
+_CACHES = ("_rows", "_observer", "_renderer")  # of our own envs
+_KINDS: dict[str, type | tuple[type, ...]] = {
+    "value": _VALUES,
+    "other": _LEFT_ALONE,
+    "generator": GENERATORS,
+    "array": np.ndarray,
+    "dict": dict,
+    "list": (list, deque, set, bytearray, array.array),
+    "tuple": (tuple, frozenset),
+    "variable": Variable,
+    "cell": types.CellType,
+    "function": (types.FunctionType, types.MethodType, partial),
+    "object": types.SimpleNamespace,
+}
+
+
+class _KindOf(dict[type, str]):
+    """Which of the kinds above each class is, worked out once."""
+
+    def __missing__(self, cls: type) -> str:
+        foreign = str(cls.__module__).partition(".")[0] in _OTHER_PACKAGES
+        known = (kind for kind, classes in _KINDS.items() if issubclass(cls, classes))
+        return self.setdefault(cls, next(known, "other" if foreign else "object"))
+
+
+_KIND = _KindOf()
+
+
+def _slots(item: object) -> list[tuple[object, types.MemberDescriptorType]]:
+    members = (member for owner in type(item).__mro__[:-1] for member in vars(owner).values())
+    return [(item, member) for member in members if type(member) is types.MemberDescriptorType]
+
+
+def _walk(root: object, skipped: Collection[int], values: list | None = None) -> Iterator[tuple[str, Any]]:
+    """Each thing in `root` that can change, with its kind. The plain values on the way go into `values`."""
+    seen, waiting = set(), [root]
+    while waiting:
+        item: Any = waiting.pop()
+        if (kind := _KIND[type(item)]) == "value":
+            if values is not None:
+                values.append(item)
+            continue
+        if kind == "other" or id(item) in seen or id(item) in skipped:
+            continue
+        seen.add(id(item))
+        if kind == "object":
+            for slot in _slots(item) if getattr(type(item), "__slots__", None) else ():
+                yield "slot", slot
+                waiting.append(_read("slot", slot))
+            if isinstance(item, ModelEnv):
+                seen.update(id(vars(item).get(name)) for name in _CACHES)
+            waiting.append(getattr(item, "__dict__", None))
+        elif kind == "function":
+            names = "__closure__", "__defaults__", "__self__", "func", "args", "keywords"
+            waiting += [getattr(item, name, None) for name in names]
+        elif kind == "tuple":
+            waiting += item
+        else:
+            yield kind, item
+            if kind == "dict":
+                waiting += item.values() if values is None else (*item, *item.values())
+            elif kind == "list" or (kind == "array" and item.dtype == object):
+                waiting += item if kind == "list" else item.ravel().tolist()
+            elif kind in ("cell", "variable"):
+                waiting.append(_read(kind, item))
+
+
+class _Unset:
+    """Stands for a slot or a cell that holds nothing."""
+
+
+def _read(kind: str, item: Any) -> Any:
+    if kind == "generator":
+        return generator_state(item)
+    if kind == "variable":
+        return item.get()
+    if kind in ("slot", "cell"):
+        try:
+            return item.cell_contents if kind == "cell" else item[1].__get__(item[0])
+        except (AttributeError, ValueError):
+            return _Unset
+    return dict(item) if kind == "dict" else list(item) if kind == "list" else item.copy()
+
+
+def _write(kind: str, item: Any, saved: Any) -> None:
+    if kind == "dict" or isinstance(item, set):
+        item.clear()
+        item.update(saved)
+    elif kind == "list":
+        item *= 0
+        item.extend(saved)
+    elif kind == "array":
+        if item.flags.writeable:
+            item[...] = saved
+    elif kind == "generator":
+        if isinstance(item, np.random.Generator):
+            item.bit_generator.state = saved
+        else:
+            (item.setstate if isinstance(item, random.Random) else item.set_state)(saved)
+    elif kind == "variable":
+        item.set(saved)
+    elif saved is _Unset:
+        with suppress(AttributeError, ValueError):
+            delattr(item, "cell_contents") if kind == "cell" else item[1].__delete__(item[0])
+    elif kind == "cell":
+        item.cell_contents = saved
+    else:
+        item[1].__set__(item[0], saved)
+
+
+def generator_state(generator: Any) -> object:
+    """Where a generator of random numbers has come to, in a form that can be compared."""
+    if isinstance(generator, random.Random):
+        return generator.getstate()
+    is_new = isinstance(generator, np.random.Generator)
+    return _as_lists(generator.bit_generator.state if is_new else generator.get_state(legacy=False))
+
+
+def _as_lists(state: object) -> object:
+    if isinstance(state, dict):
+        return {name: _as_lists(part) for name, part in state.items()}
+    return state.tolist() if isinstance(state, np.ndarray) else state
+
+
+class Snapshot:
+    """The contents of everything that `root` holds, except for the objects whose ids are `skipped`."""
+
+    def __init__(self, root: object, skipped: Collection[int] = ()) -> None:
+        self.saved = [(kind, item, _read(kind, item)) for kind, item in _walk(root, skipped)]
+
+    def restore(self) -> None:
+        for kind, item, saved in self.saved:
+            _write(kind, item, saved)
+
+    @property
+    def generators(self) -> list[object]:
+        return [item for kind, item, _ in self.saved if kind == "generator"]
+
+    @property
+    def size(self) -> int:
+        """Roughly how much work it is to restore."""
+        sizes = (
+            saved.size // 32 if kind == "array" else len(saved) // 4 if kind in ("dict", "list") else 0
+            for kind, _, saved in self.saved
+        )
+        return len(self.saved) + sum(sizes)
+
+    def is_current(self) -> bool:
+        """Whether nothing has changed since."""
+        try:
+            for kind, item, saved in self.saved:
+                now = _read(kind, item)
+                if now.tobytes() != saved.tobytes() if kind == "array" else now is not saved and now != saved:
+                    return False
+        except ValueError:  # an array has taken the place of another
+            return False
+        return True
+
+    def drawing_from(self, generator: object) -> "Snapshot":
+        """The same, with this generator in each attribute that holds or may hold one of NumPy's."""
+
+        def swapped(name: object, value: object) -> object:
+            if type(value) in (np.random.Generator, Branches) or (
+                isinstance(name, str) and name == "_np_random"
+            ):
+                return generator
+            # An iterator cannot be put back, so the user's own is kept out of use.
+            is_iterator = hasattr(type(value), "__next__") and _KIND[type(value)] == "other"
+            return copy.copy(value) if is_iterator and not isinstance(value, io.IOBase) else value
+
+        twin = copy.copy(self)
+        twin.saved = [
+            (
+                kind,
+                item,
+                {name: swapped(name, each) for name, each in saved.items()} if kind == "dict" else saved,
+            )
+            for kind, item, saved in self.saved
+        ]
+        return twin
+
+
+def fingerprints(attributes: Iterable[tuple[str, object]], skipped: Collection[int]) -> dict[str, int]:
+    """A hash of all that each attribute holds. A small dict or an object gets one for each of its parts."""
+    found = {}
+    for name, value in attributes:
+        if (kind := _KIND[type(value)]) == "value":
+            found[name] = hash(repr(value))
+        elif kind != "other" and id(value) not in skipped:
+            parts = getattr(value, "__dict__", None) if kind == "object" else value
+            if (
+                isinstance(parts, dict)
+                and len(parts) < 32
+                and "." not in name.partition(".")[2]
+                and all(type(key) is str for key in parts)
+            ):
+                found |= fingerprints(((f"{name}.{key}", part) for key, part in parts.items()), skipped)
+            else:
+                values: list = []
+                arrays = [item.tobytes() for kind, item in _walk(value, skipped, values) if kind == "array"]
+                found[name] = hash((repr(values), *arrays))
+    return found

@@ -1,0 +1,56 @@
+"""The variables that an env's code names besides its own attributes: globals, and those of its classes."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from types import CodeType, FunctionType, ModuleType
+
+_LIBRARIES = sys.stdlib_module_names | {"gymnasium", "gridrl_envs", "numpy"}
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    name: str
+    owner: dict[str, object] | type  # a module's globals, or a class
+
+    def get(self) -> object:
+        return (self.owner if isinstance(self.owner, dict) else vars(self.owner)).get(self.name)
+
+    def set(self, value: object) -> None:
+        if value is self.get():
+            return
+        if isinstance(self.owner, dict):
+            self.owner[self.name] = value
+        else:
+            setattr(self.owner, self.name, value)
+
+
+def variables_of(layers: Iterable[object]) -> list[Variable]:
+    """Those of an env and its wrappers, through the user's own functions that they hold or call."""
+    found: dict[tuple[int, str], Variable] = {}
+    waiting = [each for layer in layers for each in (*type(layer).__mro__, *vars(layer).values())]
+    seen = set()
+    while waiting:
+        code = waiting.pop()
+        if not isinstance(code, type | FunctionType) or code in seen:
+            continue
+        seen.add(code)
+        if str(code.__module__).partition(".")[0] in _LIBRARIES:
+            continue
+        owner = code if isinstance(code, type) else code.__globals__
+        for name in vars(code) if isinstance(code, type) else code.__globals__.keys() & _names(code.__code__):
+            value = (variable := Variable(name, owner)).get()
+            if isinstance(value, type | FunctionType):
+                waiting.append(value)
+            elif not (
+                name.startswith("__") or isinstance(value, ModuleType) or hasattr(type(value), "__get__")
+            ):
+                found[id(owner), name] = variable
+    return sorted(found.values(), key=lambda variable: variable.name)
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
