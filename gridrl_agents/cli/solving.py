@@ -7,7 +7,7 @@ from typer import Option
 from gridrl_agents import planning
 from gridrl_agents.cli import options, outputs, summary, terminal, values
 from gridrl_agents.cli.terminal import counted, number
-from gridrl_agents.planning.api import METHODS
+from gridrl_agents.planning.api import CRITERIA, METHODS
 from gridrl_agents.views import plot_grid
 from gridrl_agents.views.grids import SHOWS
 from gridrl_agents.views.tables import grid_of
@@ -25,6 +25,12 @@ def solve(
     horizon: Annotated[int | None, options.count("Count only this many steps.")] = None,
     phase: Annotated[int, options.count("Which map to solve, if it changes.")] = 0,
     max_sweeps: Annotated[int | None, options.count("Stop after this many sweeps.")] = None,
+    in_place: Annotated[
+        bool, Option("--in-place", help="A named method uses each new value at once.")
+    ] = False,
+    criterion: Annotated[
+        str, Option(metavar="|".join(CRITERIA), help="With average, find the most reward per step.")
+    ] = "discounted",
     env_arg: options.EnvArgs = None,
     masks: options.Masks = True,
     view: Annotated[str, Option(metavar="|".join(SHOWS), help="What to draw.")] = "values",
@@ -47,20 +53,25 @@ def solve(
         phase=phase,
         masks=masks,
         max_sweeps=max_sweeps,
+        in_place=in_place,
+        criterion=criterion,
     )
     kind = "Best epsilon-greedy" if epsilon else "Optimal"
     kind = kind if best.converged else "Unfinished"
-    terminal.heading(
-        f"{env}, at gamma {best.gamma:g}" + (f", over {counted(horizon, 'step')}" if horizon else "")
-    )
+    aim = f"at gamma {best.gamma:g}" if best.gain is None else "for the most reward per step"
+    terminal.heading(f"{env}, {aim}" + (f", over {counted(horizon, 'step')}" if horizon else ""))
+    valued = "values" if best.gain is None else "differential values"
     if best.world:
-        summary.print_values(f"{kind} values", best.world, best.v)
+        summary.print_values(f"{kind} {valued}", best.world, best.v)
         summary.print_policy(f"{kind} policy (one of the best actions in each cell)", best.world, best.policy)
     else:
         _list_states(best)
+    label, worth = (
+        ("Value of the start", best.start_value) if best.gain is None else ("Reward per step", best.gain)
+    )
     terminal.facts(
         {
-            "Value of the start": f"{best.start_value + 0.0:.6g}",
+            label: f"{worth + 0.0:.6g}",
             "Method": f"{best.method}, {counted(best.sweeps, 'sweep')}, residual {best.residual:.2g}",
         }
     )
@@ -71,7 +82,7 @@ def solve(
     if not best.converged:
         terminal.explain("The values have not converged. Allow more sweeps.")
     if target:
-        figure = plot_grid(best, show=view, title=f"{name}: {kind.lower()} values and policy")
+        figure = plot_grid(best, show=view, title=f"{name}: {kind.lower()} {valued} and policy")
         outputs.announce(outputs.deliver_figure(figure, target, overwrite))
 
 

@@ -36,8 +36,9 @@ def _terms(problem: Problem, policy: PolicyTable, value: GainAndBias) -> Iterato
     if value.gain.any():
         yield nothing, value.gain
     yield np.where(problem.legal, problem.reward, 0.0), value.bias
-    # The last term matters only if a loop that costs nothing might spare some state a loss.
-    if problem.gamma == 1 and (value.bias[value.gain == 0] < 0).any() and not loops_cost(problem):
+    # The last term matters only if nothing ends, or a loop that costs nothing might spare some state a loss.
+    spared = (value.bias[value.gain == 0] < 0).any() and not loops_cost(problem)
+    if problem.gamma == 1 and (spared or (value.gain.any() and not problem.episodic)):
         chain = problem.chain(policy)
         yield nothing, chain.evaluate(-value.bias[chain.state]).bias[chain.node[0]]
 

@@ -5,8 +5,9 @@ from typing import TypeAlias
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
-from gridrl_agents.core.policies import legal_actions
+from gridrl_agents.core.policies import as_probabilities, legal_actions
 from gridrl_agents.planning._numerics.chain import Chain, GainAndBias
 from gridrl_agents.planning._numerics.dynamics import Dynamics
 from gridrl_agents.planning._numerics.kernels import ROUNDING, Flags, Floats, Integers, PolicyTable
@@ -54,6 +55,24 @@ class Problem:
     def uniform(self) -> Floats:
         """The policy that picks any legal action."""
         return self.legal / self.legal.sum(axis=1, keepdims=True)
+
+    def checked(self, policy: ArrayLike) -> PolicyTable:
+        """A caller's policy, as a table of actions if it leaves nothing to chance."""
+        table = as_probabilities(policy, *self.shape, self.mask)
+        return table.argmax(axis=1) if np.count_nonzero(table) == len(table) else table
+
+    @cached_property
+    def episodic(self) -> bool:
+        """Whether any policy can finish."""
+        return self.can_end and bool(self.dynamics.ending.reshape(self.shape)[self.model.reachable].any())
+
+    def require_continuing(self) -> None:
+        """Refuse a task that has no reward per step in the long run."""
+        if self.episodic:
+            raise ValueError(
+                "the average reward is for a task that never ends, and an episode of this one can. "
+                "Make a grid world with continuing=True, or use a gamma"
+            )
 
     def back_up(self, v: Floats) -> tuple[Floats, Floats, Integers]:
         """The Bellman optimality backup: action values, new state values and greedy actions."""

@@ -8,11 +8,15 @@ import numpy as np
 
 from gridrl_agents.core.policies import epsilon_greedy
 from gridrl_agents.planning._numerics.kernels import Flags, Floats, Integers
-from gridrl_agents.planning.problem import Problem
+from gridrl_agents.planning.problem import Problem, magnitude
 from gridrl_envs import Model, World
 
 TIE = 1e-11  # action values that agree to this relative difference are equal
 MAX_PLAN = 10**9  # entries
+
+
+class Plan(np.ndarray):
+    """Marks actions by step and state that have the very shape of a table of probabilities."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +33,7 @@ class Solution:
     error_bound: float  # no value is further from the truth, rounding aside; inf if that is unknown
     converged: bool
     horizon: int | None = None
+    gain: float | None = None  # the best reward per step, under the average criterion; `v` is then the bias
     gamma: float = field(init=False)
     epsilon: float = field(init=False)  # the share of actions that are random
     model: Model = field(init=False)
@@ -42,6 +47,7 @@ class Solution:
     def optimal(self) -> Flags:
         """(states, actions): True for every action that is best, as far as `error_bound` can tell."""
         slack = 2 * self.error_bound if self.converged else 0.0
+        slack += 0.0 if self.gain is None else TIE * magnitude(self.v)  # a bias may cancel to about 0
         optimal = near_best(self.problem, self.q, self.q.max(axis=1), slack)
         optimal[np.arange(len(optimal)), self.policy] = True
         return optimal
@@ -64,7 +70,7 @@ class Solution:
         v = np.zeros(len(self.v))
         for step in reversed(range(self.horizon)):
             _, v, plan[step] = self.problem.back_up(v)
-        return plan
+        return plan.view(Plan) if plan.shape == self.q.shape else plan
 
     @property
     def start_value(self) -> float:
@@ -74,9 +80,11 @@ class Solution:
     @property
     def unbounded(self) -> bool:
         """Whether a loop that pays makes some state worth infinity."""
-        return bool(self.v.max() == math.inf)
+        return bool(self.gain is None and self.v.max() == math.inf)
 
     def __repr__(self) -> str:
+        if self.gain is not None:
+            return f"Solution(gain={self.gain:.6g}, sweeps={self.sweeps}, residual={self.residual:.2g})"
         return (
             f"Solution(start_value={self.start_value:.6g}, gamma={self.gamma:g}, method={self.method!r}, "
             f"sweeps={self.sweeps}, residual={self.residual:.2g}, converged={self.converged}"

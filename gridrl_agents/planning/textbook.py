@@ -1,6 +1,7 @@
 """Dynamic programming as the books give it, sweep by sweep (Sutton & Barto, chapter 4; Zhao, chapter 4).
 
-A sweep is synchronous: every new value comes from the old table, as in Sutton & Barto's figure 4.1.
+A sweep is synchronous, with every new value from the old table, as in Sutton & Barto's figure 4.1.
+With `in_place`, the states are taken in order and each new value is used at once, as in their boxes.
 """
 
 import itertools
@@ -29,11 +30,12 @@ class Sweep:
     residual: float  # the largest change that this sweep made to a value
     followed: PolicyTable | None = field(default=None, repr=False)  # the policy, unless it is greedy
     number: int = 0
+    estimated: Floats | None = field(default=None, repr=False)  # q, if it comes from sampled episodes
 
     @cached_property
     def q(self) -> Floats:
-        """(states, actions): one step ahead of `v`."""
-        return self.problem.back_up(self.v)[0]
+        """(states, actions): one step ahead of `v`, or as MC Basic estimated it."""
+        return self.problem.back_up(self.v)[0] if self.estimated is None else self.estimated
 
     @cached_property
     def greedy(self) -> Flags:
@@ -56,32 +58,43 @@ class Sweep:
 Stop = Callable[[Sweep], bool]
 
 
-def policy_evaluation(problem: Problem, policy: PolicyTable, v: Floats, stop: Stop) -> Iterator[Sweep]:
+def policy_evaluation(
+    problem: Problem, policy: PolicyTable, v: Floats, stop: Stop, in_place: bool = False
+) -> Iterator[Sweep]:
     """v(s) <- the sum over a of pi(a | s) q(s, a). Sutton & Barto, section 4.1."""
     pi = problem.probabilities(policy)
     while True:
-        q, _, _ = problem.dynamics.back_up(v, problem.gamma)
-        v, old_v = _keeping_infinities(v, average(q, pi)), v
+        old_v = v
+        if in_place:
+            v = problem.dynamics.sweep_in_place(v, problem.gamma, 0.0, pi)
+        else:
+            q, _, _ = problem.dynamics.back_up(v, problem.gamma)
+            v = _keeping_infinities(v, average(q, pi))
         yield (sweep := Sweep(problem, "evaluation", v, distance(v, old_v), policy))
         if stop(sweep):
             return
 
 
-def value_iteration(problem: Problem, v: Floats, stop: Stop) -> Iterator[Sweep]:
+def value_iteration(problem: Problem, v: Floats, stop: Stop, in_place: bool = False) -> Iterator[Sweep]:
     """v(s) <- the max over a of q(s, a). Sutton & Barto, section 4.4.
 
     From zeros, sweep n gives the best return with n steps left, so this is backward induction too.
     """
     while True:
-        _, best, _ = problem.back_up(v)
-        v, old_v = _keeping_infinities(v, best), v
+        old_v = v
+        if in_place:
+            exploring = problem.epsilon * problem.uniform
+            v = problem.dynamics.sweep_in_place(v, problem.gamma, 1 - problem.epsilon, exploring)
+        else:
+            _, best, _ = problem.back_up(v)
+            v = _keeping_infinities(v, best)
         yield (sweep := Sweep(problem, "value-iteration", v, distance(v, old_v)))
         if stop(sweep):
             return
 
 
 def policy_iteration(
-    problem: Problem, policy: PolicyTable, v: Floats, tol: float, direct: bool
+    problem: Problem, policy: PolicyTable, v: Floats, tol: float, direct: bool, in_place: bool
 ) -> Iterator[Sweep]:
     """Evaluate the policy and make it greedy, until it is stable. Sutton & Barto, section 4.3.
 
@@ -92,18 +105,24 @@ def policy_iteration(
             yield Sweep(problem, "evaluation", value.v, distance(value.v, v), current)
         else:
             start = Sweep(problem, "start", np.where(np.isinf(v) & (v != value.v), 0.0, v), math.inf, current)
-            yield from reaching_infinity(partial(evaluation_from, tol=tol), start, value.v.copy)
+            evaluation = partial(evaluation_from, tol=tol, in_place=in_place)
+            yield from reaching_infinity(evaluation, start, value.v.copy)
         v = value.v
         yield Sweep(problem, "improvement", v, 0.0, better)
 
 
 def truncated_policy_iteration(
-    problem: Problem, policy: PolicyTable | None, v: Floats, evaluation_sweeps: int, stop: Stop
+    problem: Problem,
+    policy: PolicyTable | None,
+    v: Floats,
+    evaluation_sweeps: int,
+    stop: Stop,
+    in_place: bool,
 ) -> Iterator[Sweep]:
     """Policy iteration with only a few sweeps to each evaluation. Zhao, section 4.3."""
     while True:
         if policy is not None:
-            evaluation = policy_evaluation(problem, policy, v, lambda sweep: sweep.residual == 0)
+            evaluation = policy_evaluation(problem, policy, v, unchanged, in_place)
             for sweep in itertools.islice(evaluation, evaluation_sweeps):
                 yield sweep
             v = sweep.v
@@ -111,6 +130,11 @@ def truncated_policy_iteration(
         yield Sweep(problem, "improvement", v, 0.0, policy)
         if stop(Sweep(problem, "improvement", v, distance(v, _keeping_infinities(v, best)))):
             return
+
+
+def unchanged(sweep: Sweep) -> bool:
+    """The rule to stop only when no more sweeps could change anything."""
+    return sweep.residual == 0
 
 
 def until(tol: float) -> Stop:
@@ -132,10 +156,10 @@ def until(tol: float) -> Stop:
     return stop
 
 
-def evaluation_from(start: Sweep, tol: float) -> Iterator[Sweep]:
+def evaluation_from(start: Sweep, tol: float, in_place: bool) -> Iterator[Sweep]:
     """Evaluate the policy of a sweep, starting from its values."""
     assert start.followed is not None
-    return policy_evaluation(start.problem, start.followed, start.v, until(tol))
+    return policy_evaluation(start.problem, start.followed, start.v, until(tol), in_place)
 
 
 def reaching_infinity(

@@ -9,15 +9,16 @@ from numpy.typing import ArrayLike
 from gridrl_agents.core.policies import as_actions, as_probabilities
 from gridrl_agents.planning._numerics.chain import Chain
 from gridrl_agents.planning._numerics.kernels import Flags, Floats, Integers, PolicyTable
-from gridrl_agents.planning._numerics.visits import visits_within
-from gridrl_agents.planning.api import solve, solve_fastest
+from gridrl_agents.planning._numerics.visits import visits_in_the_long_run, visits_within
+from gridrl_agents.planning.api import CRITERIA, solve
 from gridrl_agents.planning.improvement import loops_cost
+from gridrl_agents.planning.linear import LinearFit, linear_fit
 from gridrl_agents.planning.problem import Problem, Solvable
 from gridrl_agents.planning.solution import Solution, from_start
+from gridrl_agents.planning.solvers import best_gains, solve_average, solve_fastest
 from gridrl_envs import checks
 
 BATCH = 200_000  # states scored at once, over all runs: memory stays small, and Ctrl-C is heard
-MAX_LIMIT = 2**62
 
 
 class Truth:
@@ -47,6 +48,12 @@ class Truth:
         return float(self.start_values(self._problem.uniform[None])[0])
 
     @cached_property
+    def optimal_gain(self) -> float:
+        """The most reward per step that can be expected from the start, in a task that never ends."""
+        gains = best_gains(self._undiscounted)[0].gain
+        return float(from_start(self.model, gains[self.model.start_states]))
+
+    @cached_property
     def scored_states(self) -> Integers:
         """The states that count: those that an agent can come to act in."""
         return np.flatnonzero(self.model.reachable & ~self.model.terminal)
@@ -54,7 +61,7 @@ class Truth:
     @cached_property
     def episodic(self) -> bool:
         """Whether any policy can finish."""
-        return bool(self._problem.dynamics.ending.reshape(self._problem.shape)[self.model.reachable].any())
+        return self._problem.episodic
 
     def start_values(self, policies: ArrayLike) -> Floats:
         """(runs,): the exact value of the start under each policy."""
@@ -62,9 +69,16 @@ class Truth:
         values = (chain.values().v[chain.node[:, starts]] for chain in self._chains(policies))
         return from_start(self.model, np.concatenate([np.empty((0, len(starts))), *values]))
 
+    def gains(self, policies: ArrayLike) -> Floats:
+        """(runs,): each policy's exact reward per step from the start, in a task that never ends."""
+        self._problem.require_continuing()
+        starts = self.model.start_states
+        gains = (chain.values().gain[chain.node[:, starts]] for chain in self._chains(policies, gamma=1.0))
+        return from_start(self.model, np.concatenate([np.empty((0, len(starts))), *gains]))
+
     def returns_within(self, policies: ArrayLike, limit: int) -> Floats:
         """(runs,): each policy's exact expected return from the start, if cut off after `limit` steps."""
-        limit, found = checks.integer("limit", limit, 1, MAX_LIMIT), [np.empty(0)]
+        limit, found = _limit(limit), [np.empty(0)]
         for chain in self._chains(policies):
             earned = chain.reward * visits_within(chain, self.model.start, limit, self.gamma)
             found.append(np.add.reduceat(earned, np.append(0, chain.node.max(axis=1)[:-1] + 1)))
@@ -84,6 +98,31 @@ class Truth:
         """(states,): True where one policy can come to act."""
         return (self._chain(policy).node[0] >= 0) & ~self.model.terminal
 
+    def time_shares(self, policy: ArrayLike, limit: int | None = None) -> Floats:
+        """(states,): the share of its steps that one policy takes in each state, in episodes up to `limit`.
+
+        No discount applies. With no limit, a policy that may never finish spends all its time in its loops.
+        """
+        chain, shares = self._chain(policy), np.zeros(self.model.n_states)
+        if limit is None:
+            shares[chain.state] = visits_in_the_long_run(chain, self.model.start)
+        else:
+            shares[chain.state] = visits_within(chain, self.model.start, _limit(limit), 1.0)
+        return shares / shares.sum()
+
+    def linear_fit(
+        self, features: ArrayLike, policy: ArrayLike, weights: ArrayLike | None = None
+    ) -> LinearFit:
+        """The best that (states, d) `features` can do for one policy's values, and TD's fixed point.
+
+        weights: how much each state counts; by default the policy's `time_shares`. Off-policy, pass the
+            behaviour's.
+        """
+        mu = self.time_shares(policy) if weights is None else self._weights(weights)
+        if not mu.any():
+            raise ValueError("weights must be above 0 in some state")
+        return linear_fit(self._problem, features, self._problem.checked(policy), mu / mu.sum())
+
     def loops(self, policies: ArrayLike) -> Flags:
         """(runs,): whether each policy may never finish. Always False on a continuing task."""
         if not self.episodic:
@@ -92,19 +131,22 @@ class Truth:
         found = (chain.may_reach(chain.loops)[chain.node[:, starts]] for chain in self._chains(policies))
         return np.concatenate([np.empty(0, bool), *(each.any(axis=1) for each in found)])
 
-    def optimal_share(self, policies: ArrayLike) -> Floats:
+    def optimal_share(self, policies: ArrayLike, criterion: str = "discounted") -> Floats:
         """(runs,): the mean chance, over `scored_states`, that each policy takes an optimal action.
 
         At gamma 1, actions that each look optimal can together loop for ever. Those count as wrong.
+        criterion: as for `solve`.
         """
-        checked, optimal, states = self._checked(policies), self.solution.optimal, self.scored_states
+        discounted = checks.choice("criterion", criterion, CRITERIA) == "discounted"
+        optimal = (self.solution if discounted else self._average_solution).optimal
+        checked, states = self._checked(policies), self.scored_states
         if not len(states):
             return np.ones(len(checked))
         if checked.ndim == 3:
             wrong = np.einsum("rsa,sa->rs", checked, ~optimal)
         else:
             wrong = ~optimal[np.arange(len(optimal)), checked.astype(np.intp)]
-        if self.gamma == 1 and not loops_cost(self._problem):
+        if discounted and self.gamma == 1 and not loops_cost(self._problem):
             for batch in self._batches(len(checked)):
                 wrong[batch][self._only_look_optimal(checked[batch], wrong[batch])] = True
         wrong = wrong[:, states]
@@ -124,16 +166,26 @@ class Truth:
         target = self.solution.v if target is None else np.asarray(target, np.float64)
         if target.shape != shape or np.isnan(target).any():
             raise ValueError(f"target must hold a value for each state, shape {shape}, and no NaN")
-        weights = np.asarray(
-            self.model.reachable & ~self.model.terminal if weights is None else weights, float
-        )
-        if weights.shape != shape or not (np.isfinite(weights) & (weights >= 0)).all():
-            raise ValueError(f"weights must hold a number of at least 0 for each state, shape {shape}")
+        weights = self._weights(self.model.reachable & ~self.model.terminal if weights is None else weights)
         states = np.flatnonzero((weights > 0) & np.isfinite(target))
         if not len(states):
             return np.full(len(v), np.inf if weights.any() else 0.0)
         error = (v[:, states] - target[states]) * np.sqrt(weights[states])
         return np.sqrt(np.einsum("rs,rs->r", error, error) / weights[states].sum())
+
+    @cached_property
+    def _undiscounted(self) -> Problem:
+        return Problem(self.model, 1.0)
+
+    @cached_property
+    def _average_solution(self) -> Solution:
+        return solve_average(self._undiscounted)
+
+    def _weights(self, weights: ArrayLike) -> Floats:
+        given, shape = np.asarray(weights, np.float64), (self.model.n_states,)
+        if given.shape != shape or not (np.isfinite(given) & (given >= 0)).all():
+            raise ValueError(f"weights must hold a number of at least 0 for each state, shape {shape}")
+        return given
 
     def _only_look_optimal(self, policies: PolicyTable, wrong: Floats) -> Flags:
         """(runs, states): where value is lost, though neither by a wrong action nor further on."""
@@ -153,10 +205,10 @@ class Truth:
     def _chain(self, policy: ArrayLike) -> Chain:
         return next(self._chains(as_probabilities(policy, *self._problem.shape)[None]))
 
-    def _chains(self, policies: ArrayLike) -> Iterator[Chain]:
+    def _chains(self, policies: ArrayLike, gamma: float | None = None) -> Iterator[Chain]:
         checked, dynamics = self._checked(policies), self._problem.dynamics
         for batch in self._batches(len(checked)):
-            chain = Chain(dynamics, checked[batch], self.model.start_states, self.gamma)
+            chain = Chain(dynamics, checked[batch], self.model.start_states, gamma or self.gamma)
             if chain.reward.min() == -np.inf:
                 state = chain.state[chain.reward.argmin()]
                 raise ValueError(f"a policy takes an illegal action in state {state}")
@@ -176,3 +228,7 @@ class Truth:
             for policy in given:  # find the one at fault, so that the message names the right state
                 as_probabilities(policy, states, actions, name="policies")
             raise
+
+
+def _limit(limit: int) -> int:
+    return checks.integer("limit", limit, 1, 2**62)

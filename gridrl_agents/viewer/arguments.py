@@ -7,15 +7,14 @@ from typing import Any
 from gridrl_agents.algorithms import ALGORITHMS
 from gridrl_agents.core.budget import Budget, checked_seed
 from gridrl_agents.core.task import checked_env
-from gridrl_agents.planning import Solution
-from gridrl_agents.planning.api import TEXTBOOK_METHODS
+from gridrl_agents.planning import SWEEP_METHODS, Solution
 from gridrl_agents.rules import Algorithm
 from gridrl_agents.training import Run
 from gridrl_agents.viewer.subjects import Learner, Planner, Subject
 from gridrl_agents.views.tables import grid_of
 from gridrl_envs import World, checks, make
 
-PLANNERS = ("policy-evaluation", *TEXTBOOK_METHODS)
+PLANNERS = SWEEP_METHODS
 MOST_SUBJECTS = 8
 
 

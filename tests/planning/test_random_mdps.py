@@ -1,5 +1,6 @@
 """Every method against answers found another way: a linear program, and trying all policies in fractions."""
 
+import dataclasses
 import itertools
 from fractions import Fraction
 
@@ -134,6 +135,61 @@ def test_many_more_linear_programs(model, gamma, epsilon):
 @given(mdps(max_states=5), st.sampled_from([0.0, 0.0, 0.0, 0.75]))
 def test_many_more_limits(model, epsilon):
     check_undiscounted(model, epsilon if model.mask is None else 0.0)
+
+
+def best_gains(model):
+    """The least g with g >= P g and g + h >= r + P h (Puterman, section 9.3)."""
+    p, r, legal = dense(model)
+    own = np.broadcast_to(np.eye(model.n_states)[:, None], p.shape)[legal]
+    rows = np.block([[p[legal] - own, 0 * own], [-own, p[legal] - own]])
+    cost = np.repeat([1.0, 0.0], model.n_states)
+    return linprog(cost, rows, np.r_[0 * r[legal], -r[legal]], bounds=(None, None)).x[: model.n_states]
+
+
+@settings(max_examples=80)
+@given(mdps())
+def test_the_gain_agrees_with_a_linear_program(model):
+    model = dataclasses.replace(model, terminated=np.zeros_like(model.terminated))
+    gains, truth, seen = best_gains(model), Truth(model), model.reachable
+    assert truth.optimal_gain == pytest.approx(gains[0], abs=1e-8)
+    if np.ptp(gains[seen]) > 1e-8:
+        with pytest.raises(ValueError, match="depends on the start"):
+            solve(model, criterion="average")
+        return
+    best = solve(model, criterion="average")
+    assert [best.gain, *truth.gains([best.policy])] == pytest.approx([gains[0]] * 2, abs=1e-8)
+    assert truth.optimal_share([best.probabilities], "average") == 1
+    np.testing.assert_allclose(best.q.max(axis=1)[seen], best.v[seen], atol=1e-9)
+    patient = solve(model, gamma=1 - 1e-6, method="policy-iteration")  # v tends to gain / (1 - gamma) + bias
+    np.testing.assert_allclose(best.v[seen], patient.v[seen] - best.gain / (1 - patient.gamma), atol=2e-3)
+
+
+@settings(max_examples=60)
+@given(mdps(), st.integers(0, 99))
+def test_time_shares_and_gains_agree_with_powers_of_the_matrix(model, seed):
+    p, r, legal = dense(model)
+    policy = np.random.default_rng(seed).random(legal.shape) ** 2 * legal
+    policy *= policy > 0.3 * policy.max(axis=1, keepdims=True)
+    policy /= policy.sum(axis=1, keepdims=True)
+    moves, truth = np.einsum("sa,sat->st", policy, p), Truth(model)
+    total, power = np.eye(model.n_states), moves
+    for doublings in range(1, 31):
+        total, power = total + power @ total, power @ power
+        if doublings == 3:
+            np.testing.assert_allclose(truth.time_shares(policy, 8), total[0] / total[0].sum(), atol=1e-12)
+    shares = total[0] / total[0].sum()
+    np.testing.assert_allclose(truth.time_shares(policy), shares, atol=1e-5)
+    if not truth.episodic:
+        assert truth.gains([policy])[0] == pytest.approx(shares @ (policy * r).sum(axis=1), abs=1e-5)
+
+
+@settings(max_examples=25)
+@given(mdps(), st.sampled_from([0.9, 1.0]), st.sampled_from([0.0, 0.3]))
+def test_sweeps_in_place_come_to_the_same_answer(model, gamma, epsilon):
+    best = solve(model, gamma=gamma, epsilon=epsilon)
+    for method in METHODS[1:]:
+        in_place = solve(model, gamma=gamma, epsilon=epsilon, method=method, in_place=True)
+        np.testing.assert_allclose(in_place.v, best.v, atol=1e-7)
 
 
 @st.composite

@@ -49,7 +49,45 @@ def test_a_horizon_gives_a_plan_that_earns_its_value():
         outcomes = [lake.unwrapped.P[s][a] for s, a in enumerate(actions)]
         v = [sum(p * (r + v[to] * (not end)) for p, to, r, end in each) for each in outcomes]
     np.testing.assert_allclose(v, best.v)
+    np.testing.assert_allclose(policy_value(lake, best.plan, gamma=1), v)
+    with pytest.raises(ValueError, match="100 steps"):
+        policy_value(lake, best.plan, horizon=5)
     assert policy_value(gym.make("CliffWalk-v0"), [3] * 48, horizon=7)[36] == -7
+
+
+def test_a_plan_is_told_from_probabilities_of_its_shape():
+    model = moves([(1, 0), (None, 1)], [(None, 5), (None, 0)])
+    plan = solve(model, horizon=2).plan
+    assert plan.tolist() == [[0, 0], [1, 0]] and policy_value(model, plan).tolist() == [5, 5]
+    assert policy_value(model, [[0, 1], [0, 1]]).tolist() == [1, 0]
+
+
+def test_a_sweep_in_place_uses_each_new_value_at_once():
+    _, first = sweeps(gym.make("CornerGrid-v0"), policy="uniform", in_place=True, max_sweeps=1)
+    assert first.v[:6].tolist() == [0, -1, -1.25, -1.3125, -1, -1.5]
+    stopped = solve(
+        moves([(None, 1)], [(0, 1)], [(1, 1)]), method="value-iteration", in_place=True, max_sweeps=1
+    )
+    assert stopped.v.tolist() == [1, 2, 3]
+
+
+def test_the_average_reward_of_a_periodic_model():
+    best = solve(moves([(0, 1), (1, 0)], [(0, 4), (1, 0)]), criterion="average")
+    assert (best.gain, best.v.tolist(), best.policy.tolist()) == (2, [-1, 1], [1, 0])
+    assert best.q.tolist() == [[-2, -1], [1, -1]]
+
+
+def test_walls_and_sealed_rooms_do_not_stop_the_average_reward():
+    world = World(["S.G#."], continuing=True, rewards={"step": 0, "bump": 0, "goal": 3})
+    best = solve(world, criterion="average")
+    assert best.gain > 0 and best.v[3:].tolist() == [0, -math.inf]
+    with pytest.raises(ValueError, match="continuing=True"):
+        Truth(World(["S.G"])).gains([[1, 1, 1]])
+
+
+def test_the_gain_of_a_policy_that_all_but_never_changes_sides():
+    model = moves([(0, 1), (1, 0)], [(1, 5), (0, 0)])
+    assert Truth(model).gains([[[1, 3e-300], [1, 1e-300]]]) == pytest.approx(4)
 
 
 def test_gymnasium_envs():
@@ -206,6 +244,10 @@ print(truth.optimal_share(policies)[1], "numba" in sys.modules or "scipy.sparse"
         ({"masks": "no"}, "masks"),
         ({"max_sweeps": 0}, "max_sweeps"),
         ({"policy": "uniform"}, "policy-iteration"),
+        ({"in_place": True}, "value-iteration"),
+        ({"criterion": "mean"}, "average"),
+        ({"criterion": "average"}, "never ends"),
+        ({"criterion": "average", "gamma": 0.9}, "leave out gamma"),
         ({"evaluation_sweeps": 3}, "truncated"),
         ({"method": "policy-iteration", "policy": [4] * 48}, "from 0 to 3"),
     ],

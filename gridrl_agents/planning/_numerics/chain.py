@@ -15,7 +15,7 @@ from gridrl_agents.planning._numerics.dynamics import Dynamics
 from gridrl_agents.planning._numerics.kernels import Flags, Floats, Integers, PolicyTable
 
 if TYPE_CHECKING:
-    from gridrl_agents.planning._numerics.large_system import LargeSystem
+    from gridrl_agents.planning._numerics.large_system import LinearSystem
 
 CANCELLED = 10**12  # gains and losses that agree to one part in this many are equal
 HUGE = 1e250  # the floats of a solve are kept below this
@@ -58,7 +58,7 @@ class Chain:
         self.reward, self.ending = dynamics.reward[pair], dynamics.ending[pair]
         self.loops = np.flatnonzero(graph.closed)
         self.anchors = bounds[self.loops + 1] - 1  # the last node of each loop
-        self._large: dict[int, LargeSystem] = {}
+        self._large: dict[int, LinearSystem] = {}
 
     def evaluate(self, reward: Floats, guess: Floats | None = None) -> GainAndBias:
         """The gain and bias of each node, if each pays this reward. Values past `huge` are cut short."""
@@ -169,9 +169,9 @@ class Chain:
         return x
 
     def _solve_large(self, component: int, x: Floats, leak: Floats, guess: Floats | None) -> None:
-        from gridrl_agents.planning._numerics.large_system import LargeSystem
+        from gridrl_agents.planning._numerics.large_system import component_system
 
         first, end = map(int, self.graph.bounds[component : component + 2])
         if component not in self._large:
-            self._large[component] = LargeSystem(self.graph, component, self.gamma, leak[first:end])
+            self._large[component] = component_system(self.graph, component, self.gamma, leak[first:end])
         x[first:end] = self._large[component].solve(x[first:end], None if guess is None else guess[first:end])

@@ -43,6 +43,12 @@ class Dynamics(NamedTuple):
         _back_up(len(self.onward), self, gamma, v, q, best, action)
         return q, best, action
 
+    def sweep_in_place(self, v: Floats, gamma: float, greedy: float, chances: Floats) -> Floats:
+        """`v` after each state in turn gets `greedy` times its best q, plus each q times its `chances`."""
+        v = np.array(v)
+        _sweep_in_place(len(self.onward), self, gamma, greedy, np.array(chances, order="C"), v)
+        return v
+
     def paying(self, reward: Floats) -> "Dynamics":
         """The same moves with other rewards."""
         return self._replace(reward=frozen(np.ascontiguousarray(reward).ravel()))
@@ -105,6 +111,23 @@ def _back_up(dynamics: Dynamics, gamma: float, v: Floats, q: Floats, best: Float
             chosen = a if value > most else chosen
             most = max(most, value)
         best[s], action[s] = most, chosen
+
+
+@Tiered
+def _sweep_in_place(dynamics: Dynamics, gamma: float, greedy: float, chances: Floats, v: Floats) -> None:
+    offsets, next_state, onward, reward, _ = dynamics
+    states, actions = chances.shape
+    for s in range(states):
+        best, mean = -np.inf, 0.0
+        for a in range(actions):
+            q = reward[s * actions + a]
+            for outcome in range(offsets[s * actions + a], offsets[s * actions + a + 1]):
+                q += gamma * onward[outcome] * v[next_state[outcome]] if onward[outcome] > 0 else 0.0
+            best = q if q > best else best
+            mean += chances[s, a] * q if chances[s, a] > 0 else 0.0
+        if abs(v[s]) < np.inf:
+            value = mean + greedy * best if greedy else mean
+            v[s] = value if value == value else -np.inf
 
 
 @Tiered

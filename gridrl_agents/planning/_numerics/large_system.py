@@ -12,30 +12,35 @@ from gridrl_agents.planning._numerics.chain_kernels import Graph
 from gridrl_agents.planning._numerics.kernels import ROUNDING, Floats
 
 
-class LargeSystem:
+def component_system(graph: Graph, component: int, gamma: float, leak: Floats) -> "LinearSystem":
     """x = b + gamma P x within one component, where row i of gamma P falls short of 1 by leak[i].
 
     Moves that lead out of the component are already counted in b and `leak`. At an anchor, x = b.
     """
+    size, first, anchored = (
+        len(leak),
+        int(graph.bounds[component]),
+        gamma == 1 and graph.closed[component],
+    )
+    own = slice(graph.offsets[first], graph.offsets[first + size])
+    rows = np.repeat(np.arange(size), np.diff(graph.offsets[first : first + size + 1]))
+    columns, weights = graph.successor[own].astype(np.intp) - first, gamma * graph.prob[own]
+    inside = (columns >= 0) & (columns != rows) & (rows < size - anchored)
+    moves = sparse.csr_array((weights[inside], (rows[inside], columns[inside])), shape=(size, size))
+    # The margin keeps rounding from making the matrix singular, or turning a cost into a gain.
+    diagonal = (leak + moves.sum(axis=1)) * (1 + ROUNDING / 2)
+    if anchored:
+        diagonal[-1] = 1.0
+    return LinearSystem((sparse.diags_array(diagonal) - moves).tocsr())
 
-    def __init__(self, graph: Graph, component: int, gamma: float, leak: Floats) -> None:
-        size, first, anchored = (
-            len(leak),
-            int(graph.bounds[component]),
-            gamma == 1 and graph.closed[component],
-        )
-        own = slice(graph.offsets[first], graph.offsets[first + size])
-        rows = np.repeat(np.arange(size), np.diff(graph.offsets[first : first + size + 1]))
-        columns, weights = graph.successor[own].astype(np.intp) - first, gamma * graph.prob[own]
-        inside = (columns >= 0) & (columns != rows) & (rows < size - anchored)
-        moves = sparse.csr_array((weights[inside], (rows[inside], columns[inside])), shape=(size, size))
-        # The margin keeps rounding from making the matrix singular, or turning a cost into a gain.
-        diagonal = (leak + moves.sum(axis=1)) * (1 + ROUNDING / 2)
-        if anchored:
-            diagonal[-1] = 1.0
-        self.matrix = (sparse.diags_array(diagonal) - moves).tocsr()
 
-    def solve(self, b: Floats, guess: Floats | None) -> Floats:
+class LinearSystem:
+    """matrix @ x = b, by factors or by iterating, whichever suits the matrix."""
+
+    def __init__(self, matrix: sparse.csr_array) -> None:
+        self.matrix = matrix
+
+    def solve(self, b: Floats, guess: Floats | None = None) -> Floats:
         """x, to within rounding."""
         x = np.zeros(len(b)) if guess is None else np.where(np.isfinite(guess), guess, 0.0)
         for _ in range(6):
@@ -56,8 +61,9 @@ class LargeSystem:
     def _tangled(self) -> bool:
         """Whether a search fans out far faster than on a map. Factors then fill in; iterating is quick."""
         order, parent = csgraph.breadth_first_order(self.matrix, 0, directed=False)
-        place = np.argsort(order)
-        return bool((place[order[1:]] - place[parent[order[1:]]]).max() > 5 * np.sqrt(len(order)))
+        place = np.empty(len(parent), np.intp)
+        place[order] = np.arange(len(order))
+        return bool((place[order[1:]] - place[parent[order[1:]]]).max(initial=0) > 5 * np.sqrt(len(order)))
 
     @cached_property
     def _factors(self) -> linalg.SuperLU:

@@ -1,12 +1,48 @@
-"""How often each node of a chain is visited, found by pushing the start's probability forwards."""
+"""How often each node of a chain is visited."""
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gridrl_agents.planning._numerics.chain import Chain
 from gridrl_agents.planning._numerics.chain_kernels import MAX_WORK, Graph
-from gridrl_agents.planning._numerics.kernels import Floats, Integers, Tiered
+from gridrl_agents.planning._numerics.kernels import ROUNDING, Floats, Integers, Tiered
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 NEGLIGIBLE = 1e-25  # a chance or a discount below this adds nothing to a sum of floats
+
+
+def moves_of(chain: Chain) -> "csr_array":
+    """The (nodes, nodes) matrix of a chain's probabilities."""
+    from scipy.sparse import csr_array
+
+    offsets, successor, prob, _, _ = chain.graph
+    return csr_array((prob, successor.astype(np.intp), offsets.astype(np.intp)), (len(chain.state),) * 2)
+
+
+def visits_in_the_long_run(chain: Chain, start: Floats) -> Floats:
+    """(nodes,): numbers in proportion to one run's expected visits. If it may loop, only the loops count."""
+    from scipy import sparse
+
+    from gridrl_agents.planning._numerics.large_system import LinearSystem
+
+    # With the moves into anchors cut, every walk ends, and one from an anchor is a lap of its loop.
+    moves, anchors, mass = moves_of(chain), chain.anchors, start[chain.state]
+    going_on = np.ones(len(mass))
+    going_on[anchors] = 0.0
+    kept = moves @ sparse.diags_array(going_on)
+    stays = sparse.diags_array(kept.diagonal())
+    leaves = chain.ending + (moves - stays).sum(axis=1)  # 1 less the chance of staying, without cancelling
+    system = LinearSystem((sparse.diags_array(leaves * (1 + ROUNDING / 2)) - (kept - stays)).T.tocsr())
+    visits = system.solve(mass * going_on)
+    if len(anchors):
+        arrivals, lap = (mass + visits @ moves)[anchors], system.solve(1 - going_on)
+        sizes, scale = np.diff(chain.graph.bounds), np.zeros(len(chain.graph.closed))
+        scale[chain.loops] = arrivals / np.add.reduceat(lap, chain.graph.bounds[:-1])[chain.loops]
+        visits = lap * np.repeat(scale, sizes)
+    return np.maximum(visits, 0.0)
 
 
 def visits_within(chain: Chain, start: Floats, limit: int, gamma: float) -> Floats:

@@ -1,0 +1,104 @@
+"""Making a `Solution` for each criterion, and judging how near the truth it is."""
+
+import itertools
+import math
+
+import numpy as np
+
+from gridrl_agents.planning import textbook
+from gridrl_agents.planning._numerics import fastest
+from gridrl_agents.planning._numerics.chain import GainAndBias
+from gridrl_agents.planning._numerics.kernels import Floats, Integers
+from gridrl_agents.planning.improvement import action_values
+from gridrl_agents.planning.problem import Problem, average, distance
+from gridrl_agents.planning.solution import Solution, from_start, near_best
+from gridrl_agents.planning.textbook import Sweep
+
+DEFAULT_MAX_SWEEPS = 1_000_000
+
+
+def solve_fastest(problem: Problem, tol: float = 1e-8, limit: int = DEFAULT_MAX_SWEEPS) -> Solution:
+    """`solve` by the default method."""
+    budget = fastest.Budget(limit)
+    if problem.gamma == 1:
+        return finished(problem, *fastest.approach_undiscounted(problem, budget), budget)
+    v, backup = fastest.approach(problem, tol, budget)
+    return concluded(problem, v, backup, tol, "auto", budget.spent)
+
+
+def stopped(sweep: Sweep, method: str) -> Solution:
+    """A sweep as it stands, with a bound on its error."""
+    problem = sweep.problem
+    residual = distance(sweep.v, problem.back_up(sweep.v)[1])
+    bound = residual / (1 - problem.gamma) if problem.gamma < 1 else math.inf
+    return Solution(
+        problem, sweep.v, sweep.q, sweep.policy, method, sweep.number, residual, bound, converged=False
+    )
+
+
+def backward_induction(problem: Problem, horizon: int, limit: int) -> Solution:
+    """The best values with `horizon` steps left."""
+    steps = min(horizon, limit)
+    v = np.zeros(problem.n_states)
+    for sweep in itertools.islice(textbook.value_iteration(problem, v, textbook.unchanged), steps - 1):
+        v = sweep.v
+    q, new_v, policy = problem.back_up(v)
+    done = steps == horizon
+    bound = 0.0 if done else math.inf
+    return Solution(
+        problem, new_v, q, policy, "backward-induction", steps, distance(v, new_v), bound, done, horizon
+    )
+
+
+def concluded(
+    problem: Problem, v: Floats, backup: tuple[Floats, Floats, Integers], tol: float, method: str, count: int
+) -> Solution:
+    """The solution that one backup of `v` gives, judged by its residual."""
+    (q, new_v, policy), gamma = backup, problem.gamma
+    residual = distance(v, new_v)
+    bound = residual * gamma / (1 - gamma) if gamma < 1 else math.inf
+    converged = gamma < 1 and problem.settled(v, residual, tol)
+    if converged and problem.can_end and not problem.routes.may_always_finish(policy):
+        policy = problem.routes.finishing(policy, near_best(problem, q, q.max(axis=1), 2 * bound))
+    return Solution(problem, new_v, q, policy, method, count, residual, bound, converged)
+
+
+def finished(problem: Problem, v: Floats, policy: Integers, budget: fastest.Budget) -> Solution:
+    """The exact solution at gamma 1, from values and a policy that are near it."""
+    value, policy = fastest.finish(problem, v, policy, budget)
+    if budget.exceeded:
+        return concluded(problem, value.v, problem.back_up(value.v), 0.0, "auto", budget.spent)
+    v, q = value.v, action_values(problem, value)
+    best = q.max(axis=1)
+    if not problem.routes.may_always_finish(policy):
+        policy = problem.routes.finishing(policy, near_best(problem, q, best) & np.isfinite(v)[:, None])
+    backed_up = average(q, problem.probabilities(policy)) if problem.epsilon else best
+    residual = distance(v, np.where(np.isinf(v), v, backed_up))
+    return Solution(problem, v, q, policy, "auto", budget.spent, residual, error_bound=0.0, converged=True)
+
+
+def best_gains(problem: Problem) -> tuple[GainAndBias, Integers, int]:
+    """Each state's best gain, the best bias that goes with it, a policy with both, and the sweeps taken."""
+    problem.require_continuing()
+    budget = fastest.Budget(DEFAULT_MAX_SWEEPS)
+    value, policy = fastest.finish(problem, *fastest.approach_undiscounted(problem, budget), budget)
+    return value, policy, budget.spent
+
+
+def solve_average(problem: Problem) -> Solution:
+    """The most reward per step, by policy iteration on gain and bias. Sutton & Barto, section 10.3."""
+    (gains, bias), policy, count = best_gains(problem)
+    model = problem.model
+    gain = float(from_start(model, gains[model.start_states]))
+    excess = np.where(np.abs(gains - gain) <= 1e-10 * problem.largest_reward, 0.0, gains - gain)
+    if excess[model.reachable].any():
+        states = np.flatnonzero(model.reachable)
+        low, high = states[gains[states].argmin()], states[gains[states].argmax()]
+        raise ValueError(
+            f"the best reward per step depends on the start: it is {gains[low]:g} from state {low} and "
+            f"{gains[high]:g} from state {high}. Solve with a gamma below 1, or see Truth(env).optimal_gain"
+        )
+    value = GainAndBias(np.where(model.terminal, 0.0, excess), bias)
+    q = action_values(problem, value) - gain * ~model.terminal[:, None]
+    residual = distance(value.v[model.reachable], average(q, problem.probabilities(policy))[model.reachable])
+    return Solution(problem, value.v, q, policy, "auto", count, residual, 0.0, converged=True, gain=gain)
