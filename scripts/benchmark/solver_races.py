@@ -18,10 +18,10 @@ from race import Side, race
 from scipy import sparse
 
 import gridrl_agents as rl
-from gridrl_envs import Model, model_of
+from gridrl_envs import Model, maze, model_of
 
 TOL = 1e-6
-TRIAL_SECONDS = 5
+TRIAL_SECONDS = 12
 
 
 def as_matrices(model: Model) -> tuple[Any, Any]:
@@ -95,6 +95,27 @@ def open_grid(slip: float) -> Model:
     return model_of(gym.make("GridWorld-v0", layout=layout, slip=slip))
 
 
+def scattered(letter: str, share: float, **rules: Any) -> Model:
+    cells = np.where(np.random.default_rng(0).random((260, 260)) < share, letter, ".")
+    cells[0, 0], cells[-1, -1] = "S", "G"
+    return model_of(gym.make("GridWorld-v0", layout=list(map("".join, cells)), **rules))
+
+
+def uneven_maps() -> Iterator[tuple[str, Model, float, float]]:
+    """Families of maps whose steps differ in cost, or whose paths wind."""
+    free_steps = {"step": 0, "bump": -1, "forbidden": -1, "goal": 1}
+    for slip, target in ((0, 20), (0.2, 5)):
+        families = {
+            "a fifth forbidden": scattered("X", 0.2, slip=slip),
+            "a fifth forbidden, free steps": scattered("X", 0.2, slip=slip, rewards=free_steps),
+            "the same, continuing": scattered("X", 0.2, slip=slip, rewards=free_steps, continuing=True),
+            "a tenth cliff": scattered("C", 0.1, slip=slip),
+            "maze": maze(259, seed=0, slip=slip).model,
+        }
+        for name, model in families.items():
+            yield f"{'slippery ' * bool(slip)}260x260, {name}, gamma 0.999", model, 0.999, target
+
+
 def random_mdp(states: int = 100_000, actions: int = 4, outcomes: int = 5) -> Model:
     rng, pairs = np.random.default_rng(0), states * actions
     entries = np.repeat(np.arange(pairs), outcomes), rng.integers(states, size=pairs * outcomes)
@@ -117,6 +138,7 @@ if __name__ == "__main__":
         ("slippery 300x300, gamma 0.999", open_grid(0.2), 0.999, 3),
         ("Taxi, gamma 0.99", taxi, 0.99, 2),
         ("random MDP of 100,000 states, gamma 0.99", random_mdp(), 0.99, 2),
+        *uneven_maps(),
     ]
     # Every trial comes before any race, since mdpsolver's threads do not survive a fork.
     truths = [rl.solve(model, gamma=gamma, tol=1e-9).v for _, model, gamma, _ in problems]

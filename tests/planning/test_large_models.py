@@ -51,6 +51,16 @@ def test_a_map_without_chance_takes_two_sweeps_and_a_check(gamma):
         check(world, gamma, 3)
 
 
+@pytest.mark.parametrize("gamma", [0.999, 1])
+@pytest.mark.parametrize("rewards", [{}, {"step": 0, "bump": -1, "forbidden": -1, "goal": 1}])
+def test_steps_that_differ_in_cost_take_no_more_sweeps(gamma, rewards):
+    cells = np.where(np.random.default_rng(0).random((70, 70)) < 0.3, "X", ".")
+    cells[0, 0], cells[-1, -1] = "S", "G"
+    rows = list(map("".join, cells))
+    check(World(rows, rewards=rewards), gamma, 8)
+    check(World(rows, rewards=rewards, continuing=True), 0.999, 40)
+
+
 def test_the_sweeps_of_a_slippery_map_do_not_grow_with_it():
     for side in (60, 200):
         check(open_grid(side, slip=0.2), 0.999, 40)

@@ -2,6 +2,7 @@
 
 - Values start too low, and states are swept in place, outwards from the best ending. On a map with no
   chance and equal steps, that is exact after one sweep.
+- If there is no chance but steps differ, the order is Dijkstra's, and again one sweep is exact.
 - Only a window of states is swept. It moves on as the nearest settle, so the work for each state does not
   grow with the map. Staying put is solved in closed form.
 - If that order was poor, states are sorted by value. If sweeps are slow, the greedy policy is evaluated
@@ -54,10 +55,15 @@ def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Back
         if budget.exceeded or problem.settled(v, distance(v, backup[1]), tol):
             return v, backup
 
-    v, order = np.full(problem.n_states, low), _outwards(problem)
+    v, uneven = np.full(problem.n_states, low), _certain_but_uneven(problem)
+    if uneven and not (problem.can_end and loops_cost(problem)):  # the worth of a loop takes long to sweep
+        v = np.maximum(problem.evaluate(problem.reward.argmax(axis=1)).v, v)
+    order = _best_first(problem, v) if uneven else _outwards(problem)
     evaluated, residual, passes = np.full_like(v, -np.inf), math.inf, 0
+    on_a_map = problem.n_states <= WINDOW**2
     while True:
-        on_time, passes = _sweep_outwards(problem, v, order, low, tol, budget), passes + 1
+        on_time, on_a_map = _sweep_outwards(problem, v, order, low, tol, budget, on_a_map)
+        passes += 1
         _, new_v, greedy = backup = problem.back_up(v)
         new_v = np.maximum(new_v, low)
         last_residual, residual = residual, distance(v, new_v)
@@ -75,7 +81,7 @@ def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Back
             if not (v > evaluated + ROUNDING * np.abs(v)).any():
                 return v, problem.back_up(v)
             evaluated = v.copy()
-        order = order[np.argsort(-v[order], kind="stable")]
+        order = _best_first(problem, v) if uneven else order[np.argsort(-v[order], kind="stable")]
 
 
 def approach_undiscounted(problem: Problem, budget: Budget) -> tuple[Floats, Integers]:
@@ -107,7 +113,8 @@ def _extrapolate(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, 
         if not budget.spend() or problem.settled(v, distance(v, new_v), tol) or not _halving(rounds):
             return v, backup
         # Evaluate roughly while the policy is still changing much.
-        enough = max(rounds[-1] * np.mean(greedy != policy), problem.residual_for(tol))
+        changing = np.mean(greedy != policy)
+        enough = max(rounds[-1] * changing * (changing > 1e-3), problem.residual_for(tol) / 2)
         following = problem.dynamics.select(states * problem.n_actions + greedy, 1, states, gamma)
         policy, changes = greedy, rounds[-1:]
         v, drift = new_v, gamma * float(np.mean(new_v - v))
@@ -136,6 +143,19 @@ def _halving(errors: list[float]) -> bool:
     return len(errors) <= PATIENCE or errors[-1] < errors[-1 - PATIENCE] / 2
 
 
+def _certain_but_uneven(problem: Problem) -> bool:
+    """Whether steps differ in reward, on a model with no chance that is too large for one window."""
+    dynamics = problem.dynamics
+    if problem.n_states <= WINDOW**2 or problem.epsilon or len(dynamics.onward) > len(dynamics.reward):
+        return False
+    steps = dynamics.reward[(dynamics.onward > 0) & problem.legal.ravel()]
+    return bool(len(steps) and steps.min() < steps.max())
+
+
+def _best_first(problem: Problem, v: Floats) -> Integers:
+    return problem.routes.best_first(problem.back_up(v)[1], problem.gamma)
+
+
 def _outwards(problem: Problem) -> Integers:
     """The states by distance from the best ending; those with none, by distance from the best reward."""
     routes, reward = problem.routes, problem.dynamics.reward
@@ -152,9 +172,12 @@ def _outwards(problem: Problem) -> Integers:
 
 
 def _sweep_outwards(
-    problem: Problem, v: Floats, order: Integers, low: float, tol: float, budget: Budget
-) -> bool:
-    """Improve `v` in place, by sweeping a window that moves along `order`. False if that proved slow."""
+    problem: Problem, v: Floats, order: Integers, low: float, tol: float, budget: Budget, on_a_map: bool
+) -> tuple[bool, bool]:
+    """Improve `v` in place, by sweeping a window that moves along `order`.
+
+    Returns whether that was quick, and whether the model is now known to be like a map.
+    """
     states = problem.n_states
     rank = np.empty(states, np.uint32)
     rank[order] = np.arange(states, dtype=np.uint32)
@@ -162,14 +185,15 @@ def _sweep_outwards(
     dynamics = problem.dynamics.select(order * actions, actions, rank, problem.gamma, not problem.epsilon)
     ordered, ring = v[order], math.isqrt(states)  # on a map, about so many states are equally far away
     # The allowance is about what an exact evaluation would cost, which is little if the model is no map.
-    allowance = 0 if states > WINDOW**2 and _tangled(dynamics, states) else ring
+    on_a_map = on_a_map or not _tangled(dynamics, states)
+    allowance = ring / 2 if on_a_map else 0
     first, started, on_time, enough = 0, budget.spent, True, problem.residual_for(tol) / 4
     while first < states and budget.spend():
         if budget.spent - started > min(WARM_UP, 3 + allowance) + allowance * first / states:
             on_time, enough = False, 10 * max(enough, ROUNDING * problem.largest_reward)
         first = _sweep(len(dynamics.onward), dynamics, problem.epsilon, low, enough, ring, first, ordered)
     v[order] = ordered
-    return on_time
+    return on_time, on_a_map
 
 
 def _tangled(dynamics: Dynamics, states: int) -> bool:

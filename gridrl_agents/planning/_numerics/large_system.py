@@ -70,9 +70,19 @@ class LinearSystem:
         """Made in a thread, since only one that waits can answer Ctrl-C."""
         result: Future[linalg.SuperLU] = Future()
 
+        # On a map, minimum degree halves the factors. It is slow if many states lead to one.
+        matrix = self.matrix.tocsc()
+        crowded = max(np.diff(matrix.indptr).max(), np.diff(self.matrix.indptr).max()) > 30
+        on_a_map = {
+            "permc_spec": "MMD_AT_PLUS_A",
+            "relax": 1,
+            "panel_size": 1,
+            "options": {"SymmetricMode": True},
+        }
+
         def factorise() -> None:
             try:
-                result.set_result(linalg.splu(self.matrix.tocsc(), diag_pivot_thresh=0.0))
+                result.set_result(linalg.splu(matrix, diag_pivot_thresh=0.0, **({} if crowded else on_a_map)))
             except Exception as error:
                 result.set_exception(error)
 

@@ -1,5 +1,7 @@
 """Searching backwards along a model's moves: which states can get somewhere, and by what action."""
 
+import heapq
+
 import numpy as np
 
 from gridrl_agents.planning._numerics.dynamics import Dynamics
@@ -35,6 +37,15 @@ class Routes:
         order, action = np.empty(self.n_states, np.uint32), np.full(self.n_states, -1, np.int32)
         arguments = ((self.offsets, self.pairs), allowed.flatten(), goals, worth, order, action)
         return order[: _search(len(self.pairs), *arguments)], action
+
+    def best_first(self, worth: Floats, gamma: float) -> Integers:
+        """The states of a model with no chance, best first, if each is worth at least `worth`."""
+        worth, order = np.array(worth), np.empty(self.n_states, np.uint32)
+        waiting = np.argsort(-worth, kind="stable")
+        _dijkstra(
+            len(self.pairs), (self.offsets, self.pairs), self.dynamics.reward, gamma, waiting, worth, order
+        )
+        return order
 
     def to_an_ending(self, allowed: Flags) -> Integers:
         """For every state, an allowed action that may bring the end of the episode nearer, or -1."""
@@ -109,3 +120,35 @@ def _search(
                     action[s], order[found] = np.int64(pair) - s * actions, s
                     found += 1
     return found
+
+
+@Tiered
+def _dijkstra(
+    reverse: tuple[Integers, Integers],
+    reward: Floats,
+    gamma: float,
+    waiting: Integers,
+    worth: Floats,
+    order: Integers,
+) -> None:
+    """Only states whose worth has risen go on the heap. The rest are `waiting`, already sorted."""
+    into, pairs = reverse
+    actions, placed, next_waiting = np.uint32(len(reward) // len(worth)), 0, 0
+    heap = [(np.inf, 0)]
+    while placed < len(order):
+        target = waiting[next_waiting]
+        if -heap[0][0] > worth[target] and worth[target] < np.inf:
+            target = heapq.heappop(heap)[1]
+        else:
+            next_waiting += 1
+        value = worth[target]
+        if value == np.inf:  # which marks a state that has its place
+            continue
+        order[placed], worth[target] = target, np.inf
+        placed += 1
+        for entry in range(into[target], into[target + 1]):
+            pair = pairs[entry]
+            s, q = pair // actions, reward[pair] + gamma * value
+            if q > worth[s]:
+                worth[s] = q
+                heapq.heappush(heap, (-q, int(np.int64(s))))
