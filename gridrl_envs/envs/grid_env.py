@@ -25,7 +25,6 @@ class GridEnv(ModelEnv):
             raise ValueError(world.refusal)
         self._world = world
         self._renderer: Renderer | None = None
-        self._drawn_phase = 0
         self.overlay: Overlay | None = None
         super().__init__(world.model, observation, render_mode)
 
@@ -37,14 +36,13 @@ class GridEnv(ModelEnv):
     def picture(self, state: int, action: int | None, phase: int) -> Frame:
         from gridrl_envs import render
 
-        action = None if action is None else int(action)
+        world, action = self._world.phase(phase), None if action is None else int(action)
         if self.render_mode == "ansi":
-            return render.text(self._world.phase(phase), state, action)
+            return render.text(world, state, action)
         if self._renderer is None:
-            self._renderer = render.Renderer(self._world.phase(phase))
-        elif phase != self._drawn_phase:
-            self._renderer.set_world(self._world.phase(phase))
-        self._drawn_phase = phase
+            self._renderer = render.Renderer(world)
+        elif self._renderer.world is not world:
+            self._renderer.set_world(world)
         if self.render_mode == "rgb_array":
             return self._renderer.frame(state, action, overlay=self.overlay)
         self._renderer.show(state, action, self.metadata["render_fps"], overlay=self.overlay)

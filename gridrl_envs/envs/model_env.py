@@ -1,6 +1,9 @@
 """The Gymnasium env that samples a Model."""
 
 import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -17,6 +20,8 @@ Observation = int | np.ndarray
 Frame = str | NDArray[np.uint8] | None
 Info = dict[str, Any]
 
+OPTIONS = ("start", "minari_autoseed")  # Minari's collector passes its own option on to the env
+
 _MAX_LISTED = 250_000  # outcomes kept as Python objects
 _BLOCK = np.arange(512, 0, -1, dtype=np.uint64) * sampling.STRIDE  # the next draws, the soonest last
 
@@ -26,7 +31,7 @@ class EnvState(NamedTuple):
 
     state: int
     stream: int  # of random numbers; see sampling.py
-    clock: int  # steps since the last seeded reset, which select the phase
+    clock: int  # steps since the run began, which select the phase
 
 
 def env_stream(seed: int) -> int:
@@ -34,6 +39,14 @@ def env_stream(seed: int) -> int:
     while seed > sampling.MAX_SEED:
         seed = (seed >> 64) ^ sampling.bits(seed & sampling.WORD)
     return sampling.new_stream(seed, sampling.FOR_ENV)
+
+
+def begins_run(model: Model, seed: int, last_seed: int | None) -> bool:
+    """Whether a seeded reset puts a changing map back to its first, given the seed of the reset before it.
+
+    It does, unless one episode after another gets a seed of its own, as under Minari's collector.
+    """
+    return not model.changes or last_seed in (None, seed)
 
 
 class ModelEnv(gym.Env):
@@ -57,6 +70,7 @@ class ModelEnv(gym.Env):
         self._stream: int | None = None  # as it will be once _uniforms are used up; None until seeded
         self._uniforms: list[float] = []
         self._clock = 0
+        self._episode_seed: int | None = None  # given to the last reset
         self._enter_phase(0)
         self.observation_space = self._observer.space
         self.action_space = gym.spaces.Discrete(model.n_actions)
@@ -88,13 +102,17 @@ class ModelEnv(gym.Env):
         return observation, reward, terminated, False, info
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
-        start = None if options is None else rules.table("options", options, ["start"]).get("start")
-        if start is not None:
-            start = self.start_state(start, self._phase if seed is None else 0)
+        start = None if options is None else rules.table("options", options, OPTIONS).get("start")
+        clock = self._clock
         if seed is not None:
             seed = checks.integer("seed", seed, 0)
+            clock = 0 if begins_run(self._model, seed, self._episode_seed) else clock
+        if start is not None:
+            start = self.start_state(start, self._model.phase_at(clock))
+        if seed is not None:
             super().reset(seed=seed)
-            self.set_state(EnvState(0, env_stream(seed), 0))
+            self.set_state(EnvState(0, env_stream(seed), clock))
+        self._episode_seed = seed
         if start is None:
             states = self._now.start_states
             several = len(states) > 1
@@ -127,9 +145,28 @@ class ModelEnv(gym.Env):
             checks.integer("stream", stream, 0, sampling.WORD),
             checks.integer("clock", clock, 0, MAX_STEP),
         )
-        self._uniforms, self._action = [], None
+        self._uniforms, self._action, self._episode_seed = [], None, None
         if (phase := self._model.phase_at(self._clock)) != self._phase:
             self._enter_phase(phase)
+
+    @contextmanager
+    def held(self, clock: int | None = None) -> Iterator[None]:
+        """Inside `with env.held(clock):` the map stays as it is after that many steps, or as it is now.
+
+        No step or reset changes it. Afterwards the env is as it was before, random numbers and all.
+        """
+        phase = self._phase if clock is None else self._model.phase_at(checks.integer("clock", clock, 0))
+        names = "_model _world s _action _stream _uniforms _clock _episode_seed _np_random _np_random_seed"
+        before, kept = self._phase, {name: getattr(self, name) for name in names.split()}
+        self._uniforms, self._np_random = self._uniforms.copy(), deepcopy(self._np_random)
+        self._model, self._world = self._model.phase(phase), self._world and self._world.phase(phase)
+        self._enter_phase(0)
+        try:
+            yield
+        finally:
+            for name, value in kept.items():
+                setattr(self, name, value)
+            self._enter_phase(before)
 
     def start_state(self, start: object, phase: int = 0) -> int:
         """The state that `options={"start": start}` stands for. Raises if the agent cannot start there."""
@@ -189,6 +226,16 @@ class ModelEnv(gym.Env):
     def start_choices(self) -> NDArray[np.int32]:
         """The states where an exploring start may put the agent."""
         return self._now.start_choices
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """The env's own random numbers are seeded from this. Assigning a generator seeds them afresh."""
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._np_random, self._np_random_seed = generator, -1
+        self._stream, self._uniforms = None, []
 
     @property
     def render_mode(self) -> str | None:

@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from gridrl_envs import checks
-from gridrl_envs.envs.model_env import Info, ModelEnv, env_stream
+from gridrl_envs.envs.model_env import OPTIONS, Info, ModelEnv, begins_run, env_stream
 from gridrl_envs.envs.vector_kernel import BAD_ACTION, DUE, ENV, PLAYING, pack, step_all
 from gridrl_envs.models import MAX_STEP
 from gridrl_envs.worlds import rules
@@ -61,7 +61,8 @@ class ModelVectorEnv(gym.vector.VectorEnv):
         self._observers = [env.observer(phase) for phase in range(len(phases))]
         self._masks = None if self.model.mask is None else np.array([p.mask for p in phases], np.int8)
         self._envs = np.zeros(self.num_envs, ENV)
-        self._envs["stream"] = self.np_random.integers(2**64, size=self.num_envs, dtype=np.uint64)
+        self.np_random = np.random.default_rng()
+        self._seeded: dict[int, tuple[int, int]] = {}  # for a copy: its last reset's seed, and its clock then
         self._envs["status"] = DUE
         self._fixed = (*pack(self.model), self._envs, self.model.n_actions, time_limit)
         self._shape = (self.num_envs,)
@@ -103,7 +104,7 @@ class ModelVectorEnv(gym.vector.VectorEnv):
 
     def reset(self, *, seed: object = None, options: Info | None = None) -> tuple[np.ndarray, Info]:
         """`seed` is a list, or a number `n` that stands for `n, n + 1, ...`. Options: start, reset_mask."""
-        given = rules.table("options", {} if options is None else options, ["start", "reset_mask"])
+        given = rules.table("options", {} if options is None else options, [*OPTIONS, "reset_mask"])
         chosen = np.ones(self._shape, _BOOL)
         if "reset_mask" in given:
             chosen = np.array(given["reset_mask"])
@@ -111,17 +112,21 @@ class ModelVectorEnv(gym.vector.VectorEnv):
                 raise ValueError(f"reset_mask must be {self.num_envs} bools, not {given['reset_mask']!r:.60}")
         seeds = {i: own for i, own in enumerate(self._seeds(seed)) if own is not None and chosen[i]}
         envs, seeded = self._envs, list(seeds)
+        begun = [i for i in seeded if begins_run(self.model, seeds[i], self._episode_seed(i))]
         start = None
         if given.get("start") is not None:
             phases = envs["phase"].copy()
-            phases[seeded] = 0
+            phases[begun] = 0
             for phase in np.unique(phases[chosen]).tolist():
                 start = self._env.start_state(given["start"], phase)
 
         if seeds:
             super().reset(seed=seeds[seeded[0]])
             envs["stream"][seeded] = np.array([env_stream(own) for own in seeds.values()], np.uint64)
-            envs["clock"][seeded] = envs["phase"][seeded] = 0
+            envs["clock"][begun] = envs["phase"][begun] = 0
+        if self.model.changes:
+            self._seeded = {i: last for i, last in self._seeded.items() if not chosen[i]}
+            self._seeded |= {i: (own, int(envs["clock"][i])) for i, own in seeds.items()}
         if start is None:
             states = self._restart(chosen)
         else:
@@ -148,6 +153,23 @@ class ModelVectorEnv(gym.vector.VectorEnv):
         if self._masks is None:
             return np.ones((self.num_envs, self.model.n_actions), np.bool_)
         return self._masks[self._envs["phase"], self._envs["state"]].astype(np.bool_)
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """The copies' own random numbers are seeded from this. Assigning a generator seeds them afresh."""
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._np_random, self._np_random_seed = generator, -1
+        self._envs["stream"] = generator.integers(2**64, size=self.num_envs, dtype=np.uint64)
+
+    def _episode_seed(self, i: int) -> int | None:
+        """The seed that a copy's last reset was given. One that reset itself since then has none."""
+        if i not in self._seeded:
+            return None
+        seed, clock = self._seeded[i]
+        return seed if self._envs["clock"][i] - self._envs["elapsed"][i] == clock else None
 
     def _as_actions(self, given: object) -> NDArray[np.int64]:
         actions = np.asarray(given)

@@ -97,7 +97,7 @@ def _note(text: str, size: int) -> Entry:
 
 def _colour_bar(scale: Scale, label: str, size: int, room: float) -> Entry:
     # The ends have fixed room, so that the map stands still while the numbers change.
-    before, bar, after = 4.8 * size, int(min(7 * size, room / 4)), 3.5 * size
+    before, bar, after = 4.8 * size, max(1, int(min(7 * size, room / 4))), 3.5 * size
     label = shortened(label, size, room - before - bar - after, bold=True)
     start = width_of(label, size, bold=True) + before
     low, high = scale.ends

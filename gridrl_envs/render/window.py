@@ -12,7 +12,7 @@ INPUT = (pygame.KEYDOWN, pygame.MOUSEBUTTONDOWN, pygame.MOUSEMOTION, pygame.MOUS
 
 
 class NoDisplayError(RuntimeError):
-    """There is no screen to open a window on."""
+    """No window can be opened here."""
 
 
 class Window:
@@ -79,6 +79,11 @@ class Window:
 
 def need_display(advice: str) -> None:
     """Start video, or raise NoDisplayError with this advice."""
+    if not getattr(pygame, "IS_CE", False):
+        raise NoDisplayError(
+            "a window needs pygame-ce, but the package pygame was installed over it. Run: "
+            f"pip uninstall -y pygame pygame-ce, and then: pip install pygame-ce. {advice}"
+        )
     # Left to itself SDL turns Ctrl-C, `kill` and the closing of our last window into a QUIT event.
     os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
     os.environ.setdefault("SDL_QUIT_ON_LAST_WINDOW_CLOSE", "0")

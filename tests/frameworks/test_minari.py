@@ -47,3 +47,16 @@ def test_a_dataset_holds_what_happened_and_recovers_its_env(name, arguments):
 
     fresh = "import minari; print(minari.load_dataset('ours-v0').recover_environment().spec.id)"
     assert subprocess.check_output([sys.executable, "-c", fresh], text=True).strip() == name
+
+
+@pytest.mark.parametrize("options", [None, {"minari_autoseed": False}])
+def test_a_map_changes_under_the_collector(options):
+    import minari
+
+    env = minari.DataCollector(gym.make("GridWorld-v0", layout="S.G", changes=[{"step": 3, "layout": ".SG"}]))
+    starts = []
+    for _ in range(4):
+        starts.append(env.reset(options=options)[0])
+        while not env.step(1)[2]:
+            pass
+    assert starts == [0, 0, 1, 1]

@@ -4,7 +4,7 @@ import itertools
 import gymnasium as gym
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -85,6 +85,8 @@ def test_labels_give_way_to_colour():
     st.tuples(st.integers(1, 700), st.integers(1, 500)),
     st.sampled_from(list(palette.RAMPS)),
 )
+@example([0.0] * 6, (1, 62), "value")
+@example([0.0] * 6, (12, 400), "error")
 @pytest.mark.filterwarnings("error")
 def test_any_values_can_be_painted_at_any_size(values, size, ramp):
     surface = blank(size)

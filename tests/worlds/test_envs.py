@@ -186,6 +186,45 @@ def test_a_rendered_env_is_copied_and_restored(clone):
     assert path == [env.step(step % 4) for step in range(50)]
 
 
+def test_a_seed_for_each_episode_lets_the_map_change():
+    env = GridEnv(World("S.G", changes=[{"step": 3, "layout": "GS."}]))
+    starts = []
+    for seed in (5, 6, 7, 7, 8, 9, None, 10):  # the same seed again, or one after none, begins a new run
+        starts.append(env.reset(seed=seed, options={"minari_autoseed": False})[0])
+        env.step(0), env.step(0)
+    assert starts == [0, 0, 1, 0, 0, 1, 1, 0]
+
+
+def test_a_held_map_stays_and_the_env_is_put_back():
+    env = GridEnv(World("S.G", slip=0.5, changes=[{"step": 3, "layout": "GS."}]), "image")
+    env.reset(seed=0), env.step(1)
+    twin = copy.deepcopy(env)
+    for clock, start in ((None, 0), (2, 0), (3, 1)):
+        with env.held(clock):
+            for seed in (1, 1, None):
+                env.reset(seed=seed)
+                assert env.s == start
+                [env.step(0) for _ in range(5)]
+    with pytest.raises(KeyError), env.held(3):
+        raise KeyError
+    assert (env.get_state(), env.world) == (twin.get_state(), twin.world)
+    assert all(np.array_equal(env.step(step % 4)[0], twin.step(step % 4)[0]) for step in range(9))
+    assert env.np_random.random() == twin.np_random.random()
+
+
+def test_an_assigned_generator_decides_what_happens():
+    env = gym.make("FourRooms-v0", slip=0.5)
+    env.reset(seed=0), env.step(1)
+
+    def path(seed):
+        twin = copy.deepcopy(env)
+        twin.np_random = np.random.default_rng(seed)
+        return tuple(twin.step(1 + step % 2)[0] for step in range(30))
+
+    assert path(0) == path(0)
+    assert len({path(seed) for seed in range(20)}) == 20
+
+
 def test_unseeded_envs_differ():
     assert len({GridEnv(World("SG")).get_state().stream for _ in range(5)}) == 5
 

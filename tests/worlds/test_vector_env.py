@@ -86,6 +86,28 @@ def test_start_option_and_rendering_equal_sync():
             ours.reset(options={"start": [1, 0]})
 
 
+@pytest.mark.parametrize("mode", MODES[:2])
+def test_seeded_resets_of_a_changing_map_equal_sync(mode):
+    ours, sync = pair("GridWorld-v0", mode, slip=0.3, observation="image", **CHANGING)
+    generator = np.random.default_rng(0)
+    for _ in range(60):
+        seed = [0, 1, 2, 3, 4, None][generator.integers(6)] if _ else 0
+        assert_same(ours.reset(seed=seed), sync.reset(seed=seed))
+        for actions in generator.integers(4, size=(generator.integers(5), 3)):
+            assert_same(ours.step(actions), sync.step(actions))
+
+
+def test_an_assigned_generator_decides_what_happens():
+    envs = gym.make_vec("CornerGrid-v0", 30)
+
+    def starts(seed):
+        envs.reset(seed=0)
+        envs.np_random = np.random.default_rng(seed)
+        return envs.reset()[0].tolist()
+
+    assert starts(1) == starts(1) != starts(2)
+
+
 def test_human_mode_draws_by_itself():
     envs = gym.make_vec("CliffWalk-v0", 2, render_mode="human")
     envs.reset(seed=0)
