@@ -13,10 +13,10 @@ from gridrl_envs.worlds import rules
 
 VERSION = 1
 MAX_BYTES = 32 * 2**20
-SUFFIXES = (".toml", ".txt", ".csv", ".tsv")
+SUFFIXES = (".toml", ".txt", ".csv", ".tsv", ".map", ".lay")
 RULES = (
     *("rewards", "actions", "slip", "wind", "random_wind", "fall", "continuing", "gamma", "start"),
-    *("tiles", "changes", "name"),
+    *("tiles", "changes", "name", "symbols", "start_at", "goal_at"),
 )
 
 

@@ -21,7 +21,7 @@ def check_goals(world: "World", typed: Map) -> None:
     if not exits.any():
         if world.continuing:
             return
-        raise ValueError("the map has no goal: mark a cell G, or set continuing to true")
+        raise ValueError("the map has no goal: mark a cell G, give goal_at=[x, y], or set continuing to true")
 
     taken = model.terminated & np.repeat(model.reachable, np.diff(model.offsets[:: model.n_actions]))
     entered = model.reachable.copy()

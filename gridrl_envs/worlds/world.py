@@ -1,7 +1,7 @@
 """The World: a map and its rules."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from types import MappingProxyType
@@ -14,7 +14,7 @@ from gridrl_envs import checks
 from gridrl_envs.models import MAX_STEP, Model, check_outcome_count
 from gridrl_envs.worlds import dynamics, files, rules
 from gridrl_envs.worlds.goals import check_goals
-from gridrl_envs.worlds.maps import MAX_CELLS, read_map, write_map
+from gridrl_envs.worlds.maps import MAX_CELLS, Layout, Map, read_map, write_map
 from gridrl_envs.worlds.tiles import Tile, custom_tiles, legend
 
 MAX_CHANGES = 1000
@@ -34,6 +34,8 @@ class World:
     start: on a cell "marked" `S`, or "anywhere".
     tiles: for each custom symbol, any of reward, colour, ends, jump and slip.
     changes: maps that take over, each as {"step": n, "layout": rows}.
+    symbols: the tile that each symbol of a foreign map stands for, such as {"0": ".", "1": "#"}.
+    start_at, goal_at: the [x, y] of the start and of the goal, in the place of any on the map.
     """
 
     cells: NDArray[np.uint8]  # (height, width), indexes into tiles
@@ -55,7 +57,7 @@ class World:
 
     def __init__(
         self,
-        layout: str | Sequence[Sequence[str]],
+        layout: Layout,
         *,
         rewards: Mapping[str, float] | None = None,
         actions: int | Sequence[str] = 4,
@@ -69,6 +71,9 @@ class World:
         tiles: Mapping[str, Mapping[str, object]] | None = None,
         changes: Sequence[Mapping[str, object]] = (),
         name: str = "GridWorld",
+        symbols: Mapping[str, str] | Mapping[int, str] | None = None,
+        start_at: Sequence[int] | None = None,
+        goal_at: Sequence[int] | None = None,
     ) -> None:
         if not isinstance(name, str):
             raise TypeError(f"name must be text, not {name!r:.60}")
@@ -88,17 +93,18 @@ class World:
             _first=None,
         )
         keep(tiles=legend(self._custom, self.rewards, self.fall, self.continuing))
-        typed = read_map(layout, self.tiles)
+        read = partial(read_map, tiles=self.tiles, symbols=symbols, start_at=start_at, goal_at=goal_at)
+        typed = read(layout)
         keep(cells=typed.cells, wind=rules.wind(wind, typed.cells.shape[1]))
         if self.random_wind and not any(self.wind):
             raise ValueError("random_wind varies the wind, but there is none: give wind=[...] as well")
         if not dynamics.start_cells(self).any():
             raise ValueError(
-                "the map has no start: mark a cell S, or set start='anywhere' and leave one free"
+                "the map has no start: mark a cell S, give start_at=[x, y], or set start='anywhere'"
             )
         keep(model=dynamics.build_model(self))
         check_goals(self, typed)
-        if later := self._later_phases(changes):
+        if later := self._later_phases(changes, read):
             first = object.__new__(World)
             vars(first).update(vars(self))
             keep(model=dynamics.changing_model(first.model, later), changes=later, _first=first)
@@ -171,7 +177,9 @@ class World:
         """The (dx, dy) of each action."""
         return tuple(rules.MOVES[action] for action in self.actions)
 
-    def _later_phases(self, changes: object) -> tuple[tuple[int, "World"], ...]:
+    def _later_phases(
+        self, changes: object, read: Callable[[object], Map]
+    ) -> tuple[tuple[int, "World"], ...]:
         if not rules.is_list(changes):
             raise TypeError(f"changes must be a list of {{'step': n, 'layout': rows}}, not {changes!r:.60}")
         if len(changes) > MAX_CHANGES or len(changes) * self.cells.size > MAX_CELLS:
@@ -184,12 +192,13 @@ class World:
             earliest = later[-1][0] + 1 if later else 1
             at = checks.integer("the step of a change", change["step"], earliest, MAX_STEP)
             with files.blamed(f"the map at step {at}"):
-                height, width = read_map(change["layout"], self.tiles).cells.shape
+                cells = read(change["layout"]).cells
+                height, width = cells.shape
                 if (width, height) != (self.width, self.height):
                     raise ValueError(
                         f"it is {width} x {height}, but the first is {self.width} x {self.height}"
                     )
-                later.append((at, self.replace(layout=change["layout"])))
+                later.append((at, self.replace(layout=write_map(cells, self.tiles))))
             outcomes += len(later[-1][1].model.prob)
             check_outcome_count(outcomes, " for all its maps together")
         return tuple(later)

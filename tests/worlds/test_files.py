@@ -66,7 +66,7 @@ def test_maps_as_people_save_them(load, text):
         (",S,.\n.,G,", "empty cells"),
         ("\tS\t.\n.\tG\t", "empty cells"),
         ("```\nS.\n.G\n```", "unknown symbol '`' at line 1, column 1"),
-        ("#S G#", "not a space"),
+        ("#S .G#", "a blank is none unless"),
         ("S.\n.G".encode("utf-16"), "UTF-8"),
         ("S.\n.G".encode("utf-16-le"), "UTF-8"),
     ],
