@@ -6,13 +6,14 @@ from gridrl_envs.inspection import NoModelError, changing_wrappers, model_of, ti
 from gridrl_envs.models import Model
 from gridrl_envs.registry import SUITE, make
 from gridrl_envs.tabulation import tabulate
-from gridrl_envs.worlds import MOVES, Tile, World, maze, obstacles
+from gridrl_envs.worlds import MOVES, Levels, Tile, World, key_door, maze, obstacles
 
 __all__ = [
     "MOVES",
     "SUITE",
     "EnvState",
     "GridEnv",
+    "Levels",
     "Model",
     "ModelEnv",
     "NoModelError",
@@ -20,6 +21,7 @@ __all__ = [
     "World",
     "changing_wrappers",
     "env_stream",
+    "key_door",
     "make",
     "maze",
     "model_of",

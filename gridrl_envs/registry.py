@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,13 @@ ENTRIES = suite.ENTRIES | problems.ENTRIES
 SUITE = {f"{name}-v0": entry.description for name, entry in ENTRIES.items()}
 
 
-def make(source: str | os.PathLike[str] | World | Model, /, **kwargs: Any) -> gym.Env:
-    """`gym.make` for an id (ours or Gymnasium's), the path of a world file, a World or a Model."""
+def make(source: str | os.PathLike[str] | World | Model | Sequence[World], /, **kwargs: Any) -> gym.Env:
+    """`gym.make` for an id (ours or Gymnasium's), the path of a world file, a World or a Model.
+
+    A list of worlds or world files is a set of levels.
+    """
+    if isinstance(source, list | tuple):
+        return gym.make("GridWorld-v0", levels=source, **kwargs)
     if isinstance(source, World):
         return gym.make("GridWorld-v0", world=source, **kwargs)
     if isinstance(source, Model):
@@ -61,13 +66,16 @@ def register() -> None:
 def _entry_point(name: str) -> Callable[..., ModelEnv]:
     entry = ENTRIES[name]
 
-    def create(
-        *, observation: str = "index", render_mode: str | None = None, **arguments: object
-    ) -> ModelEnv:
-        checks.keywords(f"{name}-v0", arguments, [*entry.arguments, "observation", "render_mode"])
+    def create(*, observation: str = "index", render_mode: str | None = None, **arguments: Any) -> ModelEnv:
+        checks.keywords(
+            f"{name}-v0",
+            arguments,
+            [*entry.arguments, "observation", *["view"] * entry.is_grid, "render_mode"],
+        )
+        view = arguments.pop("view", None)
         built = entry.build(**arguments)
         if isinstance(built, World):
-            return GridEnv(built, observation, render_mode)
+            return GridEnv(built, observation, render_mode, view)
         return ModelEnv(built, observation, render_mode)
 
     vars(create)["metadata"] = (GridEnv if entry.is_grid else ModelEnv).metadata  # gym.make reads it

@@ -1,8 +1,10 @@
 """The registered worlds. Each function takes an id's own arguments and gives its World or Model."""
 
 import inspect
+import json
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,8 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gridrl_envs import checks
+from gridrl_envs.envs.specs import plain
 from gridrl_envs.models import Model
 from gridrl_envs.worlds import MAX_CELLS, World, files, generators, maps
+from gridrl_envs.worlds.levels import Levels, check_states, from_settings, level_numbers, own_levels
 from gridrl_envs.worlds.rules import actions as action_names
 from gridrl_envs.worlds.rules import is_list, position, reward
 from gridrl_envs.worlds.world import merged
@@ -49,16 +53,21 @@ def _file(name: str) -> Callable[..., World]:
 def grid_world(
     layout: object = None,
     file: str | os.PathLike[str] | None = None,
-    world: World | None = None,
+    world: World | Mapping[str, object] | None = None,
+    levels: Sequence[World | str | os.PathLike[str]] | None = None,
     **rules: object,
 ) -> World:
-    """It takes one of `layout`, `file` and `world`. With none, it is a small example."""
-    if sum(source is not None for source in (layout, file, world)) > 1:
-        raise ValueError("give only one of layout, file and world")
+    """It takes one of `layout`, `file`, `world` and `levels` (a list of worlds), or gives an example."""
+    if sum(source is not None for source in (layout, file, world, levels)) > 1:
+        raise ValueError("give only one of layout, file, world and levels")
     if file is not None:
         return World.load(file, **rules)
+    if levels is not None:
+        return own_levels(levels, rules)
     if world is None:
         return _builtin("GridWorld", rules) if layout is None else World(**merged({"layout": layout}, rules))
+    if isinstance(world, Mapping):  # as an EnvSpec keeps it
+        world = _remembered(from_settings, json.dumps({"settings": plain(world)}))
     if not isinstance(world, World):
         raise TypeError(f"world must be a World, not {world!r:.60}; rows go in layout, and a path in file")
     return world.replace(**rules)
@@ -101,13 +110,53 @@ def windy_grid(king_moves: bool = False, **rules: object) -> World:
 
 
 def random_maze(
-    size: int | Sequence[int] = 11, seed: int = 0, density: float | None = None, **rules: object
+    size: int | Sequence[int] = 11,
+    seed: int | None = None,
+    density: float | None = None,
+    levels: int | Sequence[int] | None = None,
+    **rules: object,
 ) -> World:
-    """With a `density`, that share of the cells are walls. `seed` picks the map; no reset changes it."""
-    named = merged({"name": "RandomMaze"}, rules)
+    """With a `density`, that share of the cells are walls. `seed` picks one map, and `levels` many."""
+    rules = {"name": "RandomMaze"} | rules
     if density is None:
-        return generators.maze(*_sides(size), seed=seed, **named)
-    return generators.obstacles(*_sides(size), density=density, seed=seed, **named)
+        return _generated("maze", size, seed, levels, rules)
+    return _generated("obstacles", size, seed, levels, rules | {"density": density})
+
+
+def key_door(
+    size: int | Sequence[int] = 8,
+    seed: int | None = None,
+    levels: int | Sequence[int] | None = None,
+    **rules: object,
+) -> World:
+    """`seed` picks one map, and `levels` many."""
+    return _generated("key_door", size, seed, levels, rules)
+
+
+def _generated(generator: str, size: object, seed: object, levels: object, rules: dict[str, object]) -> World:
+    arguments = rules | dict(zip(("width", "height"), _sides(size), strict=True))
+    if levels is None:
+        return getattr(generators, generator)(seed=0 if seed is None else seed, **arguments)
+    if seed is not None:
+        raise ValueError("give seed for one map or levels for many, not both: each level is a seed")
+    seeds = level_numbers(levels)
+    first = getattr(generators, generator)(seed=seeds[0], **arguments)  # which checks the arguments
+    check_states(len(seeds) * first.model.n_states, len(seeds))
+    return _remembered(_levels, json.dumps(plain({"generator": generator, "seeds": seeds} | arguments)))
+
+
+def _levels(generator: str, seeds: list[int], **arguments: object) -> World:
+    worlds = []
+    for seed in seeds:
+        with files.blamed(f"level {seed}"):
+            worlds.append(getattr(generators, generator)(seed=seed, **arguments))
+    return Levels(worlds, seeds)
+
+
+@lru_cache(maxsize=2)
+def _remembered(build: Callable[..., World], arguments: str) -> World:
+    """The copies of an env, and the runs of a study, share one world."""
+    return build(**json.loads(arguments))
 
 
 def maximization_bias(actions: int = 10, mean: float = -0.1, noise: float = 1.0, gamma: float = 1.0) -> Model:
@@ -189,6 +238,9 @@ ENTRIES = {
     "FourRooms": Entry(
         _file("FourRooms"), 10_000, "Four rooms joined by doorways (after Sutton, Precup & Singh)"
     ),
-    "RandomMaze": Entry(random_maze, 10_000, "A maze or scattered obstacles, from size= and seed="),
+    "RandomMaze": Entry(
+        random_maze, 10_000, "A maze or scattered obstacles, from size= and seed= or levels="
+    ),
+    "KeyDoor": Entry(key_door, 1000, "Fetch the key to open the door, from size= and seed= or levels="),
     "FiniteMDP": Entry(finite_mdp, 1000, "Any finite MDP, from model= or P="),
 }

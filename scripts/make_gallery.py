@@ -33,6 +33,10 @@ def rules(world: World) -> dict[str, str]:
         if tile.kind == "custom" and (tile.jump or tile.ends):
             effect = f"jumps to `{tile.jump}`" if tile.jump else "ends"
             rewards.append(f"`{tile.symbol}` {tile.reward:g} ({effect})")
+        elif tile.item or tile.needs:
+            rewards.append(
+                f"`{tile.symbol}` {tile.reward:g} ({'an item' if tile.item else f'needs `{tile.needs}`'})"
+            )
     settings = world.settings()
     plain = World("SG").settings() | {"fall": None if "cliff" in kinds else "end"}
     special = ("slip", "wind", "fall", "continuing", "start")

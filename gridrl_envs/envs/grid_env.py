@@ -2,27 +2,47 @@
 
 from typing import TYPE_CHECKING
 
+from gridrl_envs import checks
 from gridrl_envs.envs.model_env import Frame, ModelEnv
+from gridrl_envs.envs.planes import MAX_VIEW, plane_names
+from gridrl_envs.envs.specs import PlainSpec
 from gridrl_envs.worlds import Sketch, World, rules
 
 if TYPE_CHECKING:
     from gridrl_envs.render import Overlay, Renderer
 
 
-class GridEnv(ModelEnv):
-    """A World as an env. `observation` is "index", "xy", "onehot" or "image".
+class GridEnv(PlainSpec, ModelEnv):
+    """A World as an env. `observation` is "index", "xy", "onehot", "image", "planes" or "local".
 
-    `reset(options={"start": [x, y]})` starts in a chosen cell. Set `overlay` to draw values on the grid.
+    "local" shows `view` x `view` cells around the agent, by default 7 x 7.
+
+    `reset(options={"start": [x, y]})` starts in a chosen cell, and `{"level": n}` in a chosen level.
+    Set `overlay` to draw values on the grid.
     """
 
     metadata = {"render_modes": ["human", "rgb_array", "ansi"], "render_fps": 8}  # noqa: RUF012
     _world: World
 
-    def __init__(self, world: World, observation: str = "index", render_mode: str | None = None) -> None:
+    def __init__(
+        self,
+        world: World,
+        observation: str = "index",
+        render_mode: str | None = None,
+        view: int | None = None,
+    ) -> None:
         if not isinstance(world, World):
             raise TypeError(f"world must be a World, not {world!r:.60}")
         if isinstance(world, Sketch):
             raise ValueError(world.refusal)
+        if view is not None and observation != "local":
+            raise ValueError(
+                f'view is the size of observation="local", but observation is {observation!r:.60}'
+            )
+        if observation == "local":
+            self._view = checks.integer("view", 7 if view is None else view, 1, MAX_VIEW)
+            if self._view % 2 == 0:
+                raise ValueError(f"view must be odd, so that the agent is in its middle, not {view}")
         self._world = world
         self._renderer: Renderer | None = None
         self.overlay: Overlay | None = None
@@ -32,6 +52,16 @@ class GridEnv(ModelEnv):
     def world(self) -> World:
         """The grid, with all its phases."""
         return self._world
+
+    @property
+    def view(self) -> int | None:
+        """The side of a "local" observation."""
+        return self._view
+
+    @property
+    def planes(self) -> tuple[str, ...]:
+        """What each plane of a "planes" or "local" observation shows."""
+        return plane_names(self._world)
 
     def picture(self, state: int, action: int | None, phase: int) -> Frame:
         from gridrl_envs import render

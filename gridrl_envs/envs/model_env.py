@@ -1,10 +1,10 @@
 """The Gymnasium env that samples a Model."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -20,7 +20,7 @@ Observation = int | np.ndarray
 Frame = str | NDArray[np.uint8] | None
 Info = dict[str, Any]
 
-OPTIONS = ("start", "minari_autoseed")  # Minari's collector passes its own option on to the env
+OPTIONS = ("start", "level", "minari_autoseed")  # Minari's collector passes its own option on to the env
 
 _MAX_LISTED = 250_000  # outcomes kept as Python objects
 _BLOCK = np.arange(512, 0, -1, dtype=np.uint64) * sampling.STRIDE  # the next draws, the soonest last
@@ -49,6 +49,11 @@ def begins_run(model: Model, seed: int, last_seed: int | None) -> bool:
     return not model.changes or last_seed in (None, seed)
 
 
+def levels_of_layers(world: World | None) -> list[int]:
+    """The level of each layer of a world that has levels."""
+    return np.repeat(world.levels, np.diff(world.first_layers)).tolist() if world and world.levels else []
+
+
 class ModelEnv(gym.Env):
     """Any finite MDP as an env. `observation` is "index" or "onehot".
 
@@ -58,11 +63,13 @@ class ModelEnv(gym.Env):
 
     metadata = {"render_modes": ["ansi"], "render_fps": 4}  # noqa: RUF012
     _world: World | None = None
+    _view: int | None = None
 
     def __init__(self, model: Model, observation: str = "index", render_mode: str | None = None) -> None:
         if not isinstance(model, Model):
             raise TypeError(f"model must be a Model (see Model.from_table), not {model!r:.60}")
         self._model = model
+        self._levels = levels_of_layers(self._world)
         self._observation = checks.choice("observation", observation, OBSERVATIONS)
         self.render_mode = render_mode
         self.s: int = int(model.start_states[0])
@@ -72,7 +79,7 @@ class ModelEnv(gym.Env):
         self._clock = 0
         self._episode_seed: int | None = None  # given to the last reset
         self._enter_phase(0)
-        self.observation_space = self._observer.space
+        self.observation_space = self.observer(0).space
         self.action_space = gym.spaces.Discrete(model.n_actions)
 
     def step(self, action: int) -> tuple[Observation, float, bool, bool, Info]:
@@ -102,21 +109,19 @@ class ModelEnv(gym.Env):
         return observation, reward, terminated, False, info
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Observation, Info]:
-        start = None if options is None else rules.table("options", options, OPTIONS).get("start")
         clock = self._clock
         if seed is not None:
             seed = checks.integer("seed", seed, 0)
             clock = 0 if begins_run(self._model, seed, self._episode_seed) else clock
-        if start is not None:
-            start = self.start_state(start, self._model.phase_at(clock))
+        chosen = None
+        if options is not None:
+            chosen = self.chosen_starts(rules.table("options", options, OPTIONS), self._model.phase_at(clock))
         if seed is not None:
             super().reset(seed=seed)
             self.set_state(EnvState(0, env_stream(seed), clock))
         self._episode_seed = seed
-        if start is None:
-            states = self._now.start_states
-            several = len(states) > 1
-            start = sampling.pick_start(states, self._now.start_cumulative, self._draw() if several else 0.0)
+        states, cumulative = chosen or (self._now.start_states, self._now.start_cumulative)
+        start = sampling.pick_start(states, cumulative, self._draw() if len(states) > 1 else 0.0)
         self.s, self._action = int(start), None
         return self._report()
 
@@ -168,19 +173,36 @@ class ModelEnv(gym.Env):
                 setattr(self, name, value)
             self._enter_phase(before)
 
-    def start_state(self, start: object, phase: int = 0) -> int:
-        """The state that `options={"start": start}` stands for. Raises if the agent cannot start there."""
+    def chosen_starts(
+        self, options: Mapping[str, object], phase: int
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """The states that a reset's options leave to start in, and their cumulative chances. None if all."""
+        start, level, world = options.get("start"), options.get("level"), self._world
+        model, states = self._model.phases[phase], slice(0, self._model.n_states)
+        if level is not None:
+            if world is None:
+                raise ValueError("this env has no levels to choose from")
+            states = world.states_of(level)
+        if start is None:
+            if level is None:
+                return None
+            own = np.flatnonzero(model.start[states]) + states.start
+            return own, np.cumsum(model.start[own]) / model.start[own].sum()
         state = start
-        if self._world is not None and rules.is_list(start):
-            x, y = rules.position("start", start, self._world.width, self._world.height)
-            state = y * self._world.width + x
-        state = checks.integer("start", state, 0, self._model.n_states - 1)
-        if not self._model.phases[phase].occupiable[state]:
-            what = "terminal state"
-            if self._world is not None:
-                what = self._world.tiles[self._world.phase(phase).cells.flat[state]].kind + " cell"
-            raise ValueError(f"start {start} is a {what}, where no episode can start")
-        return state
+        if world is not None and rules.is_list(start):
+            if level is None and len(world.levels) > 1:
+                raise ValueError(f"start {start!r:.60} is a cell of every level: give a level as well")
+            x, y = rules.position("start", start, world.width, world.height)
+            state = states.start + y * world.width + x
+        state = checks.integer("start", state, states.start, states.stop - 1)
+        if not model.occupiable[state]:
+            what = "a terminal state"
+            if world is not None:
+                layer = world.phase(phase).layer(world.layer_of(state))
+                tile = layer.world.tiles[layer.cells.flat[state - layer.states.start]]
+                what = f"the tile {tile.symbol}" if tile.kind == "custom" else f"a {tile.kind} cell"
+            raise ValueError(f"start {start} is {what}, where no episode can start")
+        return np.array([state]), np.ones(1)
 
     def action_masks(self) -> NDArray[np.bool_]:
         """(actions,): True for each action that is legal now."""
@@ -190,7 +212,7 @@ class ModelEnv(gym.Env):
     def observer(self, phase: int) -> Observer:
         """How states are observed in a phase."""
         world = self._world and self._world.phase(phase)
-        return observer(self._observation, self._model.n_states, world)
+        return observer(self._observation, self._model.n_states, world, self._view)
 
     @property
     def model(self) -> Model:
@@ -246,24 +268,26 @@ class ModelEnv(gym.Env):
         modes = self.metadata["render_modes"]
         self._render_mode = None if mode is None else checks.choice("render_mode", mode, modes)
         model = self._model
-        bare = model.mask is None and model.noise is None and not model.changes
+        bare = model.mask is None and model.noise is None and not model.changes and not self._levels
         self._plain = bare and self._observation == "index" and mode != "human"
 
     def _enter_phase(self, phase: int) -> None:
         changes = self._model.changes
         self._phase, self._now = phase, self._model.phases[phase]
         self._next_change = changes[phase][0] if phase < len(changes) else -1
-        self._observer = self.observer(phase)
+        self._observe = self.observer(phase).one
         self._rows: dict[int, list[Any]] = {}
         self._listed = 0
+        names = "offsets", "prob", "next_state", "reward", "terminated"
+        self._columns = [getattr(self._now, name).data for name in names]  # quicker to index than arrays
 
     def _report(self) -> tuple[Observation, Info]:
         if self._render_mode == "human":
             self.render()
+        seen = self.s if self._observation == "index" else self._observe(self.s)
+        if self._levels:
+            return seen, {"level": self._levels[self.s * len(self._levels) // self._model.n_states]}
         mask = self._now.mask
-        seen = (
-            self.s if self._observation == "index" else self._observer.observe(np.array([self.s]))[0].copy()
-        )
         return seen, {} if mask is None else {"action_mask": mask[self.s].astype(np.int8)}
 
     def _draw(self) -> float:
@@ -288,25 +312,35 @@ class ModelEnv(gym.Env):
             known = False
         if not known:
             raise ValueError(f"action must be a whole number from 0 to {actions - 1}, not {action!r:.60}")
-        state = checks.integer("the env's state s", self.s, 0, model.n_states - 1)
-        offsets = model.offsets[state * actions : (state + 1) * actions + 1].tolist()
-        first, own = offsets[0], slice(offsets[0], offsets[-1])
-        prob = model.prob[own].tolist()
-        noise = [0.0] * len(prob) if model.noise is None else model.noise[own].tolist()
-        columns = (column[own].tolist() for column in (model.next_state, model.reward, model.terminated))
-        outcomes = list(zip(*columns, noise, strict=True))
+        state = self.s
+        if type(state) is not int or not 0 <= state < model.n_states:
+            state = checks.integer("the env's state s", state, 0, model.n_states - 1)
+        offsets, prob, next_state, reward, terminated = self._columns
+        first, end = offsets[state * actions], offsets[(state + 1) * actions]
+        noise = repeat(0.0) if model.noise is None else model.noise[first:end].tolist()
+        row: list = list(
+            zip(next_state[first:end], reward[first:end], terminated[first:end], noise, strict=False)
+        )
         if self._listed > _MAX_LISTED:
             self._rows, self._listed = {}, 0
-        self._listed += len(outcomes)
-        self._rows[state] = [
-            outcomes[i] if j == i + 1 else list(zip(accumulate(prob[i:j]), outcomes[i:j], strict=True))
-            for i, j in pairwise(offset - first for offset in offsets)
-        ]
-        return self._rows[state][action]
+        self._listed += len(row)
+        if len(row) > actions:
+            row = [
+                row[i - first]
+                if j == i + 1
+                else list(zip(accumulate(prob[i:j]), row[i - first : j - first], strict=True))
+                for i, j in pairwise(offsets[state * actions : (state + 1) * actions + 1])
+            ]
+        self._rows[state] = row
+        return row[action]
 
     def __getstate__(self) -> dict[str, object]:
         state = vars(self) | {"_uniforms": self._uniforms.copy()}
-        return {name: value for name, value in state.items() if name not in ("_now", "_observer", "_rows")}
+        return {
+            name: value
+            for name, value in state.items()
+            if name not in ("_now", "_observe", "_rows", "_columns")
+        }
 
     def __setstate__(self, state: dict[str, object]) -> None:
         for name, value in state.items():

@@ -9,8 +9,10 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from gridrl_envs import checks
-from gridrl_envs.envs.model_env import OPTIONS, Info, ModelEnv, begins_run, env_stream
+from gridrl_envs import checks, sampling
+from gridrl_envs.envs.model_env import OPTIONS, Info, ModelEnv, begins_run, env_stream, levels_of_layers
+from gridrl_envs.envs.observations import SHOW_THE_MAP
+from gridrl_envs.envs.specs import PlainSpec
 from gridrl_envs.envs.vector_kernel import BAD_ACTION, DUE, ENV, PLAYING, pack, step_all
 from gridrl_envs.models import MAX_STEP
 from gridrl_envs.worlds import rules
@@ -22,7 +24,7 @@ Flags = NDArray[np.bool_]
 _INT64, _BOOL = np.dtype(np.int64), np.dtype(np.bool_)
 
 
-class ModelVectorEnv(gym.vector.VectorEnv):
+class ModelVectorEnv(PlainSpec, gym.vector.VectorEnv):
     """What `gym.make_vec` gives: for the same seed, the same results as SyncVectorEnv over `env`.
 
     `autoreset_mode` is "NextStep", "SameStep" or "Disabled". The time limit is its own; None or -1 is
@@ -60,14 +62,18 @@ class ModelVectorEnv(gym.vector.VectorEnv):
         self._env = env
         self._observers = [env.observer(phase) for phase in range(len(phases))]
         self._masks = None if self.model.mask is None else np.array([p.mask for p in phases], np.int8)
+        levels = np.array(levels_of_layers(self.world), np.int64)
+        self._levels = levels.repeat(self.model.n_states // len(levels)) if len(levels) else None
         self._envs = np.zeros(self.num_envs, ENV)
         self.np_random = np.random.default_rng()
         self._seeded: dict[int, tuple[int, int]] = {}  # for a copy: its last reset's seed, and its clock then
         self._envs["status"] = DUE
         self._fixed = (*pack(self.model), self._envs, self.model.n_actions, time_limit)
         self._shape = (self.num_envs,)
+        self._everyone = np.ones(self._shape, _BOOL)
         self._blocked = True  # some copy must be reset before the next step
-        self._plain = env.observation == "index" and self._masks is None and self.render_mode != "human"
+        bare = self._masks is None and self._levels is None
+        self._plain = bare and env.observation == "index" and self.render_mode != "human"
         self._resets_next_step = self.autoreset_mode is AutoresetMode.NEXT_STEP
         self.closed = False
 
@@ -99,11 +105,11 @@ class ModelVectorEnv(gym.vector.VectorEnv):
                 states = self._restart(final["_final_obs"])
         if self._plain:
             return states, rewards, terminated, truncated, final
-        observations, info = self._report(states, np.ones(shape, _BOOL))
+        observations, info = self._report(states, None)
         return observations, rewards, terminated, truncated, final | info
 
     def reset(self, *, seed: object = None, options: Info | None = None) -> tuple[np.ndarray, Info]:
-        """`seed` is a list, or a number `n` that stands for `n, n + 1, ...`. Options: start, reset_mask."""
+        """`seed` is a list, or a number `n` for `n, n + 1, ...`. Options: start, level, reset_mask."""
         given = rules.table("options", {} if options is None else options, [*OPTIONS, "reset_mask"])
         chosen = np.ones(self._shape, _BOOL)
         if "reset_mask" in given:
@@ -113,12 +119,12 @@ class ModelVectorEnv(gym.vector.VectorEnv):
         seeds = {i: own for i, own in enumerate(self._seeds(seed)) if own is not None and chosen[i]}
         envs, seeded = self._envs, list(seeds)
         begun = [i for i in seeded if begins_run(self.model, seeds[i], self._episode_seed(i))]
-        start = None
-        if given.get("start") is not None:
+        starts = None
+        if given.get("start") is not None or given.get("level") is not None:
             phases = envs["phase"].copy()
             phases[begun] = 0
             for phase in np.unique(phases[chosen]).tolist():
-                start = self._env.start_state(given["start"], phase)
+                starts = self._env.chosen_starts(given, phase)
 
         if seeds:
             super().reset(seed=seeds[seeded[0]])
@@ -127,9 +133,14 @@ class ModelVectorEnv(gym.vector.VectorEnv):
         if self.model.changes:
             self._seeded = {i: last for i, last in self._seeded.items() if not chosen[i]}
             self._seeded |= {i: (own, int(envs["clock"][i])) for i, own in seeds.items()}
-        if start is None:
+        if starts is None:
             states = self._restart(chosen)
         else:
+            if len(starts[0]) > 1:
+                envs["stream"][chosen] = sampling.advance(envs["stream"][chosen])
+            start = starts[0][
+                np.searchsorted(starts[1][:-1], sampling.uniform(envs["stream"][chosen]), "right")
+            ]
             for name, value in {"state": start, "elapsed": 0, "action": -1, "status": PLAYING}.items():
                 envs[name][chosen] = value
             states = envs["state"].astype(np.int64)
@@ -202,27 +213,31 @@ class ModelVectorEnv(gym.vector.VectorEnv):
         return {
             "final_obs": last,
             "_final_obs": ended,
-            "final_info": self._info(ended),
+            "final_info": self._info(states, ended),
             "_final_info": ended.copy(),
         }
 
-    def _report(self, states: NDArray[np.int64], told: Flags) -> tuple[np.ndarray, Info]:
+    def _report(self, states: NDArray[np.int64], told: Flags | None) -> tuple[np.ndarray, Info]:
         if self.render_mode == "human":
             self.render()
-        return self._observe(states, slice(None)), self._info(told)
+        return self._observe(states, slice(None)), self._info(states, told)
 
     def _observe(self, states: NDArray[np.int64], whose: Flags | slice) -> np.ndarray:
         observations = self._observers[0].observe(states)
-        if self._env.observation == "image":  # the one form that shows the map
+        if len(self._observers) > 1 and self._env.observation in SHOW_THE_MAP:
             phases = self._envs["phase"][whose]
             for phase in np.unique(phases[phases > 0]):
                 observations[phases == phase] = self._observers[phase].observe(states[phases == phase])
         return observations
 
-    def _info(self, told: Flags) -> Info:
-        if self._masks is None:
+    def _info(self, states: NDArray[np.int64], told: Flags | None) -> Info:
+        """The info of the copies that are `told`, or of all."""
+        if self._levels is not None:
+            name, values = "level", self._levels.take(states)
+        elif self._masks is not None:
+            name, values = "action_mask", self.action_masks().view(np.int8)
+        else:
             return {}
-        return {
-            "action_mask": (self.action_masks() & told[:, None]).view(np.int8),
-            "_action_mask": told.copy(),
-        }
+        if told is not None:
+            values[~told] = 0
+        return {name: values, "_" + name: (self._everyone if told is None else told).copy()}

@@ -25,7 +25,7 @@ class Grid(NamedTuple):
 
     def places(self, states: ArrayLike, across: float = 0.5, down: float = 0.5) -> list[Point]:
         """One point in the cell of each state: its centre, unless told how far across and down."""
-        rows, columns = np.divmod(np.asarray(states, np.int64), self.columns)
+        rows, columns = np.divmod(np.asarray(states, np.int64) % (self.rows * self.columns), self.columns)
         xs, ys = self.x + (columns + across) * self.cell, self.y + (rows + down) * self.cell
         return list(zip(xs.tolist(), ys.tolist(), strict=True))
 

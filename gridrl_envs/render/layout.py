@@ -14,7 +14,7 @@ from gridrl_envs.render.grid import Grid
 from gridrl_envs.render.overlay import Overlay, Scale, checked_overlay, occupied, scale_of
 from gridrl_envs.render.shapes import Point, Raster, Shape, Stamps, disc
 from gridrl_envs.render.terrain import DETAILED
-from gridrl_envs.worlds import World
+from gridrl_envs.worlds import Layer, World
 
 MARGIN = 8
 TEXT = 16  # the legend's size, unless given
@@ -37,7 +37,9 @@ class Picture(NamedTuple):
 
     def agent(self, state: int, move: tuple[int, int] | None = None) -> list[Shape]:
         """The shapes of an agent in this state, to paint on top."""
-        hub, radius = (self.hub, self.radius) if self.busy[state] else (0.5, RADIUS * self.grid.cell)
+        hub, radius = (
+            (self.hub, self.radius) if self.busy[state % len(self.busy)] else (0.5, RADIUS * self.grid.cell)
+        )
         return notes.agent(self.grid.places([state], down=hub)[0], radius, move)
 
 
@@ -48,24 +50,34 @@ def checked_size(size: object, least: tuple[int, int]) -> tuple[int, int]:
     return width, height
 
 
-def natural_size(world: World, overlay: Overlay | None = None, cell: int = 64) -> tuple[int, int]:
+def natural_size(
+    world: World, overlay: Overlay | None = None, cell: int = 64, layer: int = 0
+) -> tuple[int, int]:
     """A size that suits the picture: cells of up to `cell` pixels on a small map, at least one on any."""
-    overlay = checked_overlay(overlay, world)
+    shown, overlay, scale = _in_layer(world, overlay, layer)
     cell = max(1, min(cell, max(1200, 18 * cell) // world.width, 12 * cell // world.height))
     width = max(cell * world.width + 2 * MARGIN, 480)
-    rows = legend.legend_rows(world, overlay, _scale(world, overlay), TEXT, width - 2 * MARGIN)
-    height = cell * world.height + 2 * MARGIN + _footer(world, len(rows), TEXT)
+    rows = legend.legend_rows(shown, overlay, scale, TEXT, width - 2 * MARGIN)
+    height = cell * world.height + 2 * MARGIN + _footer(shown.world, len(rows), TEXT)
     return width + width % 2, height + height % 2  # video codecs want even sides
 
 
 def lay_out(
-    world: World, overlay: Overlay | None, size: tuple[int, int], *, text: int = TEXT, key: bool = True
+    world: World,
+    overlay: Overlay | None,
+    size: tuple[int, int],
+    *,
+    text: int = TEXT,
+    key: bool = True,
+    layer: int = 0,
 ) -> Picture:
-    """The picture that best fills `size`, with a legend in `text` pixels unless `key` is False."""
-    overlay = checked_overlay(overlay, world)
-    scale = _scale(world, overlay)
+    """The picture of a layer that best fills `size`, with a legend in `text` pixels unless `key` is False."""
+    shown, overlay, scale = _in_layer(world, overlay, layer)
+    bare = scale is None and overlay.policy is None and not len(overlay.path)  # then it needs no Model
+    live = np.zeros(world.cells.size, np.bool_) if bare else occupied(world)[shown.states]
+    world = shown.world
     width, height = size[0] - 2 * MARGIN, size[1] - 2 * MARGIN
-    rows = legend.legend_rows(world, overlay, scale, text, width) if key else []
+    rows = legend.legend_rows(shown, overlay, scale, text, width) if key else []
     while rows and _footer(world, len(rows), text) > 0.75 * height:
         rows.pop()
     footer = _footer(world, len(rows), text)
@@ -73,7 +85,7 @@ def lay_out(
     grid = Grid(0, 0, math.floor(cell) if cell >= 6 else cell, world.width, world.height)
     grid = grid._replace(x=(size[0] - grid.width) // 2, y=(size[1] - footer - grid.height) // 2)
 
-    picture = _map(world, overlay, scale, grid, size)
+    picture = _map(shown, live, overlay, scale, grid, size)
     if any(world.wind):
         picture.shapes.extend(terrain.wind_strip(world, grid, text))
     top = grid.y + grid.height + _footer(world, 0, text)
@@ -85,24 +97,35 @@ def _footer(world: World, rows: int, text: int) -> int:
     return math.ceil(text * (0.4 + 1.2 * any(world.wind) + legend.ROW * rows))
 
 
-def _scale(world: World, overlay: Overlay) -> Scale | None:
-    if overlay.values is None and overlay.action_values is None:
-        return None  # a bare map needs no Model
-    return scale_of(overlay, occupied(world))
+def _in_layer(world: World, overlay: Overlay | None, index: int) -> tuple[Layer, Overlay, Scale | None]:
+    """A layer, the overlay's part in it, and a scale that all the layers of its level share."""
+    overlay, layer, scale = checked_overlay(overlay, world), world.layer(index), None
+    if overlay.values is not None or overlay.action_values is not None:
+        level = slice(0, len(occupied(world))) if layer.level is None else world.states_of(layer.level)
+        scale = scale_of(overlay.within(level) if world.levels else overlay, occupied(world)[level])
+    return layer, overlay.within(layer.states) if world.n_layers > 1 else overlay, scale
 
 
-def _map(world: World, overlay: Overlay, scale: Scale | None, grid: Grid, size: tuple[int, int]) -> Picture:
+def _map(
+    layer: Layer,
+    live: NDArray[np.bool_],
+    overlay: Overlay,
+    scale: Scale | None,
+    grid: Grid,
+    size: tuple[int, int],
+) -> Picture:
+    world = layer.world
     q = None if overlay.action_values is None else np.asarray(overlay.action_values)
     v = None if overlay.values is None else np.asarray(overlay.values)
     if q is not None:
         v = np.fmax.reduce(q, axis=1)
     detailed, moves = grid.cell >= DETAILED, tuple(world.moves)
     arrows = overlay.policy is not None and detailed
-    busy = occupied(world) if scale or arrows else np.zeros(world.cells.size, bool)
+    busy = live if scale or arrows else np.zeros(world.cells.size, bool)
     states = np.flatnonzero(busy)
 
     shapes: list[Shape] = [
-        Raster(grid.x, grid.y, grid.width, grid.height, _ground(world, v, scale, busy, grid))
+        Raster(grid.x, grid.y, grid.width, grid.height, _ground(layer, v, scale, busy, grid))
     ]
     numbers: list[Shape] = []
     wedged = False
@@ -120,20 +143,20 @@ def _map(world: World, overlay: Overlay, scale: Scale | None, grid: Grid, size: 
         hub, reach, radius = 0.36, 0.3, 0.22
 
     if scale and detailed:
-        shapes += terrain.borders(world, grid, busy)
+        shapes += terrain.borders(layer, grid, busy)
     shapes += terrain.rules(grid, palette.MUTED if wedged else palette.RULE)
     if detailed:
         shapes += terrain.jumps(world, grid)
         shapes += () if scale or arrows else terrain.gusts(world, grid)
     if len(overlay.path):
-        points = _route(overlay.path, grid, hub, ends=detailed and not occupied(world)[overlay.path[-1]])
+        points = _route(overlay.path, grid, hub, ends=detailed and not live[overlay.path[-1]])
         shapes += terrain.trail(points, grid.cell * (0.6 if numbers and wedged else 1))
     if arrows:
         shapes += notes.policy_arrows(np.asarray(overlay.policy), states, moves, grid, hub, reach)
     if detailed:
         corners = not any(dx and dy for dx, dy in moves) or not (wedged or arrows)
         # Among values, a reward would be taken for one. The legend has it.
-        shapes += terrain.captions(world, grid, busy, corners and not (numbers and wedged), not numbers)
+        shapes += terrain.captions(layer, grid, busy, corners and not (numbers and wedged), not numbers)
     else:
         shapes += _beacons(world, grid)
     shapes += numbers
@@ -154,12 +177,12 @@ def _route(path: Sequence[int], grid: Grid, hub: float, ends: bool) -> list[Poin
 
 
 def _ground(
-    world: World, v: NDArray[np.float64] | None, scale: Scale | None, busy: NDArray[np.bool_], grid: Grid
+    layer: Layer, v: NDArray[np.float64] | None, scale: Scale | None, busy: NDArray[np.bool_], grid: Grid
 ) -> NDArray[np.uint8]:
     """One pixel for each cell: the tile's colour, or the heat."""
-    image = palette.cell_colours(world)
+    image = palette.cell_colours(layer.world, layer.cells[None], layer.locked[None])[0]
     if scale and v is not None:
-        plain = np.array([terrain.is_plain(tile) for tile in world.tiles])[world.cells].ravel()
+        plain = np.array([terrain.is_plain(tile) for tile in layer.world.tiles])[layer.cells].ravel()
         heated = busy if grid.cell >= DETAILED else busy & plain  # no room for a border
         pixels = image.reshape(-1, 3)
         pixels[plain & ~busy] = palette.rgb(palette.UNREACHED)

@@ -11,7 +11,7 @@ from gridrl_envs.render.lettering import shortened, signed, width_of
 from gridrl_envs.render.overlay import Overlay, Scale
 from gridrl_envs.render.shapes import Box, Label, Raster, Shape
 from gridrl_envs.render.terrain import has_own_reward, trail
-from gridrl_envs.worlds import Tile, World
+from gridrl_envs.worlds import Layer, Tile, World
 
 ROW = 1.7  # the height of a row, in ems
 GAP = 1.2  # between entries
@@ -24,9 +24,10 @@ class Entry(NamedTuple):
 
 
 def legend_rows(
-    world: World, overlay: Overlay, scale: Scale | None, size: int, room: float
+    layer: Layer, overlay: Overlay, scale: Scale | None, size: int, room: float
 ) -> list[list[Entry]]:
     """The entries, in rows no wider than `room`."""
+    world = layer.world
     entries = [] if scale is None else [_colour_bar(scale, overlay.label, size, room)]
     present = np.flatnonzero(np.bincount(world.cells.ravel())).tolist()
     colours = palette.tile_colours(world)
@@ -38,6 +39,10 @@ def legend_rows(
     notes = [] if np.isnan(step := world.rewards["step"]) else [f"step {signed(step)}"]
     notes += [f"slip {world.slip:.2g}"] * bool(world.slip) + ["↑ wind"] * any(world.wind)
     entries += [_note(note, size) for note in notes]
+    if layer.title:  # with room for every item, so that the map stands still as they are picked up
+        everything = tuple(world.tiles[tile].symbol for tile in world.cells.flat[world.stack.items])
+        widest = max(width_of(layer._replace(held=held).title, size) for held in ((), everything))
+        entries.append(_note(shortened(layer.title, size, room), size)._replace(width=min(widest, room)))
     path = _keyed(lambda x, y: list(trail([(x + 3, y), (x + size - 2, y)], 28)), "path", size)
     if len(overlay.path):
         entries.append(path)
@@ -76,6 +81,7 @@ def _describe(world: World, tile: Tile) -> str:
         words.append(f"slip {tile.slip:.2g}")
     if tile.kind == "custom" and tile.ends:
         words.append("ends")
+    words += ["item"] * tile.item + ["exit"] * tile.exit + [f"needs {tile.needs}"] * bool(tile.needs)
     return " ".join(words)
 
 

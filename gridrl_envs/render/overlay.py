@@ -1,8 +1,8 @@
 """What can be drawn over a map, and the colour scale that it needs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -28,7 +28,7 @@ class Overlay:
 
     def check(self, world: World) -> None:
         """Refuse tables and states that are not of this world."""
-        states, actions = world.width * world.height, len(world.moves)
+        states, actions = world.n_layers * world.cells.size, len(world.moves)
         checks.choice("ramp", self.ramp, palette.RAMPS)
         shapes = {"values": (states,), "action_values": (states, actions), "policy": (states, actions)}
         for name, shape in shapes.items():
@@ -45,6 +45,20 @@ class Overlay:
         if not isinstance(self.label, str):
             raise TypeError(f"label must be text, not {self.label!r:.60}")
 
+    def within(self, states: slice) -> "Overlay":
+        """The part that lies in one layer, with states counted from its first."""
+        tables = {name: getattr(self, name) for name in ("values", "action_values", "policy")}
+        own: dict[str, Any] = {
+            name: np.asarray(table)[states] for name, table in tables.items() if table is not None
+        }
+        path, marks = np.asarray(self.path, np.int64), np.asarray(self.marks, np.int64)
+        on_path, marked = ((states.start <= listed) & (listed < states.stop) for listed in (path, marks))
+        on_path[1:] |= on_path[:-1].copy()  # the step that picks up an item leads into another layer
+        size = states.stop - states.start
+        return replace(
+            self, path=(path[on_path] % size).tolist(), marks=(marks[marked] % size).tolist(), **own
+        )
+
 
 def checked_overlay(overlay: object, world: World) -> Overlay:
     """An overlay that fits the world; an empty one for None."""
@@ -59,7 +73,7 @@ def checked_overlay(overlay: object, world: World) -> Overlay:
 def checked_pose(world: World, state: object, action: object) -> tuple[int | None, tuple[int, int] | None]:
     """Where the agent is drawn, and the move that it points along. Either may be None."""
     if state is not None:
-        state = checks.integer("state", state, 0, world.cells.size - 1)
+        state = checks.integer("state", state, 0, world.n_layers * world.cells.size - 1)
     if action is None:
         return state, None
     return state, world.moves[checks.integer("action", action, 0, len(world.actions) - 1)]

@@ -66,8 +66,13 @@ def ramp(name: str) -> NDArray[np.uint8]:
     return np.stack(channels, axis=1).round().astype(np.uint8)
 
 
-def tile_colours(world: World) -> list[str]:
-    """The colour of each of a world's tiles."""
+def mixed(colour: str, other: str, share: float) -> str:
+    """A colour with a share of another in it."""
+    return "#" + bytes(round(a + share * (b - a)) for a, b in zip(rgb(colour), rgb(other), strict=True)).hex()
+
+
+def tile_colours(world: World, locked: NDArray[np.bool_] | None = None) -> list[str]:
+    """The colour of each of a world's tiles. A door that is not `locked` is paler."""
     custom = [tile.symbol for tile in world.tiles if tile.kind not in TILES]
 
     def colour_of(tile: Tile) -> str:
@@ -75,14 +80,23 @@ def tile_colours(world: World) -> list[str]:
             return tile.colour
         if tile.kind in TILES:
             return TILES[tile.kind]
-        if tile.ends:
+        if tile.ends or tile.exit:
             better = tile.reward - world.rewards["step"]
             return ENDINGS["good" if better > 0 else "bad" if better < 0 else "neutral"]
+        if tile.needs and not tile.item:  # a door is like its key, but darker
+            return mixed(colour_of(next(key for key in world.tiles if key.symbol == tile.needs)), INK, 0.5)
         return SLIPPERY if tile.slip else CUSTOM[custom.index(tile.symbol) % len(CUSTOM)]
 
-    return [colour_of(tile) for tile in world.tiles]
+    return [
+        mixed(colour_of(tile), PAPER, 0.6)
+        if tile.needs and locked is not None and not locked[i]
+        else colour_of(tile)
+        for i, tile in enumerate(world.tiles)
+    ]
 
 
-def cell_colours(world: World) -> NDArray[np.uint8]:
-    """The map as an image with one pixel for each cell."""
-    return np.array([rgb(colour) for colour in tile_colours(world)], np.uint8).take(world.cells, axis=0)
+def cell_colours(world: World, cells: NDArray[np.uint8], locked: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    """Some layers of a world, as in its Stack, as images with one pixel for each cell."""
+    unlocked, shut = ([rgb(c) for c in tile_colours(world, own)] for own in (np.zeros_like(locked[0]), None))
+    colours = np.where(locked[:, :, None], shut, unlocked).astype(np.uint8)
+    return np.array([own.take(layer, axis=0) for own, layer in zip(colours, cells, strict=True)])

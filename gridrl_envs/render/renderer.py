@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gridrl_envs.render.window import Window
 
 MOST_PATCHES = 2048
+MOST_LAYERS = 16
 Patch = tuple[tuple[slice, slice], NDArray[np.uint8]]
 
 
@@ -39,7 +40,7 @@ class Renderer:
         if not isinstance(world, World):
             raise TypeError(f"world must be a World, such as env.unwrapped.world, not {world!r:.60}")
         self.world = world
-        self._bare: tuple[Picture, Surface, NDArray[np.uint8]] | None = None
+        self._bare: dict[int, tuple[Picture, Surface, NDArray[np.uint8]]] = {}  # by layer
         self._patches: dict[tuple[int, int | None], Patch] = {}
 
     @property
@@ -58,10 +59,11 @@ class Renderer:
             surface = blank(self.size)
             self._paint(surface, state, action, overlay)
             return pixels_of(surface)
-        frame = (self._bare or self._paint_bare())[2].copy()
-        if state is not None:
-            where, pixels = self._patches.get((state, action)) or self._paint_patch(state, action)
-            frame[where] = pixels
+        if state is None:
+            return self._bare_layer(0)[2].copy()
+        where, pixels = self._patches.get((state, action)) or self._paint_patch(state, action)
+        frame = self._bare_layer(self.world.layer_of(state))[2].copy()
+        frame[where] = pixels
         return frame
 
     def show(self, state: int | None, action: int | None, fps: float, overlay: Overlay | None = None) -> None:
@@ -89,25 +91,28 @@ class Renderer:
         from gridrl_envs.render.paint_pygame import paint
 
         state, move = checked_pose(self.world, state, action)
-        picture = lay_out(self.world, overlay, surface.get_size())
+        picture = lay_out(self.world, overlay, surface.get_size(), layer=self.world.layer_of(state or 0))
         paint(surface, picture.shapes)
         if state is not None:
             paint(surface, picture.agent(state, move))
 
-    def _paint_bare(self) -> tuple[Picture, Surface, NDArray[np.uint8]]:
-        from gridrl_envs.render.paint_pygame import blank, paint, pixels_of
+    def _bare_layer(self, layer: int) -> tuple[Picture, Surface, NDArray[np.uint8]]:
+        if layer not in self._bare:
+            from gridrl_envs.render.paint_pygame import blank, paint, pixels_of
 
-        picture, surface = lay_out(self.world, None, self.size), blank(self.size)
-        paint(surface, picture.shapes)
-        self._bare = picture, surface, pixels_of(surface)
-        return self._bare
+            picture, surface = lay_out(self.world, None, self.size, layer=layer), blank(self.size)
+            paint(surface, picture.shapes)
+            if len(self._bare) >= MOST_LAYERS:
+                self._bare.clear()
+            self._bare[layer] = picture, surface, pixels_of(surface)
+        return self._bare[layer]
 
     def _paint_patch(self, state: int, action: int | None) -> Patch:
         """The few pixels that the agent changes."""
         from gridrl_envs.render.paint_pygame import paint, pixels_of, pygame
 
         _, move = checked_pose(self.world, state, action)
-        picture, surface, _ = self._bare or self._paint_bare()
+        picture, surface, _ = self._bare_layer(self.world.layer_of(state))
         ((x, y),) = picture.grid.places([state])
         reach = max(int(picture.grid.cell / 2), 7)
         box = pygame.Rect(int(x) - reach, int(y) - reach, 2 * reach, 2 * reach).clip(surface.get_rect())

@@ -10,7 +10,7 @@ from gridrl_envs.render import palette
 from gridrl_envs.render.grid import Grid
 from gridrl_envs.render.lettering import SMALLEST, signed, width_of
 from gridrl_envs.render.shapes import Box, Label, Line, Shape, Stamps, arrow, disc, frame
-from gridrl_envs.worlds import Tile, World
+from gridrl_envs.worlds import Layer, Tile, World
 
 DETAILED = 12  # the smallest cell, in pixels, that has more than a colour
 MOST_JUMPS = 12  # more arcs than this would hide the map; the legend still names them
@@ -33,23 +33,24 @@ def rules(grid: Grid, colour: str) -> Iterator[Shape]:
         yield Box(grid.x, y, grid.width, 2, palette.TILES["wall"])
 
 
-def borders(world: World, grid: Grid, covered: NDArray[np.bool_]) -> Iterator[Shape]:
+def borders(layer: Layer, grid: Grid, covered: NDArray[np.bool_]) -> Iterator[Shape]:
     """A special tile under a heat map keeps its own colour as a border."""
     outline = frame(grid.cell, max(2, round(0.065 * grid.cell)))
-    for index, colour in enumerate(palette.tile_colours(world)):
-        if not is_plain(world.tiles[index]):
-            states = np.flatnonzero((world.cells.ravel() == index) & covered)
+    for index, colour in enumerate(palette.tile_colours(layer.world, layer.locked)):
+        if not is_plain(layer.world.tiles[index]):
+            states = np.flatnonzero((layer.cells.ravel() == index) & covered)
             yield Stamps(outline, grid.places(states), colour)
 
 
 def captions(
-    world: World, grid: Grid, busy: NDArray[np.bool_], corners: bool, rewards: bool
+    layer: Layer, grid: Grid, busy: NDArray[np.bool_], corners: bool, rewards: bool
 ) -> Iterator[Shape]:
     """Each tile's symbol, and perhaps its reward. A busy cell has room only for the symbol, in a corner."""
-    for index, (tile, colour) in enumerate(zip(world.tiles, palette.tile_colours(world), strict=True)):
+    world, colours = layer.world, palette.tile_colours(layer.world, layer.locked)
+    for index, (tile, colour) in enumerate(zip(world.tiles, colours, strict=True)):
         if tile.kind in ("free", "wall"):
             continue
-        here = world.cells.ravel() == index
+        here = layer.cells.ravel() == index
         named = tile.kind not in ("cliff", "forbidden")
         ink = palette.ink_on(colour)
         worth = signed(tile.reward) if rewards and has_own_reward(world, tile) else ""
@@ -71,7 +72,7 @@ def has_own_reward(world: World, tile: Tile) -> bool:
     """Whether the tile pays anything that an ordinary step does not."""
     if np.isnan(tile.reward):  # on a Sketch, where it is not known or varies
         return False
-    if tile.ends or tile.kind in ("goal", "cliff", "forbidden"):
+    if tile.ends or tile.exit or tile.kind in ("goal", "cliff", "forbidden"):
         return True
     return tile.kind == "custom" and tile.reward != world.rewards["step"]
 

@@ -1,7 +1,8 @@
 """World -> Model: the one place where the rules of a grid are applied.
 
-A step is a move, which may slip to either side, and then the wind. Cells are numbered `y * width + x`,
-and each part of a step is an array that gives, for every cell, the cell that it leads to.
+A step is a move, which may slip to either side, and then the wind. Then the agent picks up the item where
+it has landed. States are numbered as layers.py says, and each part of a step is an array that gives, for
+every state, the state that it leads to.
 """
 
 from collections.abc import Callable
@@ -26,10 +27,16 @@ def each_cell(world: "World", read: Callable[[Tile], Any]) -> NDArray[Any]:
     return np.array([read(tile) for tile in world.tiles])[world.cells.ravel()]
 
 
+def each_state(world: "World", read: Callable[[Tile], Any]) -> NDArray[Any]:
+    """(states,): something about the tile of each state. Where an item was picked up, the cell is free."""
+    return np.array([read(tile) for tile in world.tiles])[world.stack.cells.ravel()]
+
+
 def start_cells(world: "World") -> Flags:
     """(cells,): True where an episode can start."""
     if world.start == "anywhere":
-        return each_cell(world, lambda tile: not tile.ends and tile.kind not in ("wall", "cliff"))
+        special = each_cell(world, lambda tile: tile.ends or tile.exit or tile.item or bool(tile.needs))
+        return ~special & each_cell(world, lambda tile: tile.kind not in ("wall", "cliff"))
     return each_cell(world, lambda tile: tile.kind == "start")
 
 
@@ -43,10 +50,14 @@ def changing_model(first: Model, later: "tuple[tuple[int, World], ...]") -> Mode
 
 
 def build_model(world: "World", visited: Flags | None = None) -> Model:
-    """The model of one map. Earlier maps may have left the agent in any `visited` cell."""
-    wall = each_cell(world, lambda tile: tile.kind == "wall")
-    ends = each_cell(world, lambda tile: tile.ends)
-    falls = each_cell(world, lambda tile: tile.kind == "cliff" and not tile.ends)
+    """The model of one map. Earlier maps may have left the agent in any `visited` state."""
+    tile_of = world.stack.cells.ravel()
+    wall = each_state(world, lambda tile: tile.kind == "wall")
+    if world.stack.locked.any():
+        wall |= np.take_along_axis(world.stack.locked, tile_of.reshape(world.n_layers, -1), axis=1).ravel()
+    ends = each_state(world, lambda tile: tile.ends)
+    exits = each_state(world, lambda tile: tile.exit) & ~wall
+    falls = each_state(world, lambda tile: tile.kind == "cliff" and not tile.ends)
     buried = wall & (False if visited is None else visited)
     here = np.arange(wall.size, dtype=np.int32)
 
@@ -55,7 +66,7 @@ def build_model(world: "World", visited: Flags | None = None) -> Model:
     shape = wall.size, len(world.moves), chances.shape[1], len(gusts)
     check_outcome_count(int(np.prod(shape)), ". Use a smaller map, fewer actions, or no slip or random wind")
     winds = [_blow(world, wall, gust) for gust in gusts] if any(world.wind) else None
-    pays = each_cell(world, lambda tile: world.rewards["step"] if tile.jump else tile.reward)
+    pays = each_state(world, lambda tile: world.rewards["step"] if tile.jump or tile.exit else tile.reward)
     bump = world.rewards.get("bump", world.rewards["step"])
 
     # The outcome of going each way in each gust. Actions share these, as one's slip is another's move.
@@ -70,23 +81,31 @@ def build_model(world: "World", visited: Flags | None = None) -> Model:
             landed = moved if winds is None else winds[j](moved)
             lands[:, i, j] = landed
             earns[:, i, j] = np.where(stopped & (landed == here), bump, pays[landed])
-    for cells, target, prize in _jumps(world):
-        lands[cells], earns[cells] = target, prize
-    absorbing = ends | (wall & ~buried)
+    for sources, target, prize in _jumps(world):
+        states = here[sources & ~wall, None, None]
+        lands[sources & ~wall], earns[sources & ~wall] = states - states % world.cells.size + target, prize
+    absorbing = (ends & ~wall) | (wall & ~buried)
+    if world.n_layers > 1:
+        picked_up = _pick_up(world)
+        lands = picked_up[lands]
+        absorbing |= picked_up != here  # nobody stands on an item without holding it
     lands[absorbing], earns[absorbing] = here[absorbing, None, None], 0.0
     over = ends[lands]
     over[absorbing] = True
+    if exits.any():
+        lands[exits], over[exits] = here[exits, None, None], True
+        earns[exits] = each_state(world, lambda tile: tile.reward)[exits, None, None]
 
     taken = [distinct.index(way) for sides in ways for way in sides]
     next_state, reward, terminated = (part.take(taken, axis=1) for part in (lands, earns, over))
     del lands, earns, over
     if not slips.all():  # a cell that never slips repeats its move, so that all can have the same odds
-        firm = ~slips[world.cells.ravel()]
+        firm = ~slips[tile_of]
         for part in (next_state, reward, terminated):
             by_side = part.reshape(shape)
             by_side[firm, :, 1:] = by_side[firm, :, :1]
     by_tile = np.broadcast_to(chances[:, None, :, None] / len(gusts), (len(chances), *shape[1:]))
-    prob = by_tile.take(world.cells.ravel(), axis=0)
+    prob = by_tile.take(tile_of, axis=0)
 
     starts = start_cells(world)
     columns = {"prob": prob, "next_state": next_state, "reward": reward, "terminated": terminated}
@@ -94,7 +113,7 @@ def build_model(world: "World", visited: Flags | None = None) -> Model:
     return Model(
         n_states=wall.size,
         n_actions=len(world.moves),
-        start=starts / starts.sum(),
+        start=np.concatenate([starts / starts.sum(), np.zeros(wall.size - starts.size)]),
         gamma=world.gamma,
         states=Lattice((world.width, world.height), "F", ("x", "y")),
         actions=world.actions,
@@ -117,17 +136,18 @@ def _move(world: "World", wall: Flags, buried: Flags, dx: int, dy: int) -> Cells
     """An edge or a wall stops a move. An agent that a new wall has buried can walk out through it."""
     here = np.arange(wall.size, dtype=np.int32)
     x, y = np.arange(world.width) + dx, np.arange(world.height) + dy
-    inside = np.outer((y >= 0) & (y < world.height), (x >= 0) & (x < world.width)).ravel()
-    there = np.where(inside, here + (dy * world.width + dx), here)
+    inside = ((y >= 0) & (y < world.height))[:, None] & (x >= 0) & (x < world.width)
+    there = (here.reshape(world.stack.cells.shape) + inside * np.int32(dy * world.width + dx)).ravel()
     return np.where(wall[there] & ~(buried & buried[there]), here, there)
 
 
 def _blow(world: "World", wall: Flags, gust: int) -> Callable[[Cells], Cells]:
     """Wind pushes up by the strength of the column being left, as far as the next wall or edge."""
-    strength = np.tile([push + gust if push else 0 for push in world.wind], world.height)
-    walls, rows = wall.reshape(world.cells.shape), np.arange(world.height)[:, None]
-    top = np.maximum.accumulate(np.where(walls, rows + 1, 0))
-    bottom = np.minimum.accumulate(np.where(walls, rows - 1, world.height - 1)[::-1])[::-1]
+    strength = np.tile([push + gust if push else 0 for push in world.wind], wall.size // world.width)
+    walls = wall.reshape(world.stack.cells.shape)
+    rows = np.arange(wall.size // world.width).reshape(world.n_layers, world.height, 1)  # through all layers
+    top = np.maximum.accumulate(np.where(walls, rows + 1, rows[:, :1]), axis=1)
+    bottom = np.minimum.accumulate(np.where(walls, rows - 1, rows[:, -1:])[:, ::-1], axis=1)[:, ::-1]
     top, bottom = np.minimum(top, rows).ravel(), np.maximum(bottom, rows).ravel()
 
     def blown(moved: Cells) -> Cells:
@@ -137,12 +157,20 @@ def _blow(world: "World", wall: Flags, gust: int) -> Callable[[Cells], Cells]:
     return blown
 
 
+def _pick_up(world: "World") -> Cells:
+    """Landing on an item leads to the same cell, in the layer where that item is held too."""
+    bits = np.zeros(world.cells.size, np.int32)
+    bits[world.stack.items] = 1 << np.arange(len(world.stack.items))
+    layers = np.arange(world.n_layers, dtype=np.int32)[:, None] | bits
+    return (layers * bits.size + np.arange(bits.size, dtype=np.int32)).ravel()
+
+
 def _jumps(world: "World") -> list[tuple[Flags, int, float]]:
-    """For each jump tile on the map: its cells, the cell that they lead to, and the reward."""
+    """For each jump tile on the map: its states, the cell that they lead to, and the reward."""
     cells, symbols = world.cells.ravel(), [tile.symbol for tile in world.tiles]
     jumps = []
     for number, tile in enumerate(world.tiles):
-        if tile.jump is not None and (sources := cells == number).any():
+        if tile.jump is not None and (sources := world.stack.cells.ravel() == number).any():
             targets = np.flatnonzero(cells == symbols.index(tile.jump))
             if tile.jump == "#":
                 raise ValueError(f"tile {tile.symbol!r} jumps into a wall")
@@ -177,5 +205,6 @@ def _outcomes(
         fell = np.repeat(fell, copies)
     else:
         offsets = np.arange(0, total + 1, width, dtype=np.int32)
-    columns["next_state"][fell] = np.tile(first_cells, np.count_nonzero(fell) // len(first_cells))
+    layer_starts = columns["next_state"][fell] // starts.size * starts.size  # what is held stays held
+    columns["next_state"][fell] = layer_starts + np.tile(first_cells, len(layer_starts) // len(first_cells))
     return {name: array.view(HandedOver) for name, array in (columns | {"offsets": offsets}).items()}

@@ -1,15 +1,16 @@
 """Random maps. Each can be solved, and one seed gives the same map on every machine."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_envs import checks, sampling
 from gridrl_envs.worlds.maps import check_size
-from gridrl_envs.worlds.world import World
+from gridrl_envs.worlds.world import World, merged
 
 _FOR_MAPS = 0x8EBC6AF09C88C6E3
+KEY_AND_DOOR = {"K": {"item": True, "colour": "#f0d442"}, "D": {"needs": "K", "colour": "#8c6d31"}}
 
 
 def maze(width: int = 11, height: int | None = None, *, seed: int = 0, **rules: object) -> World:
@@ -56,6 +57,29 @@ def obstacles(
     return _world(wall, {"name": "Obstacles"} | rules)
 
 
+def key_door(width: int = 8, height: int | None = None, *, seed: int = 0, **rules: object) -> World:
+    """Two rooms and a locked door `D`. The start and the key `K` lie in one, and the goal in the other.
+
+    The wall between them, the door in it, and the places of the start, the key and the goal are all random.
+    """
+    width, height = _size(width, height)
+    if min(width, height) < 3:
+        raise ValueError(f"two rooms need a size of at least 3 x 3, not {width} x {height}")
+    turned, mirrored, *draws = _uniforms(seed, 7).tolist()
+    symbols = np.full((height, width), ".")
+    rooms = (symbols.T if turned < 0.5 else symbols)[
+        :, :: -1 if mirrored < 0.5 else 1
+    ]  # the wall is a column
+    wall = 1 + int(draws[0] * (rooms.shape[1] - 2))
+    rooms[:, wall] = "#"
+    places = {"D": rooms[:, wall], "S": rooms[:, :wall], "K": rooms[:, :wall], "G": rooms[:, wall + 1 :]}
+    for (symbol, place), draw in zip(places.items(), draws[1:], strict=True):
+        vacant = np.flatnonzero(place != "S")
+        place.flat[vacant[int(draw * len(vacant))]] = symbol
+    rows = symbols.view(f"U{width}").ravel().tolist()
+    return World(rows, **merged({"name": "KeyDoor", "tiles": KEY_AND_DOOR}, rules))
+
+
 def _size(width: object, height: object) -> tuple[int, int]:
     width = checks.integer("width", width, 1)
     height = width if height is None else checks.integer("height", height, 1)
@@ -70,7 +94,7 @@ def _uniforms(seed: object, count: int) -> NDArray[np.float64]:
     return sampling.uniform(np.arange(1, count + 1, dtype=np.uint64) * sampling.STRIDE + stream)
 
 
-def _world(wall: NDArray[np.bool_], rules: dict[str, Any]) -> World:
+def _world(wall: NDArray[np.bool_], rules: Mapping[str, object]) -> World:
     symbols = np.where(wall, "#", ".")
     symbols[0, 0], symbols[-1, -1] = "S", "G"
-    return World(symbols.view(f"U{wall.shape[1]}").ravel().tolist(), **rules)
+    return World(symbols.view(f"U{wall.shape[1]}").ravel().tolist(), **merged({}, rules))

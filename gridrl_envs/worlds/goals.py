@@ -1,5 +1,6 @@
 """Checking that a world's goals can be reached, under its own rules."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,7 +18,9 @@ def check_goals(world: "World", typed: Map) -> None:
     A custom tile counts as a goal if it ends the episode and pays more than a step.
     """
     model = world.model
-    exits = each_cell(world, lambda tile: tile.kind == "goal" or (tile.kind == "custom" and tile.ends))
+    exits = each_cell(
+        world, lambda tile: tile.kind == "goal" or tile.exit or (tile.kind == "custom" and tile.ends)
+    )
     if not exits.any():
         if world.continuing:
             return
@@ -26,6 +29,7 @@ def check_goals(world: "World", typed: Map) -> None:
     taken = model.terminated & np.repeat(model.reachable, np.diff(model.offsets[:: model.n_actions]))
     entered = model.reachable.copy()
     entered[model.next_state[taken]] = True
+    entered = np.logical_or.reduce(entered.reshape(world.n_layers, -1))
     goals = exits & each_cell(world, lambda tile: tile.kind == "goal" or tile.reward > world.rewards["step"])
     missed = goals & ~entered
     if missed.any() and (goals & entered).any():
@@ -37,7 +41,26 @@ def check_goals(world: "World", typed: Map) -> None:
     if not (world.continuing or (exits & entered).any()):
         missed = missed if missed.any() else exits
     if missed.any():
-        raise ValueError(
-            f"the goal at {typed.place(missed.argmax())} cannot be reached from the start "
-            f"with the actions {', '.join(world.actions)}{' in this wind' if any(world.wind) else ''}"
+        cause = _lock(world, typed) or (
+            f"cannot be reached from the start with the actions {', '.join(world.actions)}"
+            + " in this wind" * any(world.wind)
         )
+        raise ValueError(f"the goal at {typed.place(missed.argmax())} {cause}")
+
+
+def _lock(world: "World", typed: Map) -> str:
+    """What keeps the doors shut, if the goals could be reached without them."""
+    doors = {number: tile for number, tile in enumerate(world.tiles) if tile.needs and number in world.cells}
+    visited = world.model.reachable.reshape(world.n_layers, -1).any(axis=1)
+    shut = [number for number in doors if world.stack.locked[visited, number].all()]
+    symbols, causes = [tile.symbol for tile in world.tiles], []
+    for number in shut:
+        keys = np.flatnonzero(world.cells == symbols.index(needed := str(doors[number].needs)))
+        key = f"the {needed} at {typed.place(keys[0])} cannot be reached" if len(keys) else "the map has none"
+        door = typed.place(np.argmax(world.cells == number))
+        causes.append(f"the {symbols[number]} at {door} needs {needed}, and {key}")
+    if doors:
+        with suppress(ValueError):
+            world.replace(tiles={tile.symbol: {"needs": None} for tile in doors.values()})
+            return "is locked away: " + ("; ".join(causes) or "no way leads from the items on to their doors")
+    return ""

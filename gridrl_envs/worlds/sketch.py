@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NoReturn
 
 from gridrl_envs.models import Model
+from gridrl_envs.worlds.layers import Layer
 from gridrl_envs.worlds.world import World
 
 
@@ -36,6 +37,10 @@ class Sketch(World):
 
     def phase(self, index: int) -> World:
         return Sketch.of(self._source[0].phase(index)) if self.changes else super().phase(index)
+
+    def layer(self, index: int) -> Layer:
+        layer = super().layer(index)
+        return layer._replace(world=Sketch.of(layer.world)) if self.levels else layer
 
     def _refuse(self, *arguments: object, **keywords: object) -> NoReturn:
         raise ValueError(self.refusal)

@@ -9,6 +9,7 @@ from gridrl_envs import checks
 from gridrl_envs.worlds import rules
 
 MAX_CUSTOM_TILES = 240
+FREE = 0  # the number of the free tile in every world
 
 # symbol: (kind, which of the world's rewards it pays)
 _LEGEND = {
@@ -27,11 +28,14 @@ class Tile:
 
     symbol: str
     kind: str  # "free", "start", "goal", "wall", "cliff", "forbidden" or "custom"
-    reward: float  # for a step that ends here; on a jump, for the step that leaves
+    reward: float  # for a step that ends here; on a jump or an exit, for the step that leaves
     colour: str | None = None  # "#rrggbb", or None for the palette's
     ends: bool = False
     jump: str | None = None  # the symbol of the cell that every action leads to
     slip: float | None = None  # of a move from here, in place of the world's
+    item: bool = False  # entering picks it up, and leaves a free cell
+    needs: str | None = None  # the symbol of an item, without which this is a wall
+    exit: bool = False  # every action taken here ends the episode
 
 
 def custom_tiles(given: object) -> dict[str, dict[str, object]]:
@@ -49,6 +53,11 @@ def custom_tiles(given: object) -> dict[str, dict[str, object]]:
             )
         if isinstance(target := settings.get("jump"), str) and target not in _LEGEND:
             custom.setdefault(target, {})
+    for symbol, settings in custom.items():
+        if (needs := settings.get("needs")) and not custom.get(str(needs), {}).get("item"):
+            raise ValueError(f"tile {symbol!r} needs {needs!r}, which is no item: give that tile item = true")
+        if (target := custom.get(str(settings.get("jump")))) and (target.get("item") or target.get("needs")):
+            raise ValueError(f"tile {symbol!r} jumps to {settings['jump']!r}, which is an item or needs one")
     if len(custom) > MAX_CUSTOM_TILES:
         raise ValueError(f"a world has at most {MAX_CUSTOM_TILES} custom tiles, not {len(custom)}")
     return custom
@@ -81,12 +90,15 @@ def _settings(name: str, given: object) -> dict[str, object]:
         "ends": checks.flag,
         "jump": lambda _, target: _symbol(target),
         "slip": lambda label, slip: checks.number(label, slip, 0, 1),
+        "item": checks.flag,
+        "needs": lambda _, item: _symbol(item),
+        "exit": checks.flag,
     }
     given = rules.table(name, given, readers)
     settings = {
         key: readers[key](f"{key} of {name}", value) for key, value in given.items() if value is not None
     }
-    if len(clash := [key for key in ("ends", "jump", "slip") if settings.get(key)]) > 1:
+    if len(clash := [key for key in ("ends", "jump", "slip", "item", "exit") if settings.get(key)]) > 1:
         raise ValueError(f"{name} cannot have both {clash[0]} and {clash[1]}")
     return settings
 

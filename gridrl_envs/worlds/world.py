@@ -14,6 +14,7 @@ from gridrl_envs import checks
 from gridrl_envs.models import MAX_STEP, Model, check_outcome_count
 from gridrl_envs.worlds import dynamics, files, rules
 from gridrl_envs.worlds.goals import check_goals
+from gridrl_envs.worlds.layers import Layer, Stack, stack_of
 from gridrl_envs.worlds.maps import MAX_CELLS, Layout, Map, read_map, write_map
 from gridrl_envs.worlds.tiles import Tile, custom_tiles, legend
 
@@ -24,6 +25,8 @@ MAX_CHANGES = 1000
 class World:
     """A map and its rules, checked and unchangeable. Cell (x, y) is state `y * width + x`.
 
+    With items there are more layers of states after those, one for each set of items that may be held.
+
     layout: the rows, of `S` start, `G` goal, `.` free, `#` wall, `C` cliff and `X` forbidden.
     rewards: any of step (-1), goal (0), forbidden (-10), cliff (-100) and bump (as step).
     actions: 4, 5 (with stay), 8 (with diagonals), 9, or a list of names from `MOVES`.
@@ -32,7 +35,7 @@ class World:
     fall: the cliff either "end"s the episode or "restart"s it from the start.
     continuing: the goal ends nothing, and none is needed.
     start: on a cell "marked" `S`, or "anywhere".
-    tiles: for each custom symbol, any of reward, colour, ends, jump and slip.
+    tiles: for each custom symbol, any of reward, colour, ends, jump, slip, item, needs and exit.
     changes: maps that take over, each as {"step": n, "layout": rows}.
     symbols: the tile that each symbol of a foreign map stands for, such as {"0": ".", "1": "#"}.
     start_at, goal_at: the [x, y] of the start and of the goal, in the place of any on the map.
@@ -52,6 +55,10 @@ class World:
     name: str
     changes: tuple[tuple[int, "World"], ...]  # (n, world): in force once n steps have been taken
     model: Model
+    stack: Stack
+    levels: tuple[int, ...]  # the number of each level; empty unless this is a set of Levels
+    first_layers: NDArray[np.int64]  # of each of `maps`, and then the number of layers
+    _maps: tuple["World", ...]
     _custom: dict[str, dict[str, object]]
     _first: "World | None"  # the first phase of a world that changes
 
@@ -89,6 +96,8 @@ class World:
             start=checks.choice("start", start, ("marked", "anywhere")),
             name=name,
             changes=(),
+            levels=(),
+            _maps=(),
             _custom=custom_tiles(tiles),
             _first=None,
         )
@@ -96,6 +105,8 @@ class World:
         read = partial(read_map, tiles=self.tiles, symbols=symbols, start_at=start_at, goal_at=goal_at)
         typed = read(layout)
         keep(cells=typed.cells, wind=rules.wind(wind, typed.cells.shape[1]))
+        keep(stack=stack_of(self.cells, self.tiles))
+        keep(first_layers=np.array([0, len(self.stack.cells)]))
         if self.random_wind and not any(self.wind):
             raise ValueError("random_wind varies the wind, but there is none: give wind=[...] as well")
         if not dynamics.start_cells(self).any():
@@ -157,6 +168,44 @@ class World:
         index = checks.integer("phase", index, 0, len(self.changes))
         return self.changes[index - 1][1] if index else self._first or self
 
+    def layer(self, index: int) -> Layer:
+        """One of the `n_layers` layers of states: a level, and the items that are held in it."""
+        index = checks.integer("layer", index, 0, self.n_layers - 1)
+        which = int(np.searchsorted(self.first_layers, index, side="right")) - 1
+        own, inner, size = self.maps[which], index - self.first_layers[which], self.cells.size
+        return Layer(
+            world=own,
+            level=self.levels[which] if self.levels else None,
+            states=slice(index * size, (index + 1) * size),
+            cells=own.stack.cells[inner],
+            held=tuple(own.tiles[i].symbol for i in np.repeat(range(len(own.tiles)), own.stack.held[inner])),
+            locked=own.stack.locked[inner],
+        )
+
+    def layer_of(self, state: int) -> int:
+        """The index of the layer that a state lies in."""
+        return int(state) // self.cells.size
+
+    def states_of(self, level: object) -> slice:
+        """The states of one of the `levels`."""
+        if not self.levels:
+            raise ValueError(f"{self.name} has no levels to choose from: make it with levels=")
+        if (number := checks.integer("level", level)) not in self.levels:
+            known = f"{len(self.levels):,} levels, from {min(self.levels)} to {max(self.levels)}"
+            raise ValueError(f"level {number} is not among the {known}")
+        first, end = self.first_layers[self.levels.index(number) :][:2] * self.cells.size
+        return slice(int(first), int(end))
+
+    @property
+    def maps(self) -> tuple["World", ...]:
+        """The world of each level, or just this one."""
+        return self._maps or (self,)
+
+    @property
+    def n_layers(self) -> int:
+        """How many states there are for each cell."""
+        return int(self.first_layers[-1])
+
     @property
     def width(self) -> int:
         """The number of columns."""
@@ -182,8 +231,8 @@ class World:
     ) -> tuple[tuple[int, "World"], ...]:
         if not rules.is_list(changes):
             raise TypeError(f"changes must be a list of {{'step': n, 'layout': rows}}, not {changes!r:.60}")
-        if len(changes) > MAX_CHANGES or len(changes) * self.cells.size > MAX_CELLS:
-            raise ValueError(f"a world has at most {MAX_CHANGES:,} changes, of {MAX_CELLS:,} cells in all")
+        if len(changes) > MAX_CHANGES or len(changes) * self.model.n_states > MAX_CELLS:
+            raise ValueError(f"a world has at most {MAX_CHANGES:,} changes, of {MAX_CELLS:,} states in all")
         later: list[tuple[int, World]] = []
         outcomes = len(self.model.prob)
         for change in (rules.table("a change", given, ("step", "layout")) for given in changes):
@@ -199,6 +248,9 @@ class World:
                         f"it is {width} x {height}, but the first is {self.width} x {self.height}"
                     )
                 later.append((at, self.replace(layout=write_map(cells, self.tiles))))
+                items, first = later[-1][1].stack.items, self.stack.items
+                if not np.array_equal(items, first) or (cells.flat[items] != self.cells.flat[items]).any():
+                    raise ValueError("its items differ from the first map's, and must be the same in each")
             outcomes += len(later[-1][1].model.prob)
             check_outcome_count(outcomes, " for all its maps together")
         return tuple(later)
@@ -207,7 +259,7 @@ class World:
         return self is other or (type(other) is World and self.settings() == other.settings())
 
     def __hash__(self) -> int:
-        return hash((self.name, self.cells.shape, self.actions))
+        return hash((self.name, self.cells.shape, self.actions, self.levels))
 
     def __repr__(self) -> str:
         return f"<World {self.name!r}, {self.width} x {self.height}, {len(self.actions)} actions>"

@@ -25,6 +25,12 @@ CASES = [(name, {}) for name in SUITE] + [
     ("WindyGrid-v0", {"random_wind": True, "actions": 9, "slip": 0.1}),
     ("CornerGrid-v0", {"observation": "onehot"}),
     ("GridWorld-v0", CHANGING | {"slip": 0.3, "observation": "image"}),
+    ("GridWorld-v0", CHANGING | {"observation": "local", "view": 3}),
+    ("KeyDoor-v0", {"size": 3, "levels": [7, 2, 90], "observation": "local"}),
+    ("KeyDoor-v0", {"size": 3, "levels": 5, "observation": "image", "start": "anywhere"}),
+    ("KeyDoor-v0", {"size": 3, "observation": "xy", "slip": 0.2}),
+    ("RandomMaze-v0", {"size": 3, "levels": 9, "observation": "planes"}),
+    ("RandomMaze-v0", {"size": 3, "levels": 9}),
     ("FiniteMDP-v0", {"model": masked_phases()}),
 ]
 
@@ -106,6 +112,21 @@ def test_an_assigned_generator_decides_what_happens():
         return envs.reset()[0].tolist()
 
     assert starts(1) == starts(1) != starts(2)
+
+
+@pytest.mark.parametrize("render_mode", ["ansi", "rgb_array"])
+def test_chosen_levels_and_their_pictures_equal_sync(render_mode):
+    ours, sync = pair(
+        "KeyDoor-v0", "SameStep", size=3, levels=[5, 8], start="anywhere", render_mode=render_mode
+    )
+    ours.action_space.seed(0)
+    mask = np.array([True, False, True])
+    for seed, options in ((1, {"level": 8}), (None, {"level": 5, "reset_mask": mask}), (None, {"level": 5})):
+        assert_same(*(env.reset(seed=seed, options=dict(options)) for env in (ours, sync)))
+        for _ in range(8):
+            actions = ours.action_space.sample()
+            assert_same(ours.step(actions), sync.step(actions))
+        assert_same(ours.render(), sync.render())
 
 
 def test_human_mode_draws_by_itself():
