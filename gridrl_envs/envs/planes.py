@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from numpy.typing import NDArray
 
 from gridrl_envs.worlds import World
@@ -25,39 +25,39 @@ def plane_names(world: World) -> tuple[str, ...]:
 class Planes:
     """Turns states into (rows, columns, planes) arrays: of the whole map, or of `view` cells each way.
 
-    Every layer is drawn once, inside a margin of walls. An observation is a copy of a window on that.
+    Every layer is drawn once, inside a margin of walls, and cut into a strip of `view` columns for each x.
+    An observation is then one stretch of memory, and quick to copy.
     """
 
     def __init__(self, world: World, view: int | None) -> None:
         self._made_from = world, view
         names, margin = plane_names(world), (view or 0) // 2
         self.shape = rows, columns, depth = view or world.height, view or world.width, len(names)
-        size = world.n_layers, world.height + 2 * margin, world.width + 2 * margin, depth
-        if np.prod(size) > MAX_BYTES:
+        height, across = world.height + 2 * margin, world.width if view else 1
+        if world.n_layers * across * height * columns * depth > MAX_BYTES:
             raise ValueError(
                 f"the planes of this world would take more than {MAX_BYTES // 2**30} GB: "
                 "use a smaller view, or fewer levels, items or tiles"
             )
-        drawn = _drawn(world, names, np.zeros(size, np.uint8), margin)
+        drawn = _drawn(world, names, margin)
+        strips = np.ascontiguousarray(sliding_window_view(drawn, columns, axis=2).transpose(0, 2, 1, 4, 3))
+        count = strips.size // (columns * depth) - rows + 1
+        self._windows = as_strided(strips, (count, *self.shape), (columns * depth, columns * depth, depth, 1))
+        # With each window as one element, NumPy copies a batch several times faster.
+        self._whole = self._windows.reshape(count, -1).view(f"V{rows * columns * depth}")[:, 0]
         layer, y, x = np.indices((world.n_layers, world.height, world.width), sparse=True)
-        # For each state, where its window begins, and where in the window the agent is.
-        self._corners = ((layer * size[1] + y * bool(view)) * size[2] + x * bool(view)).ravel()
-        self._corner_of = self._corners.data  # quicker to index than the array
+        self._window_of = ((layer * across + x * bool(view)) * height + y * bool(view)).ravel()
         self._middle = (margin, margin, _AGENT) if view else None
-        strides = depth, size[2] * depth, depth, 1
-        self._windows = as_strided(drawn, (self._corners[-1] + 1, *self.shape), strides, writeable=False)
-        # With each row of a window as one element, NumPy copies a batch several times faster.
-        self._rows = self._windows.reshape(-1, rows, columns * depth).view(f"V{columns * depth}")[..., 0]
 
     def one(self, state: int) -> NDArray[np.uint8]:
         """A new observation of a state."""
-        seen = self._windows[self._corner_of[state]].copy()
+        seen = self._windows[self._window_of.item(state)].copy()
         seen[self._middle or (*divmod(state % seen[..., 0].size, self.shape[1]), _AGENT)] = 1
         return seen
 
     def many(self, states: NDArray[np.int64]) -> NDArray[np.uint8]:
         """A new batch of observations."""
-        seen = self._rows[self._corners.take(states)].view(np.uint8).reshape(-1, *self.shape)
+        seen = self._whole[self._window_of.take(states)].view(np.uint8).reshape(-1, *self.shape)
         if self._middle:
             seen[:, self._middle[0], self._middle[1], _AGENT] = 1
         else:
@@ -75,7 +75,10 @@ def planes_of(world: World, view: int | None) -> Planes:
     return Planes(world, view)
 
 
-def _drawn(world: World, names: tuple[str, ...], drawn: NDArray[np.uint8], margin: int) -> NDArray[np.uint8]:
+def _drawn(world: World, names: tuple[str, ...], margin: int) -> NDArray[np.uint8]:
+    drawn = np.zeros(
+        (world.n_layers, world.height + 2 * margin, world.width + 2 * margin, len(names)), np.uint8
+    )
     drawn[..., _WALL] = 1
     for own, first in zip(world.maps, world.first_layers.tolist(), strict=False):
         layers = drawn[first : first + own.n_layers]

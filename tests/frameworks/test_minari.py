@@ -20,6 +20,8 @@ def test_q_learning_finds_the_optimum_in_random_play(run_script):
     [
         ("GridWorld-v0", {"layout": ["S.#", "X.G"], "slip": 0.2, "rewards": {"goal": 5}}),
         ("CliffWalk-v0", {"observation": "xy", "max_episode_steps": 4}),
+        ("KeyDoor-v0", {"size": 3, "levels": range(4, 9), "max_episode_steps": 20}),
+        ("GridWorld-v0", {"levels": [gridrl_envs.World("S.G"), gridrl_envs.World(["S", "G"])]}),
         ("MaximizationBias-v0", {}),  # its info has action masks
     ],
 )
