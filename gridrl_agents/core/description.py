@@ -11,6 +11,7 @@ import numpy as np
 from gridrl_envs import GridEnv, Model, ModelEnv, NoModelError, World, changing_wrappers, tabulate
 from gridrl_envs.envs import TabulatedEnv
 from gridrl_envs.inspection import only_records
+from gridrl_envs.worlds import from_settings
 
 _SAVED_AS: dict[str, Any] = {"kind": str, "wrappers": list, "id": str | None}
 _SAVED_AS |= {"kwargs": dict | None, "grid": dict | None, "dynamics": str | None}
@@ -54,7 +55,7 @@ class Description:
 
     @cached_property
     def world(self) -> World | None:
-        return World(**self.grid) if isinstance(self.grid, dict) else self.grid
+        return from_settings(self.grid) if isinstance(self.grid, dict) else self.grid
 
     def difference(self, other: "Description") -> str:
         """How the other env differs from this one, in words. Empty if nothing is seen to."""

@@ -40,6 +40,12 @@ def start_cells(world: "World") -> Flags:
     return each_cell(world, lambda tile: tile.kind == "start")
 
 
+def state_labels(world: "World", layers: int) -> Lattice:
+    """A state is called (x, y), or (x, y, layer) if there are several layers."""
+    parts = 3 if layers > 1 else 2
+    return Lattice((world.width, world.height, layers)[:parts], "F", ("x", "y", "layer")[:parts])
+
+
 def changing_model(first: Model, later: "tuple[tuple[int, World], ...]") -> Model:
     """The model of a world whose map is replaced at each of these steps."""
     visited, changes = first.occupiable, []
@@ -115,7 +121,7 @@ def build_model(world: "World", visited: Flags | None = None) -> Model:
         n_actions=len(world.moves),
         start=np.concatenate([starts / starts.sum(), np.zeros(wall.size - starts.size)]),
         gamma=world.gamma,
-        states=Lattice((world.width, world.height), "F", ("x", "y")),
+        states=state_labels(world, world.n_layers),
         actions=world.actions,
         off_limits=wall | falls,
         **outcomes,

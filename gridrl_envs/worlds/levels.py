@@ -9,6 +9,7 @@ import numpy as np
 from gridrl_envs import checks
 from gridrl_envs.models import HandedOver, Model, check_outcome_count
 from gridrl_envs.worlds import files, rules
+from gridrl_envs.worlds.dynamics import state_labels
 from gridrl_envs.worlds.layers import MAX_STATES
 from gridrl_envs.worlds.world import World, merged
 
@@ -138,4 +139,6 @@ def _joined(worlds: Sequence[World]) -> Model:
     offsets = [model.offsets[1:] + before for model, before in zip(models, outcomes.tolist(), strict=False)]
     arrays["offsets"] = np.concatenate([[0], *offsets])
     own: dict[str, Any] = {name: array.view(HandedOver) for name, array in arrays.items()}
-    return Model(n_states=int(states[-1]), n_actions=models[0].n_actions, gamma=models[0].gamma, **own)
+    first = worlds[0]
+    own |= {"states": state_labels(first, int(states[-1]) // first.cells.size), "actions": first.actions}
+    return Model(n_states=int(states[-1]), n_actions=len(first.actions), gamma=first.gamma, **own)

@@ -14,7 +14,15 @@ from importlib.metadata import version
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-RACES = ["jax_races", "python_races", "env_races", "level_races", "solver_races", "tabulate_races", "startup_races"]
+RACES = [
+    "jax_races",
+    "python_races",
+    "env_races",
+    "level_races",
+    "solver_races",
+    "tabulate_races",
+    "startup_races",
+]
 GROUPS = {name.removesuffix("_races"): name for name in RACES} | {"wide": "wide"}
 PEERS = ["jax", "envpool", "minigrid", "quantecon", "mdpsolver", "tqdm"]
 

@@ -210,6 +210,8 @@ class SteppingDriver(Driver):
             choice = loop.exploring_start(view_of(self.engine.agents), len(self.start_choices))
             options = {"start": int(self.start_choices[choice])}
         seed, self._seed = self._seed, None
+        if self.ours and seed is not None:  # a run begins on the first map, whatever the env was used for
+            self.ours.set_state(self.ours.get_state()._replace(clock=0))
         observation, info = self.env.reset(seed=seed, options=options)
         observations = self.engine.task.observations
         if observations.is_identity:
