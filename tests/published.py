@@ -8,4 +8,5 @@ aima3, aima4: Russell & Norvig, Artificial Intelligence: A Modern Approach, 3rd 
 import json
 from pathlib import Path
 
-PUBLISHED = json.loads((Path(__file__).parent / "data" / "published.json").read_text())
+FILES = sorted((Path(__file__).parent / "data").glob("published*.json"))
+PUBLISHED = {name: entry for file in FILES for name, entry in json.loads(file.read_text()).items()}

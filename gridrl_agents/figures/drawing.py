@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypedDict
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
@@ -42,6 +43,19 @@ def lines(ax: Axes, table: Numbers, x: str, ylabel: str, *, label: str = "{}", *
             ax.fill_between(line[x], line["low"], line["high"], color=look["color"], alpha=0.2, linewidth=0)
     ax.set(xlabel=x.capitalize(), ylabel=ylabel)
     ax.margins(x=0.02)
+
+
+def surface(ax: Axes, table: Numbers, x: str, y: str, title: str) -> Axes:
+    """Put in place of `ax` a wire surface of `value` over two columns, whose rows fill a rectangle by `x`."""
+    solid = ax.figure.add_subplot(ax.get_subplotspec(), projection="3d")
+    ax.remove()
+    grids = (table[name].reshape(len(np.unique(table[x])), -1) for name in (x, y, "value"))
+    solid.plot_wireframe(*grids, color=palette.SERIES[0], linewidth=0.8)
+    solid.set(xlabel=x.replace("_", " ").capitalize(), ylabel=y.replace("_", " ").capitalize(), title=title)
+    solid.set_box_aspect((1, 1, 0.6), zoom=0.92)
+    solid.view_init(elev=25, azim=-125)
+    solid.tick_params(labelsize=8, pad=0)
+    return solid
 
 
 def mark(ax: Axes, name: str, *, x: float | None = None, y: float | None = None) -> None:

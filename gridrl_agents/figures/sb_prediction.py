@@ -4,10 +4,12 @@ from functools import partial
 from typing import Unpack
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gridrl_agents import TD0, MonteCarloPrediction, NStepTD, policy_value, study, train
-from gridrl_agents.figures.drawing import Drawn, Options, caption, lines, panels
+from gridrl_agents import TD0, Experience, MonteCarloPrediction, NStepTD, collect, policy_value, study, train
+from gridrl_agents.figures.drawing import Drawn, Options, Progress, caption, lines, panels
 from gridrl_agents.figures.numbers import by_alpha, curves, joined, rows
+from gridrl_agents.studies.statistics import mean_interval
 from gridrl_envs import make
 
 
@@ -43,6 +45,46 @@ def example_6_2(**options: Unpack[Options]) -> Drawn:
     right.legend(ncols=2, fontsize=9)
     caption(figure, "All values start at 0.5.", options["runs"])
     return figure, joined([errors, estimates])
+
+
+def figure_6_2(runs: int, seed: int, workers: int | None, progress: Progress) -> Drawn:
+    """Batch Monte Carlo fits the returns so far best, yet batch TD(0) is nearer to the true values."""
+    env = make("RandomWalk-v0")
+    truth, errors = policy_value(env, "uniform"), []
+    for run, own_seed in enumerate(np.random.default_rng(seed).integers(2**62, size=runs).tolist()):
+        estimates = batch_values(collect("uniform", env, episodes=100, seed=own_seed))
+        errors.append(np.sqrt(np.mean((estimates - truth)[..., 1:-1] ** 2, axis=2)))
+        if progress:
+            progress(run / runs)
+    mean, low, high, _, _ = mean_interval(errors)
+    table = rows(line=[["TD"], ["MC"]], episode=range(1, 101), value=mean, low=low, high=high, runs=runs)
+
+    figure, (ax,) = panels("a", 8, 5.4)
+    lines(ax, table, "episode", "RMS error over the five states")
+    ax.set_ylim(0, 0.25)
+    ax.legend()
+    caption(figure, "All episodes so far are replayed until nothing changes. MC is every-visit.", runs)
+    return figure, table
+
+
+def batch_values(walks: Experience) -> NDArray[np.float64]:
+    """(2, episodes, states): where batch TD(0) and batch Monte Carlo settle, after each episode.
+
+    Monte Carlo settles on the mean returns, and TD on the exact values of the counted moves (section 6.3).
+    """
+    ends, here = walks.terminated, np.eye(7)[walks.s]
+
+    def so_far(amount: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.cumsum(amount, axis=0)[ends]
+
+    visits, unseen = so_far(here), so_far(here) == 0  # a state that was never visited keeps 0.5
+    moves = so_far(here[:, :, None] * np.eye(7)[walks.next_s, None] * ~ends[:, None, None])
+    rewards = so_far(here * walks.reward[:, None]) + 0.5 * unseen
+    returns = (
+        so_far(here * walks.returns[np.cumsum(ends) - ends, None]) + 0.5 * unseen
+    )  # paid only at the end
+    td = np.linalg.solve((visits + unseen)[..., None] * np.eye(7) - moves, rewards[..., None])[..., 0]
+    return np.array([td, returns / (visits + unseen)])
 
 
 def figure_7_2(**options: Unpack[Options]) -> Drawn:

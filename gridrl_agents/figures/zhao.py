@@ -1,11 +1,11 @@
-"""Zhao's Mathematical Foundations of Reinforcement Learning, all on its 5x5 grid."""
+"""Zhao's Mathematical Foundations of Reinforcement Learning, on its grids with forbidden cells."""
 
 from typing import Unpack
 
 import gymnasium as gym
 import numpy as np
 
-from gridrl_agents import Agent, QLearning, Sarsa, plot_grid, solve, study, train
+from gridrl_agents import Agent, QLearning, Sarsa, plot_grid, solve, study, sweeps, train
 from gridrl_agents.figures.drawing import Drawn, Options, caption, lines, panels
 from gridrl_agents.figures.numbers import cells, curves, joined, rows
 from gridrl_agents.views import greedy_path
@@ -29,6 +29,29 @@ def figure_3_4() -> Drawn:
         tables.append(cells(env, best.v, best.optimal, panel=panel, gamma=gamma, forbidden=forbidden))
     caption(figure, "Optimal values, and every optimal action. A ring means stay.")
     return figure, joined(tables)
+
+
+def figure_5_3() -> Drawn:
+    """MC Basic tries every action once from every cell. Acting greedily on the returns is then optimal."""
+    rewards = {"bump": -1, "forbidden": -1, "goal": 1, "step": 0}
+    places = [(2, 1), (0, 2)]
+    env = make("ForbiddenGrid-v0", size=3, target=(2, 2), forbidden=places, rewards=rewards, continuing=True)
+    start = ["^>v<o".index(arrow) for arrow in "^v>>vv>>o"]
+    _, first, _, second, *_ = sweeps(env, "mc-basic", start, episode_length=200)
+
+    figure, (left, middle, right) = panels("abc", 12.5, 5.4)
+    plot_grid(first, path=False, title="The first policy and its values", ax=left)
+    plot_grid(
+        first, show="actions", arrows="none", path=False, title="The return after each action", ax=middle
+    )
+    plot_grid(second, path=False, title="After one improvement", ax=right)
+    caption(figure, "gamma 0.9, episodes of 200 steps. A ring means stay.")
+    returns = rows(
+        panel="returns from the start", action=["up", "right", "down", "left", "stay"], value=first.q[0]
+    )
+    return figure, joined(
+        [cells(env, first.v, panel="first"), returns, cells(env, second.v, panel="improved")]
+    )
 
 
 def figure_5_7() -> Drawn:

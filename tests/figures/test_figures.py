@@ -12,9 +12,11 @@ import numpy as np
 import pytest
 from published import PUBLISHED
 
-from gridrl_agents import policy_value, solve
+from gridrl_agents import TD0, MonteCarloPrediction, collect, fit, policy_value, solve
 from gridrl_agents.figures import FIGURES, make_figure
+from gridrl_agents.figures.sb_prediction import batch_values
 from gridrl_agents.figures.zhao import endless_grid
+from gridrl_envs import make
 
 made = functools.cache(make_figure)
 
@@ -48,6 +50,66 @@ def test_policy_evaluation():
         assert_matches(f"sb_fig4.1_k{k}", column(figure, k=k))
     assert not column(figure, k=0).any()
     assert (column(figure, "best_actions", k=3) == column(figure, "best_actions", k=math.inf)).all()
+
+
+def test_car_rental():
+    figure = made("sb-4.2")
+    assert_matches("sb_fig4.2_iterations", column(figure, "k").max())
+    assert_matches("sb_fig4.2_policy", column(figure, "moved", k=4))
+    assert (np.diff(column(figure, "moved").reshape(5, -1), axis=0) != 0).sum(axis=1).tolist() == [
+        318,
+        272,
+        79,
+        8,
+    ]
+
+
+def test_the_gambler():
+    figure = made("sb-4.3")
+    assert_matches("sb_fig4.3_values", column(figure, line="final"))
+    assert_matches("sb_fig4.3_policy", column(figure, line="stake"))
+    assert column(figure, line="sweep 1")[[48, 49, 74, 87]] == pytest.approx([0, 0.4, 0.64, 0.784])
+    assert [np.argmax(column(figure, line=f"sweep {k}") > 0) + 1 for k in (1, 2, 3)] == [50, 25, 13]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("ace", "key", "error"), [(True, "usable_ace", 0.05), (False, "no_usable_ace", 0.02)]
+)
+def test_blackjack_values(ace, key, error):
+    exact = np.transpose(PUBLISHED["sb_fig5.1_values"]["table"][key]).ravel()
+    rough, smooth = (column(made("sb-5.1"), usable_ace=ace, episodes=n) - exact for n in (10_000, 500_000))
+    assert np.sqrt(np.mean(smooth**2)) < error < np.sqrt(np.mean(rough**2))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("ace", "key"), [(True, "usable_ace"), (False, "no_usable_ace")])
+def test_blackjack_policy(ace, key):
+    hit, optimal = (column(made("sb-5.2"), name, usable_ace=ace) for name in ("hit", "optimal_hit"))
+    assert_matches("sb_fig5.2_policy", 12 + optimal.reshape(10, 10).sum(axis=1), key)
+    best = solve(make("BlackjackTextbook-v0"))
+    for dealer, player in np.argwhere((hit != optimal).reshape(10, 10)).tolist():
+        assert np.ptp(best.q[best.model.index((player + 12, dealer + 1, ace))]) < 0.02
+
+
+def test_batch_updating():
+    for line in ("TD", "MC"):
+        assert_matches("sb_fig6.2", column(made("sb-6.2"), line=line)[[9, 24, 49, 99]], line.lower())
+
+
+def test_batch_values_are_where_replaying_with_small_steps_settles():
+    env = make("RandomWalk-v0")
+    walks = collect("uniform", env, episodes=5, seed=0)
+    agents = TD0(alpha=0.001, v0=0.5), MonteCarloPrediction(alpha=0.001, v0=0.5, first_visit=False)
+    for agent, v in zip(agents, batch_values(walks)[:, -1], strict=True):
+        np.testing.assert_allclose(fit(agent, walks, env, passes=10_000).v[1:-1], v[1:-1], atol=0.005)
+
+
+def test_mc_basic():
+    figure, name = made("zhao-5.3"), "zhao_fig5.3_mc_basic"
+    assert_matches(name, column(figure, panel="returns from the start"))
+    improved = np.ravel(PUBLISHED[name]["computed_after_one_improvement"])
+    np.testing.assert_allclose(column(figure, panel="improved"), improved, atol=1e-6)
 
 
 def test_discounts_and_rewards():

@@ -1,6 +1,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from published import PUBLISHED
 
 from gridrl_agents.figures.zhao import endless_grid
 from gridrl_agents.planning import Truth, policy_value
@@ -44,3 +45,11 @@ def test_what_cannot_be_fitted():
         truth.linear_fit(np.ones((2, 2)), "uniform")
     with pytest.raises(ValueError, match="gamma below 1"):
         truth.linear_fit(np.ones((3, 2)), [0, 0, 0])
+
+
+def test_the_limits_behind_figures_9_1_and_9_2():
+    groups = np.eye(10)[np.clip(np.arange(-1, 1001) // 100, 0, 9)]
+    fit = Truth(gym.make("ThousandWalk-v0")).linear_fit(groups, "uniform")
+    assert [fit.best_error, fit.td_error] == pytest.approx([0.0544, 0.1167], abs=1e-4)
+    for weights, name in ((fit.best_weights, "sb_fig9.1_mc"), (fit.td_weights, "sb_fig9.2_td")):
+        np.testing.assert_allclose(weights, PUBLISHED[name]["table"], atol=PUBLISHED[name]["tolerance"])

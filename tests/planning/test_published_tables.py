@@ -140,3 +140,12 @@ def test_textbook_cliff(env):
     assert_matches(name, solve(env, gamma=1, epsilon=0.1).start_value, "best_epsilon_greedy_return")
     around = policy_value(env, epsilon_greedy(best.optimal, 0.1), gamma=1)
     assert_matches(name, around[36], "epsilon_greedy_around_optimal_return")
+
+
+def test_the_gains_of_access_control_and_river_swim():
+    queue, computed = gym.make("AccessControl-v0"), PUBLISHED["access_control_gain"]["table"]["same_step"]
+    for epsilon, key in ((0, "optimal"), (0.1, "best_with_epsilon_0_1")):
+        assert solve(queue, criterion="average", epsilon=epsilon).gain == pytest.approx(
+            computed[key], abs=2e-5
+        )
+    assert solve(gym.make("RiverSwim-v0"), criterion="average").gain == pytest.approx(72900 / 109)
