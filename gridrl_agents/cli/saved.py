@@ -122,6 +122,7 @@ def _show_world(name: str, arguments: list[str] | None) -> Callable[[], Any]:
     world = grid_of(values.make_env(name, arguments))
     terminal.heading(f"{world.name or name}: {world.width:,} x {world.height:,} cells")
     summary.print_map(world)
-    rules = {key: str(value) for key, value in world.settings().items() if value or key == "gamma"}
+    rules = {key: str(value) for key, value in world.maps[0].settings().items() if value or key == "gamma"}
+    rules |= {"levels": f"{len(world.levels):,}, of which this is the first"} if world.levels else {}
     terminal.facts({key: text for key, text in rules.items() if key not in ("layout", "name", "changes")})
     return lambda: plot_grid(world, title=world.name or name)

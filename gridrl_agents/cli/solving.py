@@ -62,7 +62,7 @@ def solve(
     terminal.heading(f"{env}, {aim}" + (f", over {counted(horizon, 'step')}" if horizon else ""))
     valued = "values" if best.gain is None else "differential values"
     if best.world:
-        summary.print_values(f"{kind} {valued}", best.world, best.v)
+        summary.print_values(f"{kind} {valued}", best.world, best.v, best.policy)
         summary.print_policy(f"{kind} policy (one of the best actions in each cell)", best.world, best.policy)
     else:
         _list_states(best)

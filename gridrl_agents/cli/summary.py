@@ -10,7 +10,7 @@ from gridrl_agents.cli.terminal import counted, number
 from gridrl_agents.evaluation.rollout import evaluate
 from gridrl_agents.evaluation.scoring import Score, diagnose, score
 from gridrl_agents.training import Run
-from gridrl_agents.views.paths import follow
+from gridrl_agents.views.paths import follow, layers_along, starts_beside
 from gridrl_envs import NoModelError, World
 from gridrl_envs.render import policy_text, values_text
 
@@ -85,7 +85,7 @@ def _kind_of_policy(run: Run) -> str:
 def print_path(world: World, policy: Any, title: str = "Greedy path") -> None:
     """The way from the start. If chance can take the agent elsewhere, the whole policy."""
     model = world.model
-    if model.n_ways != 1 or len(model.start_states) > 1:
+    if model.n_ways != 1 or len(starts_beside(world, 0)) > 1:
         print_policy(title.replace("path", "policy"), world, policy)
         return
     path = follow(world, policy)
@@ -94,11 +94,14 @@ def print_path(world: World, policy: Any, title: str = "Greedy path") -> None:
 
 
 def print_policy(title: str, world: World, policy: Any, path: list[int] | None = None) -> None:
-    terminal.block(title, _too_large(world, WIDEST_MAP) or policy_text(world, policy, path))
+    layers = layers_along(world, policy)
+    terminal.block(title, _too_large(world, WIDEST_MAP) or policy_text(world, policy, path, layers))
 
 
-def print_values(title: str, world: World, v: Any) -> None:
-    terminal.block(title, _too_large(world, WIDEST_VALUES) or values_text(world, v))
+def print_values(title: str, world: World, v: Any, policy: Any = None) -> None:
+    """With items, the values of each layer that `policy` passes through."""
+    layers = layers_along(world, policy)
+    terminal.block(title, _too_large(world, WIDEST_VALUES) or values_text(world, v, layers))
 
 
 def print_map(world: World) -> None:

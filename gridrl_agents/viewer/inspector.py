@@ -57,7 +57,7 @@ def sweep_card(world: World, before: Sweep, sweep: Sweep) -> tuple[Card, list[in
 
 
 def place(world: World, state: int) -> str:
-    return f"({state % world.width}, {state // world.width})"
+    return f"({state % world.width}, {state // world.width % world.height})"
 
 
 def figure(value: float) -> str:

@@ -6,15 +6,25 @@ import gymnasium as gym
 import numpy as np
 
 from gridrl_envs import World, time_limit_of
+from gridrl_envs.worlds.generators import KEY_AND_DOOR
 
 KINDS = ("wall", "cliff", "forbidden", "goal", "start", "custom")
+# The brush has these too, unless the world uses their symbols.
+ITEMS = KEY_AND_DOOR | {"$": {"item": True, "reward": 10, "colour": "#dba3c4"}}
+NAMES = {"K": "key", "D": "door", "$": "coin"}
 
 
 class Brush:
     """The tile that a click paints."""
 
     def __init__(self, world: World) -> None:
-        self._tiles = [tile for kind in KINDS for tile in world.tiles if tile.kind == kind]
+        self._tiles = [
+            (tile.symbol, tile.symbol if kind == "custom" else kind)
+            for kind in KINDS
+            for tile in world.tiles
+            if tile.kind == kind
+        ]
+        self._tiles += [(symbol, NAMES[symbol]) for symbol in _more_tiles(world)]
         self.eraser = next(tile.symbol for tile in world.tiles if tile.kind == "free")
 
     def next(self) -> None:
@@ -22,11 +32,24 @@ class Brush:
 
     @property
     def symbol(self) -> str:
-        return self._tiles[0].symbol
+        return self._tiles[0][0]
 
     @property
     def name(self) -> str:
-        return self.symbol if self._tiles[0].kind == "custom" else self._tiles[0].kind
+        return self._tiles[0][1]
+
+
+def _more_tiles(world: World) -> dict:
+    used = {tile.symbol.upper() for tile in world.tiles}
+    return {symbol: ITEMS[symbol] for group in ("KD", "$") if used.isdisjoint(group) for symbol in group}
+
+
+def painted(world: World, x: int, y: int, symbol: str) -> World:
+    """The world with another tile in a cell. It may be one that only the brush has."""
+    more = _more_tiles(world)
+    return (world.replace(tiles=more) if symbol in more and not world.levels else world).with_cell(
+        x, y, symbol
+    )
 
 
 def cells_between(first: tuple[int, int], last: tuple[int, int]) -> list[list[int]]:

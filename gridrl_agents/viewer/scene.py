@@ -119,7 +119,8 @@ def _paint_map(
     stacked = beside + 24 * small > area.width  # no room for the progress beside the name
     above = (2.6 if stacked else 1.4) * em
     box = surface.get_rect().clip(area.x, area.y + above, area.width, max(area.height - above, 1))
-    picture = lay_out(panel.world, panel.overlay, box.size, text=small)
+    layer = panel.world.layer_of(panel.agent[0]) if panel.agent else 0
+    picture = lay_out(panel.world, panel.overlay, box.size, text=small, layer=layer)
     if box:
         paint(surface.subsurface(box), picture.shapes + (picture.agent(*panel.agent) if panel.agent else []))
     grid = picture.grid._replace(x=picture.grid.x + box.x, y=picture.grid.y + box.y)

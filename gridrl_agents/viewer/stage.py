@@ -42,27 +42,27 @@ class Stage:
 
     def _panel(self, subject: Subject, number: int, progress: str) -> Panel:
         tables = subject.tables()
-        overlay, lacking = self._overlay(subject, tables)
         card, changed = subject.inspect()
         pose, progress = subject.pose(), progress or subject.progress()
         if self.episodes:
             pose, progress = self.episodes[number].at(int(self.replayed))
-        elif self.inspector:
+        overlay, lacking = self._overlay(subject, tables, tables.world.layer_of(pose[0]) if pose else 0)
+        if self.inspector and not self.episodes:
             overlay = dataclasses.replace(overlay, marks=changed)
         agent = pose and (pose[0], None if pose[1] is None else tables.world.moves[pose[1]])
         panel = Panel(subject.name, lacking or progress, tables.world, overlay, agent)
         return panel._replace(card=card, curve=subject.curve, axes=subject.axes) if self.inspector else panel
 
-    def _overlay(self, subject: Subject, tables: Tables) -> tuple[Overlay, str]:
+    def _overlay(self, subject: Subject, tables: Tables, layer: int) -> tuple[Overlay, str]:
         """The overlay, and why it is not the one asked for, if it is not."""
         arrows: Any = tables.arrows if self.arrows or self.show == "policy" else None
         if arrows is not None and self.exploring and isinstance(subject, Learner):
             arrows = subject.training.probabilities
         if self.show == "actions" and tables.q is None:
-            return overlay_of(tables, "values", arrows, self.path), "has no action values"
+            return overlay_of(tables, "values", arrows, self.path, layer), "has no action values"
         if self.show == "values" and tables.v is None:
-            return overlay_of(tables, "policy", tables.arrows, self.path), ""
-        overlay = overlay_of(tables, self.show, arrows, self.path)
+            return overlay_of(tables, "policy", tables.arrows, self.path, layer), ""
+        overlay = overlay_of(tables, self.show, arrows, self.path, layer)
         if self.show not in EXTRAS:
             return overlay, ""
         try:

@@ -11,7 +11,7 @@ from typing import Any
 from gridrl_agents.rules import Algorithm
 from gridrl_agents.viewer.app import ADVICE, SIZE, App, unused_path
 from gridrl_agents.viewer.arguments import as_env, check_options, results_of, subjects_of
-from gridrl_agents.viewer.painting import Brush, cells_between, env_with
+from gridrl_agents.viewer.painting import Brush, cells_between, env_with, painted
 from gridrl_agents.viewer.scene import Panel
 from gridrl_agents.viewer.stage import Stage
 from gridrl_agents.viewer.subjects import Learner, Planner
@@ -197,7 +197,7 @@ class Viewer(App):
         try:
             path = unused_path(self.folder, f"{self.title} painted", ".toml")
             grid_of(self.env).save(path)
-        except OSError as error:
+        except (OSError, ValueError) as error:
             self.say(f"Not saved: {error}")
         else:
             self.say(f"Saved {path}")
@@ -228,16 +228,26 @@ class Viewer(App):
         return world.tiles[world.cells[y, x]].symbol
 
     def paint(self, x: int, y: int, symbol: str) -> None:
-        """Change a cell of the map. Agents carry on with what they know; planners start again."""
+        """Change a cell of the map. Agents carry on with what they know; planners start again.
+
+        An item that comes or goes changes the states, so then the agents start again too.
+        """
         try:
             model_of(self.env)  # a wrapper's doings would be lost in the new env
-            env = env_with(grid_of(self.env).with_cell(x, y, symbol), like=self.env)
+            env = env_with(painted(grid_of(self.env), x, y, symbol), like=self.env)
         except ValueError as error:
             self.say(f"Not painted: {error}")
             return
+        same_states = grid_of(env).stack.items.tolist() == grid_of(self.env).stack.items.tolist()
         self.env, self.stage.episodes, self._replayed_result = env, [], False
         for subject in self._changing:
-            subject.move_to(env)
+            if same_states:
+                subject.move_to(env)
+            else:
+                subject.env = env
+                subject.reset()
+        if self._learners and not same_states:
+            self.say("The items have changed, and with them the states, so learning starts again")
 
 
 def _next_along(levels: tuple[float, ...], value: float, direction: int) -> float:

@@ -6,12 +6,13 @@ import textwrap
 from typing import TYPE_CHECKING, Any
 
 from gridrl_agents.views.output import figure_png, literal, with_fonts
-from gridrl_agents.views.paths import follow
+from gridrl_agents.views.paths import follow, layers_along, starts_beside
 from gridrl_agents.views.tables import Tables, tables_of
-from gridrl_envs import checks
+from gridrl_envs import World, checks
 from gridrl_envs.render import Overlay, lay_out, natural_size, palette
 from gridrl_envs.render.lettering import width_of
 from gridrl_envs.render.overlay import checked_pose
+from gridrl_envs.render.panels import HEADING, side_by_side
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,6 +33,8 @@ def plot_grid(
     path: bool = True,
     state: int | None = None,
     action: int | None = None,
+    level: int | None = None,
+    layer: int | None = None,
     title: str | None = None,
     ax: Axes | None = None,
 ) -> Figure:
@@ -44,6 +47,8 @@ def plot_grid(
         Where there are probabilities, as in a behaviour or a policy table, they are the arrows' lengths.
     path: draw the greedy path from the start.
     state, action: draw the agent there, pointing that way.
+    level, layer: with levels or items, what to draw. By default the first level, with a panel for each layer
+        that the greedy path passes through.
     ax: draw into these axes, and not into a new figure.
     """
     from matplotlib.axes import Axes
@@ -61,30 +66,49 @@ def plot_grid(
     probabilities = None if checks.choice("arrows", arrows, ARROWS) == "none" else tables.arrows
     if arrows == "behaviour":
         probabilities = getattr(source, "probabilities", probabilities)
-    overlay, world = overlay_of(tables, show, probabilities, checks.flag("path", path)), tables.world
+    world = tables.world
     if state is None and action is not None:
         raise ValueError("an action is drawn in a state, so give state= too")
     state, move = checked_pose(world, state, action)
+    layers = _layers(world, None if show == "map" else tables.policy, level, layer, state)
+    overlay = overlay_of(tables, show, probabilities, checks.flag("path", path), layers[0])
+    columns = 2 if len(layers) == 4 else min(len(layers), 3)
+    rows = -(-len(layers) // columns)
 
     if ax is None:
         cell = 80 if show != "actions" else 104 if len(world.moves) <= 4 else 128
-        size = natural_size(world, overlay, cell)
+        one = natural_size(world, overlay, cell, layers[0])
+        size = one[0] * columns, (one[1] + HEADING * (len(layers) > 1)) * rows
         title = None if title is None else _wrapped(str(title), size[0] - TITLE)
         above = 0 if title is None else 22 + 22 * len(title.splitlines())
         inches = size[0] / PIXELS_PER_INCH, (size[1] + above) / PIXELS_PER_INCH
         figure = Figure(inches, facecolor=palette.PAPER)
         ax = figure.add_axes((0, 0, 1, size[1] / (size[1] + above)))
-        picture = lay_out(world, overlay, size)
     else:
         box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
         width, height = (max(40, round(1.4 * PIXELS_PER_INCH * side / ax.figure.dpi)) for side in box.size)
-        picture = lay_out(world, overlay, (width, lay_out(world, overlay, (width, height)).needed))
+        width, height = max(40, width // columns), max(40, height // rows)
+        one = width, lay_out(world, overlay, (width, height), layer=layers[0]).needed
+    pictures = [lay_out(world, overlay, one, layer=each) for each in layers]
     if state is not None:
-        picture.shapes.extend(picture.agent(state, move))
-    paint(ax, picture)
+        pictures[0].shapes.extend(pictures[0].agent(state, move))
+    titles = [world.layer(each).title for each in layers]
+    paint(ax, pictures[0] if len(layers) == 1 else side_by_side(pictures, titles, columns))
     if title is not None:
         ax.set_title(literal(title), color=palette.INK, fontweight="bold", pad=4)
     return with_fonts(ax.figure.figure)
+
+
+def _layers(world: World, policy: Any, level: int | None, layer: int | None, state: int | None) -> list[int]:
+    if sum(choice is not None for choice in (level, layer, state)) > 1:
+        raise ValueError("each of level, layer and state says what to draw, so give only one")
+    if layer is not None or state is not None:
+        return [
+            world.layer_of(state)
+            if state is not None
+            else checks.integer("layer", layer, 0, world.n_layers - 1)
+        ]
+    return layers_along(world, policy, 0 if level is None else world.layer_of(world.states_of(level).start))
 
 
 def _wrapped(title: str, room: int) -> str:
@@ -96,8 +120,8 @@ def _wrapped(title: str, room: int) -> str:
     return "\n".join(lines[:TITLE_LINES]) + "…" * (len(lines) > TITLE_LINES)
 
 
-def overlay_of(tables: Tables, show: str, arrows: Any, path: bool) -> Overlay:
-    """The overlay for one of SHOWS."""
+def overlay_of(tables: Tables, show: str, arrows: Any, path: bool, layer: int = 0) -> Overlay:
+    """The overlay for one of SHOWS. Its path is that of the level which `layer` belongs to."""
     if show == "map":
         return Overlay()
     return Overlay(
@@ -105,16 +129,17 @@ def overlay_of(tables: Tables, show: str, arrows: Any, path: bool) -> Overlay:
         action_values=tables.q if show == "actions" else None,
         label="action value" if show == "actions" else "value",
         policy=arrows,
-        path=_path_of(tables) if path else (),
+        path=_path_of(tables, layer) if path else (),
     )
 
 
-def _path_of(tables: Tables) -> list[int]:
+def _path_of(tables: Tables, layer: int) -> list[int]:
     """The greedy path, if one stands for the policy. One that gets nowhere is drawn up to its first tie."""
     model, arrows = tables.world.model, tables.arrows
-    if tables.policy is None or arrows is None or len(model.start_states) > 1:
+    starts = starts_beside(tables.world, layer)
+    if tables.policy is None or arrows is None or len(starts) > 1:
         return []
-    path = follow(tables.world, tables.policy)
+    path = follow(tables.world, tables.policy, int(starts[0]))
     ties = (arrows[path] == arrows[path].max(axis=1, keepdims=True)).sum(axis=1)
     if ties[0] == model.n_actions > 1:
         return []

@@ -28,6 +28,23 @@ def greedy_path(source: Any, env: Any = None, *, start: Any = None) -> list[int]
     return follow(world, tables.policy, y * world.width + x)
 
 
+def layers_along(world: World, policy: NDArray[np.integer] | None, layer: int = 0) -> list[int]:
+    """The layers that the greedy path passes through, in the level that a layer belongs to."""
+    if policy is None or world.n_layers == 1:
+        return [layer]
+    path = follow(world, policy, int(starts_beside(world, layer)[0]))
+    return list(dict.fromkeys(map(world.layer_of, path)))
+
+
+def starts_beside(world: World, layer: int) -> NDArray[np.int32]:
+    """The start states of the level that a layer belongs to."""
+    starts = world.model.start_states
+    if not world.levels:
+        return starts
+    own = world.states_of(world.layer(layer).level)
+    return starts[(own.start <= starts) & (starts < own.stop)]
+
+
 def follow(world: World, policy: NDArray[Any], state: int | None = None) -> list[int]:
     """`greedy_path` of a checked table of actions."""
     model = world.model

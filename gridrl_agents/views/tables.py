@@ -85,7 +85,7 @@ def _bare(source: Any, world: World, holds: str | None) -> Tables:
     table = np.asarray(source)
     if table.dtype.kind not in "iuf" or not table.ndim:
         raise TypeError(f"cannot draw {source!r:.60}; pass a run, a solution, a world or a table of numbers")
-    by_action = table.shape == (world.cells.size, len(world.moves))
+    by_action = table.shape == (world.model.n_states, len(world.moves))
     if table.shape == world.cells.shape and (holds == "values" or not by_action):
         table = table.ravel()
     if holds is None and table.ndim == 2:
@@ -102,19 +102,19 @@ def _bare(source: Any, world: World, holds: str | None) -> Tables:
 
 
 def _following(policy: Any, world: World) -> Tables:
-    probabilities = as_probabilities(policy, world.cells.size, len(world.moves))
+    probabilities = as_probabilities(policy, world.model.n_states, len(world.moves))
     return Tables(world, policy=probabilities.argmax(axis=1), arrows=probabilities)
 
 
 def _predicted(model: Any, env: Any) -> NDArray[Any]:
     """The action that a model with Stable-Baselines3's `predict` takes in each state."""
-    states, inner = np.arange(grid_of(env).cells.size), getattr(env, "unwrapped", None)
+    states, inner = np.arange(grid_of(env).model.n_states), getattr(env, "unwrapped", None)
     observe = inner.observer(0).observe if isinstance(inner, GridEnv) else np.asarray
     batches = np.array_split(states, 1 + len(states) // 256)  # images of every state would be large
     return np.concatenate([model.predict(observe(batch), deterministic=True)[0] for batch in batches])
 
 
 def _refuse_misfit(table: NDArray[Any], world: World, dimensions: int | None = None) -> None:
-    shape = (world.cells.size, len(world.moves))[: dimensions or table.ndim]
+    shape = (world.model.n_states, len(world.moves))[: dimensions or table.ndim]
     if table.shape != shape:
         raise ValueError(f"this world needs a table of shape {shape}, not {table.shape}")

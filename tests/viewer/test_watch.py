@@ -399,3 +399,18 @@ def test_a_planners_error_is_infinite_where_the_truth_is(watching):
     for _ in range(101):  # the sweeps after which infinite values are filled in
         user.press("s")
     assert not user.app.panels()[0].overlay.values.any()
+
+
+def test_items_are_painted_and_the_agents_layer_is_shown(watching):
+    user = watching("q-learning", gym.make("GridWorld-v0", layout="S...G", actions=["right"]))
+    user.press(*"bbbbb")
+    assert "click: key" in user.text
+    user.click(1, 0)
+    user.press("b")
+    user.click(3, 0)
+    assert "holding nothing" in user.text
+    user.press("s")
+    assert "holding K" in user.text
+    assert user.app.result().world.layout == ["SK.DG"]
+    user.click(1, 0, button=pygame.BUTTON_RIGHT)
+    assert "Not painted: the goal" in user.text
