@@ -1,17 +1,165 @@
-"""Adapting learners and models that are not gridrl's. No other file looks at which methods they have."""
+"""Adapting learners and models that are not gridrl's. No other file looks at which methods they have.
 
+A *stepwise* learner has `act` and `learn`. A *model*, such as Stable-Baselines3's, has `predict` and runs its
+own loop in `learn(total_timesteps)`.
+"""
+
+import copy
+import functools
 import inspect
+import random
+import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
+from numpy.typing import NDArray
 
 from gridrl_agents.core.task import Task
+from gridrl_agents.training import LiveRun
 
 WINNING_LEAD, MOST_VOTES = 6, 60
 
 Asking = Callable[[Any, dict], Any]  # from an observation and its info to an action
+
+_GLOBAL_GENERATORS = threading.RLock()
+_OFFERED: dict[str, Callable[[gym.Env, int], object]] = {  # what a class may ask for, by its argument's name
+    "env": lambda env, _: env,
+    "seed": lambda _, seed: seed,
+    "rng": lambda _, seed: np.random.default_rng([seed, 1]),  # Gymnasium seeds the env with `seed` alone
+    "observation_space": lambda env, _: env.observation_space,
+    "action_space": lambda env, _: env.action_space,
+    "n_states": lambda env, _: Task.of(env).observations.n,
+    "n_actions": lambda env, _: Task.of(env).n_actions,
+}
+
+
+# ---- Making ----
+
+
+def is_stepwise(learner: object) -> bool:
+    return hasattr(learner, "act") and hasattr(learner, "learn")
+
+
+def is_model(learner: object) -> bool:
+    return hasattr(learner, "learn") and hasattr(learner, "predict") and not hasattr(learner, "act")
+
+
+def checked_learner(source: object) -> None:
+    """Refuse what `new_learner` could not make a learner from."""
+    if is_model(source) and not isinstance(source, type):
+        raise TypeError(
+            "each run needs a new model, so pass a function that makes one, as in "
+            '`lambda env, seed: DQN("MlpPolicy", env, seed=seed)`'
+        )
+    if not (hasattr(source, "start") or is_stepwise(source) or callable(source)):
+        raise TypeError(
+            "an agent must be an algorithm such as QLearning(), a learner with act and learn, or a "
+            f"function (env, seed) that makes one, not {source!r:.60}"
+        )
+
+
+def settings_of(source: object) -> set[str]:
+    """The arguments of a class or function that makes learners, other than the env and the seed."""
+    if callable(source) and (isinstance(source, type) or not hasattr(source, "act")):
+        return set(inspect.signature(source).parameters) - {"env", "seed"}
+    return set()
+
+
+def new_learner(source: Any, env: gym.Env, seed: int) -> object:
+    """A fresh learner from a class, a function of (env, seed), an object with `start`, or one to copy."""
+    if isinstance(source.func if isinstance(source, functools.partial) else source, type):
+        signature = inspect.signature(source)
+        wanted = {name: offer(env, seed) for name, offer in _OFFERED.items() if name in signature.parameters}
+        try:
+            signature.bind(**wanted)
+        except TypeError as error:
+            raise TypeError(
+                f"cannot make the learner: {error}. gridrl fills in only {', '.join(_OFFERED)}; "
+                "for anything else, pass `lambda env, seed: YourLearner(...)`"
+            ) from None
+        learner = source(**wanted)
+        learner = learner if wanted.keys() & {"seed", "rng"} else _reseeded(learner, seed)
+    elif hasattr(source, "start") or is_stepwise(source):
+        learner = _reseeded(copy.deepcopy(source), seed)
+    else:
+        learner = source(env, seed)
+    if hasattr(learner, "start"):
+        started = learner.start(env, seed)
+        learner = learner if started is None else started
+    if not (is_stepwise(learner) or is_model(learner)):
+        raise TypeError(f"a learner needs act and learn, or learn and predict, and {learner!r:.60} has not")
+    return learner
+
+
+def _reseeded(learner: object, seed: int) -> object:
+    """Copies of one learner would otherwise all explore alike, and unseeded ones could not be repeated."""
+    attributes = getattr(learner, "__dict__", {})
+    for number, (name, value) in enumerate(list(attributes.items()), 1):
+        if isinstance(value, np.random.Generator):
+            attributes[name] = np.random.default_rng([seed, number])
+        elif isinstance(value, np.random.RandomState):
+            attributes[name] = np.random.RandomState([seed, number])
+        elif isinstance(value, random.Random):
+            attributes[name] = random.Random(f"{seed} {number}")
+        elif isinstance(value, gym.Space):
+            value.seed(seed + number)
+    return learner
+
+
+@contextmanager
+def seeded_globally(seed: int | None) -> Iterator[None]:
+    """Seed `random` and `np.random`, which learners and envs often draw from, and put them back afterwards.
+
+    With None they are only put back. Other threads wait their turn.
+    """
+    with _GLOBAL_GENERATORS:
+        python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+        try:
+            if seed is not None:
+                random.seed(seed)
+                np.random.seed(seed % 2**32)  # noqa: NPY002
+            yield
+        finally:
+            random.setstate(python)
+            np.random.set_state(numpy)  # noqa: NPY002
+
+
+# ---- Teaching ----
+
+
+def act_and_learn(learner: Any) -> tuple[Asking, Callable[..., object]]:
+    """A stepwise learner's methods, for the loop `for step in rollout(act, env, seed): learn(*step)`."""
+    return _given_what_it_takes(learner.act), _given_what_it_takes(learner.learn)
+
+
+def run_own_loop(model: Any, steps: int) -> None:
+    """Let a model train itself, on the env that it was made with."""
+    model.learn(total_timesteps=steps)
+
+
+# ---- Asking ----
+
+
+def action_values_of(learner: object) -> NDArray[np.float64] | None:
+    """A copy of the learner's table named `q`, if it keeps one."""
+    q = getattr(learner, "q", None)
+    return q.astype(np.float64) if isinstance(q, np.ndarray) and q.ndim == 2 else None
+
+
+@contextmanager
+def undisturbed(learner: object, env: gym.Env) -> Iterator[object]:
+    """The learner or a copy of it, which can be asked for actions without changing how it goes on."""
+    generator = env.action_space.np_random.bit_generator
+    before = generator.state
+    with seeded_globally(None):
+        shared = {id(env): env}  # the copy may hold the env, which is not ours to copy
+        is_unchanged = isinstance(learner, LiveRun) or hasattr(learner, "predict")
+        yield learner if is_unchanged else copy.deepcopy(learner, shared)
+    generator.state = before
 
 
 def asking(source: Any, task: Task, *, exploring: bool) -> Asking | None:
@@ -19,7 +167,7 @@ def asking(source: Any, task: Task, *, exploring: bool) -> Asking | None:
     if hasattr(source, "predict"):
         return lambda observation, _: plain(_first(source.predict(observation, deterministic=True)))
     if hasattr(source, "act"):
-        act = given_what_it_takes(source.act)
+        act = _given_what_it_takes(source.act)
         if is_stepwise(source) and not exploring:
             return lambda observation, info: _usual_action(act, task, observation, info)
         return lambda observation, info: plain(act(observation, info))
@@ -37,11 +185,7 @@ def _usual_action(act: Asking, task: Task, observation: object, info: dict) -> o
     return task.actions.elements(action)
 
 
-def is_stepwise(learner: object) -> bool:
-    return hasattr(learner, "act") and hasattr(learner, "learn")
-
-
-def given_what_it_takes(method: Callable) -> Callable:
+def _given_what_it_takes(method: Callable) -> Callable:
     """A learner may leave the last arguments, such as `info`, out of its methods."""
     parameters = inspect.signature(method).parameters.values()
     if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from gridrl_agents.evaluation.outside import checked_learner
 from gridrl_agents.rules import Algorithm, Predictor
 from gridrl_agents.rules.mistakes import checked_algorithm
 from gridrl_agents.studies.metrics import METRICS, Metric
-from gridrl_agents.studies.outside import checked_learner
 from gridrl_agents.studies.places import Place
 from gridrl_agents.studies.plan import COLUMN_NAMES, KEEPS, TABLE_NAMES, Arm, Label, Protocol, shown
 from gridrl_envs import checks

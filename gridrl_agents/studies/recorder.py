@@ -7,8 +7,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from gridrl_agents.studies import outside
+from gridrl_agents.evaluation import outside
+from gridrl_agents.evaluation.rollout import rollout
 from gridrl_agents.studies.log import Ending, Groups, Log, Stopped, training
+from gridrl_agents.studies.outside import LearnerTables
 from gridrl_agents.studies.part import DIVERGED, ENDLESS, OK, Part
 
 ENDLESS_STEPS = 1_000_000  # of one episode, where nothing else would end it
@@ -63,7 +65,7 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
     def groups(self, *, last: bool) -> Groups:
         """The learner's tables, unless they have diverged."""
         counts = self.run_seed, self.steps, len(self.ended)
-        tables = outside.LearnerTables(self.learner, self, self.log.scorer, *counts, last=last)
+        tables = LearnerTables(self.learner, self, self.log.scorer, *counts, last=last)
         return [] if tables.diverged else [(slice(None), tables)]
 
     def note(self, groups: Groups) -> None:
@@ -76,10 +78,16 @@ def train_outside(log: Log, seed: int) -> Part:
     with outside.seeded_globally(seed), closing(Recorder(log.place.new_env(seed), seed, log)) as env:
         env.action_space.seed(seed + 1)  # `seed` itself would repeat the env's own draws
         env.learner = outside.new_learner(log.arm.agent, env, seed)
-        outside.refuse_without_steps(env.learner, log.protocol.steps)
+        if outside.is_model(env.learner) and log.protocol.steps is None:
+            raise ValueError("a model plans its schedules by total_timesteps, so give the study steps=...")
         try:
             with training():
-                outside.teach(env.learner, env, log.protocol.steps)
+                if outside.is_model(env.learner):
+                    outside.run_own_loop(env.learner, log.protocol.steps or 0)
+                else:
+                    act, learn = outside.act_and_learn(env.learner)
+                    for transition in rollout(act, env, None):
+                        learn(*transition)
         except Stopped:
             log.heed()
         if env.metric_error:
