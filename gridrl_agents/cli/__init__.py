@@ -8,7 +8,7 @@ import pkgutil
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -53,8 +53,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(1)
 
 
-def _stand_in(error: Any) -> tuple[str, int]:
+def _stand_in(error: UnicodeError) -> tuple[str, int]:
     """What to print for a character that the terminal's encoding lacks."""
+    assert isinstance(error, UnicodeEncodeError)
     return STAND_INS.get(error.object[error.start], "?"), error.start + 1
 
 

@@ -6,15 +6,17 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import Field
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any
 
+import gymnasium as gym
 import numpy as np
 from typer import Option
 
 from gridrl_agents.algorithms import ALGORITHMS
-from gridrl_agents.cli import errors, keeping, values
+from gridrl_agents.cli import errors, keeping, options, values
 from gridrl_agents.compiler import is_ours
 from gridrl_agents.rules import Algorithm
 from gridrl_agents.rules.declare import fields_of
@@ -30,15 +32,17 @@ SET_HELP = "Any setting by name, such as one of your own class. Repeat it for mo
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     """Turn a command's `settings` argument into an option for each setting. It gets them as text, by name."""
-    options = {"set": Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help=SET_HELP)]}
+    added_options: dict[str, object] = {
+        "set": Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help=SET_HELP)]
+    }
     declared = {
         name: field for cls in reversed(ALGORITHMS.values()) for name, field in fields_of(cls).items()
     }
     declared |= fields_of(ALGORITHMS["q-learning"])
-    options |= {name: _option(field) for name, field in declared.items()}
+    added_options |= {name: _option(field) for name, field in declared.items()}
 
     def run(**given: Any) -> None:
-        typed = {name: given.pop(name) for name in options}
+        typed = {name: given.pop(name) for name in added_options}
         words = typed.pop("set") or []
         words += [f"{name}={value}" for name, value in typed.items() if value is not None]
         command(**given, settings=values.pairs("--set", words))
@@ -46,14 +50,14 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
     added = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-        for name, annotation in options.items()
+        for name, annotation in added_options.items()
     ]
     run.__doc__, run.__annotations__ = command.__doc__, {p.name: p.annotation for p in own + added}
     run.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
     return run
 
 
-def _option(field: Any) -> Any:
+def _option(field: Field) -> object:
     kinds, about = kinds_of(field), field.metadata["about"]
     owners = [name for name, cls in ALGORITHMS.items() if field.name in fields_of(cls)]
     text = f"{about[0].upper()}{about[1:]}.".replace('"uniform" or a table', "uniform, optimal or a run's")
@@ -67,13 +71,13 @@ def _option(field: Any) -> Any:
     return Annotated[str | None, Option(flag, metavar="|".join(field.metadata["choices"]) or form, help=text)]
 
 
-def make_agent(typed: str, settings: dict[str, str], env: Any) -> Algorithm:
+def make_agent(typed: str, settings: dict[str, str], env: gym.Env) -> Algorithm:
     """One agent, from such text as "sarsa" or "rule.py:Mine,kappa=0.2"."""
     (agent,) = make_agents([typed], settings, env).values()
     return agent
 
 
-def make_agents(typed: list[str], settings: dict[str, str], env: Any) -> dict[str, Algorithm]:
+def make_agents(typed: list[str], settings: dict[str, str], env: gym.Env) -> dict[str, Algorithm]:
     """Agents by label. Each takes those of `settings` that it has, unless it is given its own."""
     parts = [re.split(r",\s*(?=[\w-]+=)", text) for text in typed]
     classes = [agent_class(name) for name, *_ in parts]
@@ -91,8 +95,8 @@ def make_agents(typed: list[str], settings: dict[str, str], env: Any) -> dict[st
 
 
 def make_grid(
-    typed: list[str], settings: dict[str, str], env: Any
-) -> tuple[dict[str, Algorithm], dict[str, list[Any]]]:
+    typed: list[str], settings: dict[str, str], env: gym.Env
+) -> tuple[dict[str, Algorithm], dict[str, list[object]]]:
     """Agents by label, and the grid of those settings that list several values."""
     lists = {name: text.split(",") for name, text in settings.items() if re.match(r"[^([]*,", text)}
     agents = make_agents(typed, settings | {name: texts[0] for name, texts in lists.items()}, env)
@@ -105,7 +109,7 @@ def make_grid(
     return agents, grid
 
 
-def _value(cls: type[Algorithm], name: str, text: str, env: Any) -> Any:
+def _value(cls: type[Algorithm], name: str, text: str, env: gym.Env) -> object:
     fields = fields_of(cls)
     kinds = kinds_of(fields[checks.choice(f"{cls.__name__} setting", name, fields)])
     value = values.literal(text)
@@ -118,7 +122,7 @@ def _value(cls: type[Algorithm], name: str, text: str, env: Any) -> Any:
     return text if kinds == {str} else value
 
 
-def named_policy(name: str, text: str, env: Any, *, exploring: bool = False) -> Any:
+def named_policy(name: str, text: str, env: gym.Env, *, exploring: bool = False) -> str | np.ndarray:
     """The uniform policy, the optimal one, or a saved run's: greedy unless `exploring`."""
     if text not in ("uniform", "optimal") and keeping.is_run(Path(text)):
         run = keeping.load_run(Path(text))
@@ -177,7 +181,9 @@ def _imported(source: str) -> ModuleType:
 
 
 @contextmanager
-def finding_the_line(agents: list[Algorithm], env: Any, seed: int, budget: dict[str, Any]) -> Iterator[None]:
+def finding_the_line(
+    agents: list[Algorithm], env: gym.Env, seed: int, budget: options.Limits
+) -> Iterator[None]:
     """Compiled code reports no line. So if a user's rule fails, let it fail again as plain Python."""
     try:
         yield

@@ -5,7 +5,6 @@ import sys
 import sysconfig
 import traceback
 from pathlib import Path
-from typing import Any
 
 INTERRUPTED = 130  # the exit status that shells expect after Ctrl-C
 PLAIN = (ValueError, TypeError, OSError, RuntimeError, ArithmeticError)  # their messages speak for themselves
@@ -53,6 +52,6 @@ def users_frames(error: BaseException) -> list[traceback.FrameSummary]:
     ]
 
 
-def show_warning(message: Any, *_: Any, **__: Any) -> None:
+def show_warning(message: Warning | str, *_: object, **__: object) -> None:
     plain = re.sub(r"\x1b\[\d+m|WARN: ", "", str(message))  # Gymnasium colours its own
     print(f"Warning: {plain}", file=sys.stderr)

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from gridrl_agents.cli import outputs, summary
 from gridrl_agents.cli.terminal import counted
 from gridrl_agents.compiler import is_ours
+from gridrl_agents.rules import Algorithm
 from gridrl_agents.training import EndlessEpisodeError, Interrupted, Run
 from gridrl_agents.training.loading import load
 from gridrl_envs.atomic import atomic_write
@@ -23,7 +23,7 @@ def is_run(path: Path) -> bool:
     return path.suffix.lower() == ".npz" or (path.expanduser() / RUN).is_file()
 
 
-def load_run(path: Path, agent: Any = None) -> Run:
+def load_run(path: Path, agent: type[Algorithm] | None = None) -> Run:
     """From its file, or from the folder that `gridrl train --out` wrote."""
     path = path.expanduser()
     return load(path / RUN if path.is_dir() else path, agent)

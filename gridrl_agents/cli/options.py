@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, TypedDict
 
 from typer import Argument, BadParameter, Option
 
 
-def whole_number(text: Any) -> int:
+def whole_number(text: str) -> int:
     """A whole number, which may be written as 1e6 or 1_000_000."""
     with suppress(ValueError):
         return int(text)
@@ -17,7 +17,7 @@ def whole_number(text: Any) -> int:
     raise BadParameter(f"{text!r:.60} is not a whole number")
 
 
-def count(help: str) -> Any:
+def count(help: str) -> object:
     """An option that takes a whole number."""
     return Option(help=help, parser=whole_number, metavar="N")
 
@@ -69,6 +69,11 @@ def one_agent(typed: list[str] | None) -> str | None:
     return typed[0] if typed else None
 
 
-def budget(episodes: int | None, steps: int | None) -> dict[str, Any]:
+class Limits(TypedDict):
+    episodes: int | None
+    steps: int | None
+
+
+def budget(episodes: int | None, steps: int | None) -> Limits:
     """The budget as keyword arguments."""
     return {"episodes": DEFAULT_EPISODES if episodes is None and steps is None else episodes, "steps": steps}

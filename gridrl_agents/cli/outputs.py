@@ -8,9 +8,12 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from gridrl_envs.atomic import check_writable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 PICTURES = (".png", ".svg", ".pdf")
 
@@ -59,7 +62,7 @@ def picture_path(out: Path | None, name: str, overwrite: bool, *, wanted: bool =
     return claim(out, PICTURES, overwrite)
 
 
-def deliver(write: Callable[[Path], Any], path: Path, overwrite: bool) -> Path:
+def deliver(write: Callable[[Path], object], path: Path, overwrite: bool) -> Path:
     """Write a claimed file, and return where it went. Much may have changed since the claim.
 
     If another command has taken the name, it gets a new one. If the disk has filled up or the folder is gone,
@@ -76,7 +79,7 @@ def deliver(write: Callable[[Path], Any], path: Path, overwrite: bool) -> Path:
     return path
 
 
-def _in_temporary_folder(write: Callable[[Path], Any], name: str) -> Path | None:
+def _in_temporary_folder(write: Callable[[Path], object], name: str) -> Path | None:
     with suppress(OSError):
         folder = Path(tempfile.mkdtemp(prefix="gridrl-"))
         with suppress(OSError):
@@ -86,7 +89,7 @@ def _in_temporary_folder(write: Callable[[Path], Any], name: str) -> Path | None
     return None
 
 
-def deliver_figure(figure: Any, path: Path, overwrite: bool) -> Path:
+def deliver_figure(figure: "Figure", path: Path, overwrite: bool) -> Path:
     from gridrl_agents.views import save_figure
 
     return deliver(partial(save_figure, figure), path, overwrite)

@@ -3,7 +3,7 @@
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from typer import Argument, Option
@@ -95,7 +95,7 @@ def _warn_of_flaws(moves: experience.Experience, run: Run, env: str) -> None:
             warnings.warn(f"{share} cannot happen in {env}. Were they made in another env?", stacklevel=1)
 
 
-def _outcomes(model: Model) -> Any:
+def _outcomes(model: Model) -> np.ndarray:
     """A number for each (state, action, next state) that can happen."""
     pairs = np.repeat(np.arange(len(model.offsets) - 1), np.diff(model.offsets))
     return pairs * model.n_states + model.next_state

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
+import gymnasium as gym
 from typer import Argument, Option
 
 import gridrl_agents
@@ -17,10 +18,13 @@ from gridrl_agents.views.grids import SHOWS
 from gridrl_agents.views.tables import grid_of
 from gridrl_envs import checks
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 VIEWS = (*SHOWS, "curves")
 
 
-def env_of(run: Run, name: str | None, arguments: list[str] | None) -> Any:
+def env_of(run: Run, name: str | None, arguments: list[str] | None) -> gym.Env:
     """The env that was named, or else the run's own."""
     if name is None and arguments:
         raise ValueError("--env-arg needs the env to be named too")
@@ -97,7 +101,7 @@ def show(
         outputs.announce(outputs.deliver_figure(draw(), target, overwrite))
 
 
-def _show_run(path: Path, view: str | None) -> Callable[[], Any]:
+def _show_run(path: Path, view: str | None) -> Callable[[], "Figure"]:
     run = load_run(path)
     if run.world is None and view not in (None, "curves"):
         raise ValueError(f"{run.task.name} has no map that can be made again, so the only --view is curves")
@@ -110,7 +114,7 @@ def _show_run(path: Path, view: str | None) -> Callable[[], Any]:
     return lambda: plot_grid(run, show=view, title=title)
 
 
-def _show_study(folder: Path) -> Callable[[], Any]:
+def _show_study(folder: Path) -> Callable[[], "Figure"]:
     from gridrl_agents.cli.comparing import print_study
 
     study = gridrl_agents.load_study(folder)
@@ -118,7 +122,7 @@ def _show_study(folder: Path) -> Callable[[], Any]:
     return study.plot
 
 
-def _show_world(name: str, arguments: list[str] | None) -> Callable[[], Any]:
+def _show_world(name: str, arguments: list[str] | None) -> Callable[[], "Figure"]:
     world = grid_of(values.make_env(name, arguments))
     terminal.heading(f"{world.name or name}: {world.width:,} x {world.height:,} cells")
     summary.print_map(world)

@@ -1,7 +1,5 @@
 """A run in a few lines of the terminal."""
 
-from typing import Any
-
 import gymnasium as gym
 import numpy as np
 
@@ -82,7 +80,7 @@ def _kind_of_policy(run: Run) -> str:
     )
 
 
-def print_path(world: World, policy: Any, title: str = "Greedy path") -> None:
+def print_path(world: World, policy: np.ndarray, title: str = "Greedy path") -> None:
     """The way from the start. If chance can take the agent elsewhere, the whole policy."""
     model = world.model
     if model.n_ways != 1 or len(starts_beside(world, 0)) > 1:
@@ -93,12 +91,12 @@ def print_path(world: World, policy: Any, title: str = "Greedy path") -> None:
     print_policy(title, world, policy, path)
 
 
-def print_policy(title: str, world: World, policy: Any, path: list[int] | None = None) -> None:
+def print_policy(title: str, world: World, policy: np.ndarray, path: list[int] | None = None) -> None:
     layers = layers_along(world, policy)
     terminal.block(title, _too_large(world, WIDEST_MAP) or policy_text(world, policy, path, layers))
 
 
-def print_values(title: str, world: World, v: Any, policy: Any = None) -> None:
+def print_values(title: str, world: World, v: np.ndarray, policy: np.ndarray | None = None) -> None:
     """With items, the values of each layer that `policy` passes through."""
     layers = layers_along(world, policy)
     terminal.block(title, _too_large(world, WIDEST_VALUES) or values_text(world, v, layers))

@@ -6,7 +6,6 @@ import textwrap
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from rich.console import Console
 from rich.text import Text
@@ -70,7 +69,7 @@ def counted(count: int, noun: str) -> str:
 def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
     """A function that takes the share of the work that is done. The bar appears once the work proves long."""
     began = time.monotonic()
-    bar: Any = None
+    bar = None
 
     def show(share: float) -> None:
         nonlocal bar

@@ -3,7 +3,7 @@
 import re
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -12,6 +12,7 @@ from gridrl_agents.cli import agents, options, outputs, terminal, values
 from gridrl_agents.cli.keeping import Keeper, load_run
 from gridrl_agents.cli.saved import env_of
 from gridrl_agents.compiler import is_ours
+from gridrl_agents.core.budget import Budget
 from gridrl_agents.training import Run
 from gridrl_agents.views.tables import grid_of
 
@@ -64,9 +65,8 @@ def train(
     viewer_can_train = masks and not (earlier or debug)
     if render and not viewer_can_train:
         raise ValueError("--render cannot go with --resume, --debug or --no-masks")
-    keeper.goals = {
-        unit: size + getattr(earlier, unit, 0) for unit, size in budget.items() if size is not None
-    }
+    goals = Budget(**budget).plus(*(earlier.episodes, earlier.steps) if earlier else (0, 0))
+    keeper.goals = {unit: goal for unit, goal in goals._asdict().items() if goal is not None}
 
     with keeper.rescuing(), agents.finding_the_line([learner], made, seed, budget):
         if render:
@@ -77,8 +77,16 @@ def train(
                 keeper.rescue(run)
         else:
             with terminal.progress_bar("Training") as bar:
-                how: dict[str, Any] = {"debug": debug, "masks": masks, "progress": None if debug else bar}
-                run = gridrl_agents.train(learner, made, seed=seed, resume=earlier, **budget, **how)
+                run = gridrl_agents.train(
+                    learner,
+                    made,
+                    seed=seed,
+                    resume=earlier,
+                    **budget,
+                    debug=debug,
+                    masks=masks,
+                    progress=None if debug else bar,
+                )
     keeper.finish(run)
     if earlier and not out:
         print(f"\n{resume} is unchanged. --out saves the longer run.")

@@ -77,7 +77,7 @@ def import_from(folder: Path) -> None:
         sys.path.append(str(folder))
 
 
-def make_env(name: str, typed: list[str] | None = None) -> gym.Env[Any, Any]:
+def make_env(name: str, typed: list[str] | None = None) -> gym.Env:
     """The env for an id or a path, with the arguments of --env-arg."""
     arguments: dict[str, Any] = {}
     for key, text in pairs("--env-arg", typed).items():

@@ -1,7 +1,7 @@
 """`gridrl watch` and `gridrl play`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -54,7 +54,7 @@ def watch(
     learners = agents.make_agents([name for name in typed if name not in planners], settings, made)
     if out and (len(learners) != 1 or planners):
         raise ValueError("--out saves one agent's run, so watch a single learner")
-    shown: dict[str, Any] = learners | planners
+    shown = learners | planners
     budget = options.budget(episodes, steps)
     with agents.finding_the_line(list(learners.values()), made, seed, budget):
         if record and out:  # the seed gives the same run again, and the saved one is safe meanwhile

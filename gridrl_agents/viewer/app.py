@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from gridrl_agents.core.budget import supervise
 from gridrl_agents.viewer import scene
@@ -32,7 +32,7 @@ def unused_path(folder: str | os.PathLike[str], name: str, suffix: str) -> Path:
 class App:
     """Call `run`, or drive it yourself with `frame` until `closed`."""
 
-    def __init__(self, title: str, size: Any) -> None:
+    def __init__(self, title: str, size: tuple[int, int]) -> None:
         self.title = title
         self.window = Window(f"gridrl: {title}", checked_size(size, SMALLEST), ADVICE, SMALLEST)
         self.screen = scene.Screen([], [])

@@ -2,7 +2,9 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeGuard
+
+import gymnasium as gym
 
 from gridrl_agents.algorithms import ALGORITHMS
 from gridrl_agents.core.budget import Budget, checked_seed
@@ -10,7 +12,7 @@ from gridrl_agents.core.task import checked_env
 from gridrl_agents.planning import SWEEP_METHODS, Solution
 from gridrl_agents.rules import Algorithm
 from gridrl_agents.training import Run
-from gridrl_agents.viewer.subjects import Learner, Planner, Subject
+from gridrl_agents.viewer.subjects import PlanningSubject, Subject, TrainingSubject
 from gridrl_agents.views.tables import grid_of
 from gridrl_envs import World, checks, make
 
@@ -18,19 +20,19 @@ PLANNERS = SWEEP_METHODS
 MOST_SUBJECTS = 8
 
 
-def as_env(env: Any) -> Any:
+def as_env(env: gym.Env | World | None) -> gym.Env | None:
     """An env in place of a World."""
     return make(env) if isinstance(env, World) else env
 
 
-def check_options(function: str, options: Mapping[str, Any], window: type) -> None:
+def check_options(function: str, options: Mapping[str, object], window: type) -> None:
     """Refuse an option that the window does not take."""
     parameters = inspect.signature(window).parameters.values()
     checks.keywords(function, options, [own.name for own in parameters if own.kind is own.KEYWORD_ONLY])
 
 
 def subjects_of(
-    agents: Any, env: Any, seed: int | None, episodes: int | None, steps: int | None
+    agents: object, env: gym.Env | None, seed: int | None, episodes: int | None, steps: int | None
 ) -> list[Subject]:
     """A subject for one agent, planner's name or finished policy, or for each in a dict or list."""
     if isinstance(agents, Mapping):
@@ -39,13 +41,13 @@ def subjects_of(
         named = [("", agent) for agent in (agents if _is_several(agents) else [agents])]
     checks.integer("the number of agents", len(named), 1, MOST_SUBJECTS)
     checked_seed(seed)
-    budget = (None, None) if episodes is None and steps is None else Budget.checked(episodes, steps)
+    budget = Budget() if episodes is None and steps is None else Budget.checked(episodes, steps)
     if env is not None:
         grid_of(env)
     return [_subject(name, agent, env, seed, budget) for name, agent in named]
 
 
-def results_of(agents: Any, subjects: Sequence[Subject]) -> Any:
+def results_of(agents: object, subjects: Sequence[Subject]) -> Any:
     """What each subject has come to, in the form that `agents` had."""
     results = [subject.result() for subject in subjects]
     if isinstance(agents, Mapping):
@@ -53,23 +55,23 @@ def results_of(agents: Any, subjects: Sequence[Subject]) -> Any:
     return results if _is_several(agents) else results[0]
 
 
-def _is_several(agents: Any) -> bool:
+def _is_several(agents: object) -> TypeGuard[Sequence[object]]:
     """Whether this is a list of agents. A list of numbers is one policy."""
     return isinstance(agents, list | tuple) and any(
         isinstance(agent, str | type | Algorithm | Run | Solution) for agent in agents
     )
 
 
-def _subject(name: str, agent: Any, env: Any, seed: int | None, budget: tuple[Any, Any]) -> Subject:
+def _subject(name: str, agent: object, env: gym.Env | None, seed: int | None, budget: Budget) -> Subject:
     if isinstance(agent, str):
         if checks.choice("agent", agent, [*PLANNERS, *ALGORITHMS]) in PLANNERS:
-            return Planner(name or agent.replace("-", " ").capitalize(), checked_env(env), agent)
+            return PlanningSubject(name or agent.replace("-", " ").capitalize(), checked_env(env), agent)
         agent = ALGORITHMS[agent]()
     if isinstance(agent, type):
         raise TypeError(f"pass an agent, not its class: {agent.__name__}()")
     if isinstance(agent, Algorithm):
-        return Learner(name or type(agent).__name__, checked_env(env), agent, seed, budget)
-    subject = Subject(name or getattr(agent, "agent_name", "Policy"), env, agent)
-    if subject.tables().policy is None:
-        raise TypeError(f"pass an agent, a run, a solution or a policy table, not {agent!r:.60}")
+        return TrainingSubject(name or type(agent).__name__, checked_env(env), agent, seed, budget)
+    subject = Subject(name or (agent.agent_name if isinstance(agent, Run) else "Policy"), env, agent)
+    subject.policy()  # these raise now, and not once the window is open
+    subject.spare_env()
     return subject

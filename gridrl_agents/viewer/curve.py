@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,14 +14,14 @@ from gridrl_envs.render.shapes import Box, Label, Line, Shape, Stamps, disc
 MOST_POINTS = 56
 
 
-class Curve:
+class BlockMeans:
     """Means over blocks of a growing series. Blocks double as it grows, so each number is read once."""
 
     def __init__(self) -> None:
         self.block = 1
         self.means: NDArray[np.float64] = np.empty(0)
 
-    def follow(self, series: NDArray[Any] | list[float]) -> None:
+    def follow(self, series: NDArray[np.float64] | list[float]) -> None:
         while len(series) // self.block > MOST_POINTS:
             self.block *= 2
             self.means = self.means[: len(self.means) // 2 * 2].reshape(-1, 2).mean(axis=1)
@@ -30,12 +29,14 @@ class Curve:
         self.means = np.concatenate([self.means, fresh.reshape(-1, self.block).mean(axis=1)])
 
     @property
-    def xs(self) -> NDArray[Any]:
+    def xs(self) -> np.ndarray:
         """The middle of each block, counting from 1."""
         return np.arange(len(self.means)) * self.block + (self.block + 1) / 2
 
 
-def chart(curves: Sequence[tuple[Curve, str]], title: str, unit: str, area: Area, em: int) -> list[Shape]:
+def chart(
+    curves: Sequence[tuple[BlockMeans, str]], title: str, unit: str, area: Area, em: int
+) -> list[Shape]:
     """Axes with a line for each (curve, colour)."""
     small = round(0.85 * em)
     heading = shortened(title, em, area.width, bold=True)
@@ -45,7 +46,7 @@ def chart(curves: Sequence[tuple[Curve, str]], title: str, unit: str, area: Area
     low, high, step = _limits([curve.means for curve, _ in curves], ticks)
     last = max(10, *(len(curve.means) * curve.block for curve, _ in curves))
 
-    def height_of(values: Any) -> Any:
+    def height_of(values: np.ndarray | float) -> np.ndarray:
         return plot.bottom - (np.clip(values, low, high) - low) / (high - low) * plot.height
 
     for tick in range(round(low / step), round(high / step) + 1):

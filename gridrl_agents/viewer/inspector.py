@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gridrl_agents.core.estimates import Estimates
 from gridrl_agents.planning import Sweep
 from gridrl_agents.training import Step, Update
 from gridrl_agents.viewer.scene import Card
 from gridrl_envs import World
 from gridrl_envs.render import occupied
 from gridrl_envs.render.lettering import MINUS
+
+LETTERS = {"q": "Q", "state_values": "V", "probabilities": "π"}
 
 
 def step_card(world: World, step: Step | None) -> Card:
@@ -34,6 +37,27 @@ def update_card(world: World, step: Step | None, updates: Sequence[Update]) -> C
         heading += f", and {len(updates) - 1} more"
     numbers = {"old": old, "reward": step.reward, "target": target, "error": error, "new": new}
     return Card(heading, [(name, figure(value)) for name, value in numbers.items()], card.note)
+
+
+def changed_states(world: World, before: Estimates, now: Estimates) -> list[int]:
+    """The states in which a value or a probability differs. With shared weights, one update moves many."""
+    live, old = occupied(world), before.tables
+    moved = [(table != old[name]).reshape(len(live), -1).any(axis=1) for name, table in now.tables.items()]
+    return np.flatnonzero(live & np.any(moved, axis=0)).tolist()
+
+
+def change_card(world: World, step: Step, before: Estimates, now: Estimates, states: int) -> Card:
+    """For a rule that reports no updates: what its estimates for this step were, and what they are."""
+    figures = [("reward", figure(step.reward))]
+    for name, table in now.tables.items():
+        if not (name == "probabilities" and now.predicts):
+            at, letter = (step.s, step.a)[: table.ndim], LETTERS[name]
+            figures += [
+                (f"old {letter}", figure(before.tables[name][at])),
+                (f"new {letter}", figure(table[at])),
+            ]
+    heading = f"Estimates changed in {states:,} state{'s' * (states > 1)}"
+    return Card(heading, figures, step_card(world, step).note)
 
 
 def sweep_card(world: World, before: Sweep, sweep: Sweep) -> tuple[Card, list[int]]:

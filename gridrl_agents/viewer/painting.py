@@ -1,11 +1,10 @@
 """Editing the map with the mouse."""
 
-from typing import Any
-
 import gymnasium as gym
 import numpy as np
 
-from gridrl_envs import World, time_limit_of
+from gridrl_agents.core.task import Task
+from gridrl_envs import World
 from gridrl_envs.worlds.generators import KEY_AND_DOOR
 
 KINDS = ("wall", "cliff", "forbidden", "goal", "start", "custom")
@@ -58,9 +57,9 @@ def cells_between(first: tuple[int, int], last: tuple[int, int]) -> list[list[in
     return list(np.linspace(first, last, count).round().astype(int).tolist())
 
 
-def env_with(world: World, like: Any) -> Any:
+def env_with(world: World, like: gym.Env) -> gym.Env:
     """An env of the painted world, with the time limit and observations of the one that it replaces."""
-    limit = time_limit_of(like) or -1
+    task = Task.of(like)
     return gym.make(
-        "GridWorld-v0", world=world, max_episode_steps=limit, observation=like.unwrapped.observation
+        "GridWorld-v0", world=world, max_episode_steps=task.time_limit or -1, observation=task.observation
     )

@@ -5,23 +5,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import gymnasium as gym
+
 from gridrl_agents.algorithms import ALGORITHMS, OffPolicyMonteCarlo
-from gridrl_agents.core.budget import checked_seed
-from gridrl_agents.core.task import checked_env
+from gridrl_agents.core.budget import Budget, checked_seed
+from gridrl_agents.core.task import Task, checked_env
 from gridrl_agents.evaluation.experience import Experience
-from gridrl_agents.rules import OffPolicyAgent
+from gridrl_agents.rules import Algorithm, OffPolicyAgent
 from gridrl_agents.training import Run, Step
 from gridrl_agents.viewer.app import SIZE, App, unused_path
 from gridrl_agents.viewer.arguments import as_env, check_options
-from gridrl_agents.viewer.curve import Curve
+from gridrl_agents.viewer.curve import BlockMeans
 from gridrl_agents.viewer.inspector import figure, step_card
 from gridrl_agents.viewer.scene import Panel
 from gridrl_agents.viewer.stage import OVERLAYS, Stage
-from gridrl_agents.viewer.subjects import Learner, private
+from gridrl_agents.viewer.subjects import TrainingSubject, private, state_of
 from gridrl_agents.viewer.switches import overlay_controls
 from gridrl_agents.viewer.widgets import Control
 from gridrl_agents.views.tables import grid_of
-from gridrl_envs import checks
+from gridrl_envs import World, checks
 from gridrl_envs.atomic import check_writable
 from gridrl_envs.render import Overlay
 
@@ -39,8 +41,8 @@ class Game(App):
 
     def __init__(
         self,
-        env: Any,
-        agent: Any = None,
+        env: gym.Env | World,
+        agent: Algorithm | str | None = None,
         seed: int | None = 0,
         *,
         save: str | os.PathLike[str] | None = None,
@@ -50,19 +52,20 @@ class Game(App):
     ) -> None:
         env = checked_env(as_env(env))
         self.world, self.env = grid_of(env), private(env)
+        self._task = Task.of(self.env)
         self.path, self.folder = None if save is None else _writable(save), os.fspath(folder)
         checks.choice("show", show, OVERLAYS)
         seed = checked_seed(seed)
         self.stage: Stage | None = None
         if agent is not None:
             agent = _off_policy(agent)
-            self._pupil = Learner(f"You, and {type(agent).__name__}", env, agent, seed, (None, None))
+            self._pupil = TrainingSubject(f"You, and {type(agent).__name__}", env, agent, seed, Budget())
             self._hand = agent.start(env, seed)
             self._hand.engine = self._pupil.training.engine  # so that the inspector sees its updates
             self.stage = Stage([self._pupil], show, seed)
         self.steps: list[Step] = []
         self.returns: list[float] = []
-        self._curve = Curve()
+        self._curve = BlockMeans()
         self._begin(seed)
         super().__init__(self.world.name or "grid world", size)
 
@@ -74,7 +77,7 @@ class Game(App):
 
     @property
     def state(self) -> int:
-        return int(self.env.unwrapped.s)
+        return state_of(self._task, self._observation)
 
     def move(self, action: int) -> None:
         if self._rest is not None:
@@ -84,7 +87,8 @@ class Game(App):
         self.steps.append(Step(s, action, float(reward), self.state, bool(terminated), bool(truncated)))
         self._action, self._total, self._length = action, self._total + float(reward), self._length + 1
         if self.stage:
-            self._hand.learn(before, action, reward, self._observation, terminated, truncated, info)
+            self._pupil.remember_estimates()
+            self._hand.learn(before, action, float(reward), self._observation, terminated, truncated, info)
         if terminated or truncated:
             self.returns.append(self._total)
             self._rest = REST
@@ -137,7 +141,7 @@ class Game(App):
             self.say(f"Not saved: {error}")
 
 
-def _off_policy(agent: Any) -> OffPolicyAgent:
+def _off_policy(agent: Algorithm | str) -> OffPolicyAgent:
     def suits(kind: type) -> bool:  # importance sampling would need the chance of each of a person's moves
         return issubclass(kind, OffPolicyAgent) and not issubclass(kind, OffPolicyMonteCarlo)
 
@@ -145,7 +149,7 @@ def _off_policy(agent: Any) -> OffPolicyAgent:
         agent = ALGORITHMS[checks.choice("agent", agent, ALGORITHMS)]()
     if isinstance(agent, type):
         raise TypeError(f"pass an agent, not its class: {agent.__name__}()")
-    if not suits(type(agent)):
+    if not (isinstance(agent, OffPolicyAgent) and suits(type(agent))):
         names = ", ".join(name for name, kind in ALGORITHMS.items() if suits(kind))
         raise ValueError(
             f"{type(agent).__name__} cannot learn from a person's moves: that takes an off-policy agent "
@@ -163,7 +167,9 @@ def _writable(save: str | os.PathLike[str]) -> Path:
     return path
 
 
-def play(env: Any, agent: Any = None, seed: int | None = 0, **options: Any) -> Played:
+def play(
+    env: gym.Env | World, agent: Algorithm | str | None = None, seed: int | None = 0, **options: Any
+) -> Played:
     """Drive with the keyboard until the window closes. Returns the moves, and the agent's Run if any.
 
     agent: an off-policy algorithm, or its name, to learn from the moves.

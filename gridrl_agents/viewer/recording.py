@@ -6,16 +6,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
+from gridrl_agents.core.budget import Budget
 from gridrl_agents.planning.problem import magnitude
 from gridrl_agents.viewer import scene
 from gridrl_agents.viewer.app import SMALLEST
 from gridrl_agents.viewer.arguments import as_env, results_of, subjects_of
 from gridrl_agents.viewer.gif import write_gif
 from gridrl_agents.viewer.stage import Stage
-from gridrl_agents.viewer.subjects import Learner, Planner
-from gridrl_envs import checks
+from gridrl_agents.viewer.subjects import PlanningSubject, TrainingSubject
+from gridrl_envs import World, checks
 from gridrl_envs.atomic import atomic_write
 from gridrl_envs.render.layout import checked_size, natural_size
 from gridrl_envs.render.paint_pygame import blank, pixels_of
@@ -28,8 +30,8 @@ VISIBLE = 1e-4  # a change in one sweep, as a share of the largest value
 
 
 def record(
-    agents: Any,
-    env: Any,
+    agents: object,
+    env: gym.Env | World | None,
     path: str | os.PathLike[str],
     seed: int | None = 0,
     *,
@@ -51,7 +53,11 @@ def record(
         raise ValueError(f"a recording is a GIF, so its name must end in .gif, unlike {os.fspath(path)!r}")
     frames, fps = checks.integer("frames", frames, 1, MOST_FRAMES), checks.number("fps", fps, 0.1, 50)
     subjects = subjects_of(agents, as_env(env), seed, episodes, steps)
-    if episodes is None and steps is None and any(isinstance(subject, Learner) for subject in subjects):
+    if (
+        episodes is None
+        and steps is None
+        and any(isinstance(subject, TrainingSubject) for subject in subjects)
+    ):
         raise ValueError("give a budget for the training that is recorded: episodes=... or steps=...")
     stage = Stage(subjects, show, seed)
     if size is None and len(subjects) == 1 and subjects[0].curve is None:
@@ -59,7 +65,7 @@ def record(
         size = max(width, 640), max(height + 80, 320)
     surface = blank(checked_size(SIZE if size is None else size, SMALLEST))
 
-    def pictures() -> Iterator[tuple[Any, float]]:
+    def pictures() -> Iterator[tuple[np.ndarray, float]]:
         for seconds in _moments(stage, frames, fps):
             scene.draw(surface, stage.panels())
             yield pixels_of(surface), seconds
@@ -71,7 +77,11 @@ def record(
 
 def _moments(stage: Stage, frames: int, fps: float) -> Iterator[float]:
     """Moves the stage on to each frame in turn, and yields how long to show it."""
-    sweeps = {subject: _visible_sweeps(subject) for subject in stage.subjects if isinstance(subject, Planner)}
+    sweeps = {
+        subject: _visible_sweeps(subject)
+        for subject in stage.subjects
+        if isinstance(subject, PlanningSubject)
+    }
     longest = max(map(len, sweeps.values()), default=0) if len(sweeps) == len(stage.subjects) else frames
     for frame in range(1, frames + 1):
         if stage.done:
@@ -79,9 +89,9 @@ def _moments(stage: Stage, frames: int, fps: float) -> Iterator[float]:
         yield max(1 / fps, min(0.5, frames / fps / max(longest, 1)))  # a few sweeps are shown slowly
         for subject in stage.subjects:
             share = (frame / frames) ** 2.5
-            if isinstance(subject, Learner):
-                _train_to(subject, share, wander=1 + 7 * frame % 11)
-            elif isinstance(subject, Planner) and not subject.done:
+            if isinstance(subject, TrainingSubject):
+                _train_to(subject, share, wander=7 * frame % 11)
+            elif isinstance(subject, PlanningSubject) and not subject.done:
                 numbers = sweeps[subject]
                 due = max(frame, math.ceil(share * len(numbers)))
                 subject.advance(numbers[due - 1] - subject.source.number)
@@ -91,27 +101,25 @@ def _moments(stage: Stage, frames: int, fps: float) -> Iterator[float]:
         yield REST if step == stage.replay_length - 1 else REPLAY_STEP
 
 
-def _visible_sweeps(planner: Planner) -> list[int]:
+def _visible_sweeps(planner: PlanningSubject) -> list[int]:
     """The numbers of the sweeps that change the picture, and of the last. Most sweeps only add digits."""
     numbers = []
     while not planner.done:
         before = planner.source
         planner.advance(1)
         sweep = planner.source
-        improved = not np.array_equal(sweep.followed, before.followed)
+        improved = not np.array_equal(np.asarray(sweep.followed), np.asarray(before.followed))
         if improved or planner.done or sweep.residual > VISIBLE * magnitude(sweep.v):
             numbers.append(sweep.number)
     planner.reset()
     return numbers
 
 
-def _train_to(learner: Learner, share: float, wander: int) -> None:
+def _train_to(learner: TrainingSubject, share: float, wander: int) -> None:
     """Spend this share of the budget, and `wander` more steps so that the agent is seen mid-episode."""
-    training = learner.training
-    while not learner.done:
-        episodes = None if learner.episodes is None else int(share * learner.episodes) - training.episodes
-        steps = STRIDE if learner.steps is None else int(share * learner.steps) - training.steps
-        if steps <= 0 or (episodes is not None and episodes <= 0):
-            break
-        learner.advance(min(steps, STRIDE), episodes)
+    due = Budget(*(limit and int(share * limit) for limit in learner.budget))
+    while due.share(learner.training.episodes, learner.training.steps) < 1:
+        left = due.plus(-learner.training.episodes, -learner.training.steps)
+        learner.advance(min(left.steps or STRIDE, STRIDE), left.episodes)
     learner.advance(wander)
+    learner.advance(1)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gridrl_agents.viewer.curve import Curve, chart
+from gridrl_agents.viewer.curve import BlockMeans, chart
 from gridrl_agents.viewer.widgets import Area, Control, key_rows
 from gridrl_envs.render import Overlay, lay_out, palette
 from gridrl_envs.render.grid import Grid
@@ -34,7 +34,7 @@ class Panel(NamedTuple):
     overlay: Overlay
     agent: tuple[int, tuple[int, int] | None] | None = None  # its state and its move
     card: Card | None = None
-    curve: Curve | None = None
+    curve: BlockMeans | None = None
     axes: tuple[str, str] = ("Return per episode", "episode")
 
 

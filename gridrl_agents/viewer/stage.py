@@ -2,13 +2,12 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 from gridrl_agents.viewer.episodes import Episode, greedy_episode
 from gridrl_agents.viewer.scene import Panel
-from gridrl_agents.viewer.subjects import Learner, Subject
+from gridrl_agents.viewer.subjects import Subject, TrainingSubject
 from gridrl_agents.views.grids import overlay_of
-from gridrl_agents.views.tables import Tables
+from gridrl_agents.views.tables import Drawable
 from gridrl_envs import NoModelError, checks
 from gridrl_envs.render import Overlay
 
@@ -41,28 +40,28 @@ class Stage:
         return [self._panel(subject, number, progress) for number, subject in enumerate(self.subjects)]
 
     def _panel(self, subject: Subject, number: int, progress: str) -> Panel:
-        tables = subject.tables()
+        drawn = subject.drawable()
         card, changed = subject.inspect()
         pose, progress = subject.pose(), progress or subject.progress()
         if self.episodes:
             pose, progress = self.episodes[number].at(int(self.replayed))
-        overlay, lacking = self._overlay(subject, tables, tables.world.layer_of(pose[0]) if pose else 0)
+        overlay, lacking = self._overlay(subject, drawn, drawn.world.layer_of(pose[0]) if pose else 0)
         if self.inspector and not self.episodes:
             overlay = dataclasses.replace(overlay, marks=changed)
-        agent = pose and (pose[0], None if pose[1] is None else tables.world.moves[pose[1]])
-        panel = Panel(subject.name, lacking or progress, tables.world, overlay, agent)
+        agent = pose and (pose[0], None if pose[1] is None else drawn.world.moves[pose[1]])
+        panel = Panel(subject.name, lacking or progress, drawn.world, overlay, agent)
         return panel._replace(card=card, curve=subject.curve, axes=subject.axes) if self.inspector else panel
 
-    def _overlay(self, subject: Subject, tables: Tables, layer: int) -> tuple[Overlay, str]:
+    def _overlay(self, subject: Subject, drawn: Drawable, layer: int) -> tuple[Overlay, str]:
         """The overlay, and why it is not the one asked for, if it is not."""
-        arrows: Any = tables.arrows if self.arrows or self.show == "policy" else None
-        if arrows is not None and self.exploring and isinstance(subject, Learner):
+        arrows = drawn.arrows if self.arrows or self.show == "policy" else None
+        if arrows is not None and self.exploring and isinstance(subject, TrainingSubject):
             arrows = subject.training.probabilities
-        if self.show == "actions" and tables.q is None:
-            return overlay_of(tables, "values", arrows, self.path, layer), "has no action values"
-        if self.show == "values" and tables.v is None:
-            return overlay_of(tables, "policy", tables.arrows, self.path, layer), ""
-        overlay = overlay_of(tables, self.show, arrows, self.path, layer)
+        if self.show == "actions" and drawn.q is None:
+            return overlay_of(drawn, "values", arrows, self.path, layer), "has no action values"
+        if self.show == "values" and drawn.v is None:
+            return overlay_of(drawn, "policy", drawn.arrows, self.path, layer), ""
+        overlay = overlay_of(drawn, self.show, arrows, self.path, layer)
         if self.show not in EXTRAS:
             return overlay, ""
         try:

@@ -8,17 +8,20 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+import gymnasium as gym
+
+from gridrl_agents.core.task import checked_env
 from gridrl_agents.rules import Algorithm
 from gridrl_agents.viewer.app import ADVICE, SIZE, App, unused_path
 from gridrl_agents.viewer.arguments import as_env, check_options, results_of, subjects_of
 from gridrl_agents.viewer.painting import Brush, cells_between, env_with, painted
 from gridrl_agents.viewer.scene import Panel
 from gridrl_agents.viewer.stage import Stage
-from gridrl_agents.viewer.subjects import Learner, Planner
+from gridrl_agents.viewer.subjects import PlanningSubject, TrainingSubject
 from gridrl_agents.viewer.switches import overlay_controls
 from gridrl_agents.viewer.widgets import Control
 from gridrl_agents.views.tables import grid_of
-from gridrl_envs import GridEnv, checks, model_of
+from gridrl_envs import GridEnv, World, checks, model_of
 from gridrl_envs.render.paint_pygame import pygame
 from gridrl_envs.render.window import need_display
 
@@ -36,8 +39,8 @@ class Viewer(App):
 
     def __init__(
         self,
-        agents: Any,
-        env: Any = None,
+        agents: object,
+        env: gym.Env | World | None = None,
         seed: int | None = 0,
         *,
         episodes: int | None = None,
@@ -56,9 +59,13 @@ class Viewer(App):
         need_display(ADVICE)  # before the wait for a rule to compile
         self.subjects = subjects_of(agents, self.env, seed, episodes, steps)
         self.stage = Stage(self.subjects, show, seed)
-        self._learners = [subject for subject in self.subjects if isinstance(subject, Learner)]
-        self._changing = [subject for subject in self.subjects if isinstance(subject, Learner | Planner)]
-        self._paintable = self._changing == self.subjects and isinstance(self.env.unwrapped, GridEnv)
+        self._learners = [subject for subject in self.subjects if isinstance(subject, TrainingSubject)]
+        self._changing = [
+            subject for subject in self.subjects if isinstance(subject, TrainingSubject | PlanningSubject)
+        ]
+        self._paintable = self._changing == self.subjects and isinstance(
+            checked_env(self.env).unwrapped, GridEnv
+        )
         self._gathering = speed is None and budgeted
         if speed is None:
             speed = 10 if self._learners else 2
@@ -234,7 +241,7 @@ class Viewer(App):
         """
         try:
             model_of(self.env)  # a wrapper's doings would be lost in the new env
-            env = env_with(painted(grid_of(self.env), x, y, symbol), like=self.env)
+            env = env_with(painted(grid_of(self.env), x, y, symbol), like=checked_env(self.env))
         except ValueError as error:
             self.say(f"Not painted: {error}")
             return
@@ -255,7 +262,7 @@ def _next_along(levels: tuple[float, ...], value: float, direction: int) -> floa
     return levels[min(max(index, 0), len(levels) - 1)]
 
 
-def watch(agents: Any, env: Any, seed: int | None = 0, **options: Any) -> Any:
+def watch(agents: object, env: gym.Env | World | None, seed: int | None = 0, **options: Any) -> Any:
     """Open a window on learning in a grid world. Returns the Run so far when it closes, or on Ctrl-C.
 
     agents: an algorithm, its name, or one of PLANNERS such as "value-iteration", for which the last Sweep is
@@ -276,7 +283,14 @@ def watch(agents: Any, env: Any, seed: int | None = 0, **options: Any) -> Any:
     return viewer.result()
 
 
-def replay(policy: Any, env: Any = None, seed: int | None = 0, *, stay: bool = False, **options: Any) -> None:
+def replay(
+    policy: object,
+    env: gym.Env | World | None = None,
+    seed: int | None = 0,
+    *,
+    stay: bool = False,
+    **options: Any,
+) -> None:
     """Show one greedy episode of a run, a solution or a policy table, or of a dict of them side by side.
 
     The window closes afterwards unless told to `stay`. `show` and `size` are as in `watch`.

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import textwrap
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+import gymnasium as gym
+import numpy as np
+
+from gridrl_agents.planning import Solution, Sweep
+from gridrl_agents.training import LiveRun, Run
 from gridrl_agents.views.output import figure_png, literal, with_fonts
 from gridrl_agents.views.paths import follow, layers_along, starts_beside
-from gridrl_agents.views.tables import Tables, tables_of
+from gridrl_agents.views.tables import Drawable, drawable_of
 from gridrl_envs import World, checks
 from gridrl_envs.render import Overlay, lay_out, natural_size, palette
 from gridrl_envs.render.lettering import width_of
@@ -25,8 +30,8 @@ TITLE, TITLE_LINES = 19, 10  # matplotlib's 12 points in those pixels, and the m
 
 
 def plot_grid(
-    source: Any,
-    env: Any = None,
+    source: object,
+    env: gym.Env | World | None = None,
     *,
     show: str | None = None,
     arrows: str = "greedy",
@@ -58,20 +63,20 @@ def plot_grid(
 
     if not isinstance(ax, Axes | None):
         raise TypeError(f"ax must be one matplotlib Axes, not {ax!r:.60}")
-    tables = tables_of(source, env, None if show is None else checks.choice("show", show, SHOWS))
-    show = show or ("values" if tables.v is not None else "map" if tables.policy is None else "policy")
-    if {"values": tables.v, "actions": tables.q, "policy": tables.policy, "map": tables}[show] is None:
+    drawn = drawable_of(source, env, None if show is None else checks.choice("show", show, SHOWS))
+    show = show or ("values" if drawn.v is not None else "map" if drawn.policy is None else "policy")
+    if {"values": drawn.v, "actions": drawn.q, "policy": drawn.policy, "map": drawn}[show] is None:
         needed = {"values": "values", "actions": "action values", "policy": "a policy"}[show]
         raise ValueError(f"show={show!r} needs {needed}, and this {type(source).__name__} has none")
-    probabilities = None if checks.choice("arrows", arrows, ARROWS) == "none" else tables.arrows
-    if arrows == "behaviour":
-        probabilities = getattr(source, "probabilities", probabilities)
-    world = tables.world
+    probabilities = None if checks.choice("arrows", arrows, ARROWS) == "none" else drawn.arrows
+    if arrows == "behaviour" and isinstance(source, Run | LiveRun | Solution | Sweep):
+        probabilities = source.probabilities
+    world = drawn.world
     if state is None and action is not None:
         raise ValueError("an action is drawn in a state, so give state= too")
     state, move = checked_pose(world, state, action)
-    layers = _layers(world, None if show == "map" else tables.policy, level, layer, state)
-    overlay = overlay_of(tables, show, probabilities, checks.flag("path", path), layers[0])
+    layers = _layers(world, None if show == "map" else drawn.policy, level, layer, state)
+    overlay = overlay_of(drawn, show, probabilities, checks.flag("path", path), layers[0])
     columns = 2 if len(layers) == 4 else min(len(layers), 3)
     rows = -(-len(layers) // columns)
 
@@ -99,7 +104,9 @@ def plot_grid(
     return with_fonts(ax.figure.figure)
 
 
-def _layers(world: World, policy: Any, level: int | None, layer: int | None, state: int | None) -> list[int]:
+def _layers(
+    world: World, policy: np.ndarray | None, level: int | None, layer: int | None, state: int | None
+) -> list[int]:
     if sum(choice is not None for choice in (level, layer, state)) > 1:
         raise ValueError("each of level, layer and state says what to draw, so give only one")
     if layer is not None or state is not None:
@@ -120,26 +127,26 @@ def _wrapped(title: str, room: int) -> str:
     return "\n".join(lines[:TITLE_LINES]) + "…" * (len(lines) > TITLE_LINES)
 
 
-def overlay_of(tables: Tables, show: str, arrows: Any, path: bool, layer: int = 0) -> Overlay:
+def overlay_of(drawn: Drawable, show: str, arrows: np.ndarray | None, path: bool, layer: int = 0) -> Overlay:
     """The overlay for one of SHOWS. Its path is that of the level which `layer` belongs to."""
     if show == "map":
         return Overlay()
     return Overlay(
-        values=tables.v if show == "values" else None,
-        action_values=tables.q if show == "actions" else None,
+        values=drawn.v if show == "values" else None,
+        action_values=drawn.q if show == "actions" else None,
         label="action value" if show == "actions" else "value",
         policy=arrows,
-        path=_path_of(tables, layer) if path else (),
+        path=_path_of(drawn, layer) if path else (),
     )
 
 
-def _path_of(tables: Tables, layer: int) -> list[int]:
+def _path_of(drawn: Drawable, layer: int) -> list[int]:
     """The greedy path, if one stands for the policy. One that gets nowhere is drawn up to its first tie."""
-    model, arrows = tables.world.model, tables.arrows
-    starts = starts_beside(tables.world, layer)
-    if tables.policy is None or arrows is None or len(starts) > 1:
+    model, arrows = drawn.world.model, drawn.arrows
+    starts = starts_beside(drawn.world, layer)
+    if drawn.policy is None or arrows is None or len(starts) > 1:
         return []
-    path = follow(tables.world, tables.policy, int(starts[0]))
+    path = follow(drawn.world, drawn.policy, int(starts[0]))
     ties = (arrows[path] == arrows[path].max(axis=1, keepdims=True)).sum(axis=1)
     if ties[0] == model.n_actions > 1:
         return []
@@ -148,14 +155,14 @@ def _path_of(tables: Tables, layer: int) -> list[int]:
     return path if len(path) > 1 else []
 
 
-def run_png(run: Any) -> bytes | None:
+def run_png(run: Run) -> bytes | None:
     """A run's values, policy and path, for a notebook. None if it has no grid."""
     if run.world is None:
         return None
     return figure_png(plot_grid(run, title=f"{run.agent_name} after {run.steps:,} steps"))
 
 
-def solution_png(solution: Any) -> bytes | None:
+def solution_png(solution: Solution) -> bytes | None:
     """A solution's values, optimal actions and path, for a notebook. None if it has no grid."""
     if solution.world is None:
         return None

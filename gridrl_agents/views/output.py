@@ -6,7 +6,7 @@ import io
 import os
 import re
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 
 from gridrl_envs import checks
 from gridrl_envs.atomic import atomic_write
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 FORMATS = ("png", "svg", "pdf")
 
 
-def literal(text: Any) -> str:
+def literal(text: object) -> str:
     """Text that matplotlib shows as typed: `$` starts no formula, and a leading `_` hides no legend entry."""
     shown = re.sub(r"[\x00-\x09\x0b-\x1f]", " ", str(text)).replace("$", r"\$")
     return "\N{ZERO WIDTH SPACE}" + shown if shown.startswith("_") else shown
@@ -36,7 +36,9 @@ def with_fonts(figure: Figure) -> Figure:
 
 def save_figure(figure: Figure, path: str | os.PathLike[str], *, dpi: float = 200) -> Path:
     """Write a .png, .svg or .pdf file. A failure leaves any earlier file whole."""
-    if not hasattr(figure, "savefig"):
+    from matplotlib.figure import Figure
+
+    if not isinstance(figure, Figure):
         raise TypeError(f"figure must be a matplotlib figure, such as plot_grid gives, not {figure!r:.60}")
     kind = checks.choice("picture format", Path(path).suffix[1:].lower(), FORMATS)
     dpi = checks.number("dpi", dpi, 10, 1200)

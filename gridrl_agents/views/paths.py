@@ -1,31 +1,34 @@
 """Where a policy leads."""
 
-from typing import Any
+from collections.abc import Sequence
 
+import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.views.tables import tables_of
+from gridrl_agents.views.tables import drawable_of
 from gridrl_envs import World, checks
 
 
-def greedy_path(source: Any, env: Any = None, *, start: Any = None) -> list[int]:
+def greedy_path(
+    source: object, env: gym.Env | World | None = None, *, start: Sequence[int] | None = None
+) -> list[int]:
     """The states that the greedy policy visits if it never slips, from the first start or from (x, y).
 
     `source` is a run, a solution, a policy table or anything with `predict`. The path stops where the episode
     ends or, if the policy loops, at the first state that it comes back to.
     """
-    tables = tables_of(source, env, "policy")
-    world = tables.world
-    if tables.policy is None:
+    drawn = drawable_of(source, env, "policy")
+    world = drawn.world
+    if drawn.policy is None:
         raise TypeError("a path needs a policy: pass a run, a solution or a policy table")
     if start is None:
-        return follow(world, tables.policy)
+        return follow(world, drawn.policy)
     if np.shape(start) != (2,):
         raise ValueError(f"start must be a position (x, y), not {start!r:.60}")
     x = checks.integer("the start's x", start[0], 0, world.width - 1)
     y = checks.integer("the start's y", start[1], 0, world.height - 1)
-    return follow(world, tables.policy, y * world.width + x)
+    return follow(world, drawn.policy, y * world.width + x)
 
 
 def layers_along(world: World, policy: NDArray[np.integer] | None, layer: int = 0) -> list[int]:
@@ -45,7 +48,7 @@ def starts_beside(world: World, layer: int) -> NDArray[np.int32]:
     return starts[(own.start <= starts) & (starts < own.stop)]
 
 
-def follow(world: World, policy: NDArray[Any], state: int | None = None) -> list[int]:
+def follow(world: World, policy: NDArray[np.integer], state: int | None = None) -> list[int]:
     """`greedy_path` of a checked table of actions."""
     model = world.model
     state = int(model.start_states[0]) if state is None else state

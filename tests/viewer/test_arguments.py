@@ -28,6 +28,6 @@ def test_a_map_saved_under_the_home_folder_replaces_no_earlier_one(watching, tmp
 def test_tables_are_worked_out_again_only_after_a_step(playing):
     user = playing(WORLD, QLearning(alpha=0.5))
     (learner,) = user.app.stage.subjects
-    assert learner.tables() is learner.tables()
+    assert learner.drawable() is learner.drawable()
     user.press("left", "up", "down", "right")
-    assert learner.tables().v[0] == -0.5
+    assert learner.drawable().v[0] == -0.5

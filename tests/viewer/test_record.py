@@ -14,7 +14,7 @@ from PIL import Image, ImageSequence
 
 import gridrl_envs
 from gridrl_agents import QLearning, record, solve, train
-from gridrl_agents.viewer.curve import MOST_POINTS, Curve, chart
+from gridrl_agents.viewer.curve import MOST_POINTS, BlockMeans, chart
 from gridrl_agents.viewer.gif import write_gif
 from gridrl_agents.viewer.widgets import Area
 from gridrl_envs import World
@@ -39,7 +39,7 @@ def test_a_gif_of_few_colours_is_read_back_exactly(frames):
 @settings(max_examples=25)
 @given(st.lists(st.integers(0, 2000), min_size=1, max_size=6))
 def test_the_live_curve_holds_block_means_however_it_grew(lengths):
-    series, curve = np.random.default_rng(0).normal(size=2000), Curve()
+    series, curve = np.random.default_rng(0).normal(size=2000), BlockMeans()
     for length in sorted(lengths):
         curve.follow(series[:length])
     blocks = max(lengths) // curve.block
@@ -48,7 +48,7 @@ def test_the_live_curve_holds_block_means_however_it_grew(lengths):
 
 
 def test_the_first_episode_is_a_dot_on_the_curve():
-    curve = Curve()
+    curve = BlockMeans()
     curve.follow([-3.0])
     dot = chart([(curve, "#123456")], "Return", "episode", Area(0, 0, 300, 300), 16)[-1]
     assert (dot.colour, len(dot.places)) == ("#123456", 1)

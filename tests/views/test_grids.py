@@ -10,7 +10,7 @@ import gridrl_envs
 from gridrl_agents import QLearning, plot_grid, solve, train
 from gridrl_agents.views import figure_png, greedy_path, save_figure
 from gridrl_agents.views.grids import overlay_of
-from gridrl_agents.views.tables import tables_of
+from gridrl_agents.views.tables import drawable_of
 from gridrl_envs import World
 from gridrl_envs.render import palette
 from gridrl_envs.render.lettering import MINUS
@@ -47,9 +47,9 @@ def test_the_greedy_path_hugs_the_cliff_and_stops_at_a_loop():
 
 def test_a_path_that_only_ties_would_give_is_not_drawn():
     q = np.zeros((6, 4))
-    assert not overlay_of(tables_of(q, WORLD, "actions"), "values", None, True).path
+    assert not overlay_of(drawable_of(q, WORLD, "actions"), "values", None, True).path
     q[0, 1] = 1
-    assert overlay_of(tables_of(q, WORLD, "actions"), "values", None, True).path == [0, 1]
+    assert overlay_of(drawable_of(q, WORLD, "actions"), "values", None, True).path == [0, 1]
 
 
 def test_a_run_and_a_solution_show_themselves_in_a_notebook():
@@ -61,8 +61,8 @@ def test_a_run_and_a_solution_show_themselves_in_a_notebook():
 
 def test_a_model_with_predict_is_drawn_into_given_axes():
     class Rightwards:
-        def predict(self, observations, deterministic):
-            return np.ones(len(observations), int), None
+        def predict(self, observation, deterministic):
+            return np.ones_like(observation), None
 
     figure = Figure()
     assert plot_grid(Rightwards(), WORLD, state=1, action=1, ax=figure.subplots(1, 2)[1]) is figure
