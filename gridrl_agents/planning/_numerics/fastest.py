@@ -60,10 +60,12 @@ def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Back
         v = np.maximum(problem.evaluate(problem.reward.argmax(axis=1)).v, v)
     order = _best_first(problem, v) if uneven else _outwards(problem)
     evaluated, residual, passes = np.full_like(v, -np.inf), math.inf, 0
-    on_a_map = problem.n_states <= WINDOW**2
+    on_a_map, ring = problem.n_states <= WINDOW**2, math.isqrt(problem.n_states)
     while True:
-        on_time, on_a_map = _sweep_outwards(problem, v, order, low, tol, budget, on_a_map)
+        on_time, on_a_map = _sweep_outwards(problem, v, order, ring, low, tol, budget, on_a_map)
         passes += 1
+        # If an early pass is quick but leaves work undone, the window moved on too soon. Widen it.
+        ring = problem.n_states if on_time and evaluated.max() == -np.inf else math.isqrt(problem.n_states)
         _, new_v, greedy = backup = problem.back_up(v)
         new_v = np.maximum(new_v, low)
         last_residual, residual = residual, distance(v, new_v)
@@ -172,10 +174,11 @@ def _outwards(problem: Problem) -> Integers:
 
 
 def _sweep_outwards(
-    problem: Problem, v: Floats, order: Integers, low: float, tol: float, budget: Budget, on_a_map: bool
+    problem: Problem, v: Floats, order: Integers, ring: int, low: float, tol: float, budget: Budget, on_a_map: bool
 ) -> tuple[bool, bool]:
     """Improve `v` in place, by sweeping a window that moves along `order`.
 
+    On a map, about `ring` states are equally far away.
     Returns whether that was quick, and whether the model is now known to be like a map.
     """
     states = problem.n_states
@@ -183,10 +186,10 @@ def _sweep_outwards(
     rank[order] = np.arange(states, dtype=np.uint32)
     actions = problem.n_actions
     dynamics = problem.dynamics.select(order * actions, actions, rank, problem.gamma, not problem.epsilon)
-    ordered, ring = v[order], math.isqrt(states)  # on a map, about so many states are equally far away
+    ordered = v[order]
     # The allowance is about what an exact evaluation would cost, which is little if the model is no map.
     on_a_map = on_a_map or not _tangled(dynamics, states)
-    allowance = ring / 2 if on_a_map else 0
+    allowance = math.isqrt(states) / 2 if on_a_map else 0
     first, started, on_time, enough = 0, budget.spent, True, problem.residual_for(tol) / 4
     while first < states and budget.spend():
         if budget.spent - started > min(WARM_UP, 3 + allowance) + allowance * first / states:
