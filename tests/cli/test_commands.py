@@ -30,6 +30,11 @@ def test_a_terminal_without_arrows_still_shows_the_policy(gridrl, monkeypatch):
     assert "> > v\n  ^ C" in Path("out.txt").read_text()
 
 
+def test_solve_for_average_reward(gridrl):
+    assert "Reward per step 2 " in gridrl("solve JumpGrid-v0 --criterion average").out
+    assert "never ends" in gridrl("solve CliffWalk-v0 --criterion average", fails=True).err
+
+
 def test_solve_other_envs(gridrl):
     assert "start 0.74419" in gridrl("solve FrozenLake-v1 --gamma 1 --horizon 100 --no-picture").out
     assert "more states" in gridrl("solve Taxi").out

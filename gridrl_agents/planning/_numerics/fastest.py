@@ -18,6 +18,7 @@ import math
 
 import numpy as np
 
+from gridrl_agents.core.policies import best_values, greedy_actions
 from gridrl_agents.planning._numerics.chain import GainAndBias
 from gridrl_agents.planning._numerics.dynamics import Dynamics
 from gridrl_agents.planning._numerics.kernels import ROUNDING, Floats, Integers, Tiered
@@ -108,7 +109,7 @@ def finish(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> tup
 def _extrapolate(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Backup]:
     """Truncated policy iteration that finds the error common to all states at once, while that helps."""
     gamma, states = problem.gamma, np.arange(problem.n_states, dtype=np.uint32)
-    v, policy, rounds = np.zeros(problem.n_states), np.full(problem.n_states, -1), []
+    v, policy, rounds = best_values(problem.reward), greedy_actions(problem.reward), []  # the backup of zeros
     while True:
         _, new_v, greedy = backup = problem.back_up(v)
         rounds.append(float(np.ptp(new_v - v)))
@@ -118,7 +119,7 @@ def _extrapolate(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, 
         changing = np.mean(greedy != policy)
         enough = max(rounds[-1] * changing * (changing > 1e-3), problem.residual_for(tol) / 2)
         following = problem.dynamics.select(states * problem.n_actions + greedy, 1, states, gamma)
-        policy, changes = greedy, rounds[-1:]
+        policy, changes = greedy.astype(np.intp), rounds[-1:]
         v, drift = new_v, gamma * float(np.mean(new_v - v))
         while changes[-1] > enough and _halving(changes) and budget.spend():
             largest, mean = _relax(len(following.onward), following, drift, v)
@@ -174,7 +175,14 @@ def _outwards(problem: Problem) -> Integers:
 
 
 def _sweep_outwards(
-    problem: Problem, v: Floats, order: Integers, ring: int, low: float, tol: float, budget: Budget, on_a_map: bool
+    problem: Problem,
+    v: Floats,
+    order: Integers,
+    ring: int,
+    low: float,
+    tol: float,
+    budget: Budget,
+    on_a_map: bool,
 ) -> tuple[bool, bool]:
     """Improve `v` in place, by sweeping a window that moves along `order`.
 
