@@ -34,6 +34,7 @@ def compare(
     steps: options.Steps = None,
     seed: options.Seed = 0,
     env_arg: options.EnvArgs = None,
+    tabulate: options.Tabulate = False,
     world_per_run: Annotated[
         bool, Option("--world-per-run", help="Give the env each run's seed: a new RandomMaze-v0 for each.")
     ] = False,
@@ -67,7 +68,9 @@ def compare(
     if len(set(envs)) < len(envs):
         raise ValueError("an env is named twice")
     places: dict[str, Any] = {
-        name: partial(_seeded_env, name, env_arg) if world_per_run else values.make_env(name, env_arg)
+        name: partial(_seeded_env, name, env_arg, tabulate, masks)
+        if world_per_run
+        else values.make_env(name, env_arg, tabulate, masks)
         for name in envs
     }
     sample = places[envs[0]](0) if world_per_run else places[envs[0]]
@@ -107,8 +110,8 @@ def _rescore(study: studies.Study, folder: Path | None, overwrite: bool, where: 
         _write_results(again, folder, overwrite)
 
 
-def _seeded_env(name: str, arguments: list[str] | None, seed: int) -> Any:
-    return values.make_env(name, [*(arguments or []), f"seed={seed}"])
+def _seeded_env(name: str, arguments: list[str] | None, tabulate: bool, masks: bool, seed: int) -> Any:
+    return values.make_env(name, [*(arguments or []), f"seed={seed}"], tabulate, masks)
 
 
 @contextmanager

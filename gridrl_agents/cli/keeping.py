@@ -117,7 +117,7 @@ class Keeper:
         yield outputs.deliver(partial(_write_episodes, run), self.folder / EPISODES, self.overwrite)
         if run.episodes:
             yield outputs.deliver_figure(plot_curves(run, title=title), self.folder / CURVES, self.overwrite)
-        if run.world and not isinstance(run.learned, str):
+        if not isinstance(run.learned, str):
             yield outputs.deliver_figure(plot_grid(run, title=title), self.folder / GRID, self.overwrite)
 
 

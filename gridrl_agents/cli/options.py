@@ -44,6 +44,9 @@ Steps = Annotated[int | None, count("The budget in steps.")]
 Seed = Annotated[int, count("Fixes all that is random.")]
 Workers = Annotated[int | None, count("Cores to use. By default, all.")]
 Masks = Annotated[bool, Option(help="Keep to the actions that the env calls legal.")]
+Tabulate = Annotated[
+    bool, Option("--tabulate", help="Find the env's exact table first, to compile, solve and score it.")
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace results that are there already.")]
 Debug = Annotated[
     bool, Option("--debug", help="Run the rule as plain Python, for print, breakpoints and full tracebacks.")

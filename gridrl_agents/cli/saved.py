@@ -9,6 +9,7 @@ import gymnasium as gym
 from typer import Argument, Option
 
 import gridrl_agents
+import gridrl_envs
 from gridrl_agents.cli import options, outputs, summary, terminal, values
 from gridrl_agents.cli.keeping import is_run, load_run
 from gridrl_agents.cli.terminal import counted, number
@@ -24,11 +25,13 @@ if TYPE_CHECKING:
 VIEWS = (*SHOWS, "curves")
 
 
-def env_of(run: Run, name: str | None, arguments: list[str] | None) -> gym.Env:
+def env_of(run: Run, name: str | None, arguments: list[str] | None, tabulate: bool = False) -> gym.Env:
     """The env that was named, or else the run's own."""
     if name is None and arguments:
         raise ValueError("--env-arg needs the env to be named too")
-    return run.make_env() if name is None else values.make_env(name, arguments)
+    if name is not None:
+        return values.make_env(name, arguments, tabulate, run.task.masks)
+    return gridrl_envs.tabulate(run.make_env(), masks=run.task.masks) if tabulate else run.make_env()
 
 
 def evaluate(
@@ -37,6 +40,7 @@ def evaluate(
     episodes: Annotated[int, options.count("How many to play.")] = 100,
     seed: options.Seed = 0,
     env_arg: options.EnvArgs = None,
+    tabulate: options.Tabulate = False,
     render: Annotated[bool, Option("--render", help="Show an episode in a window.")] = False,
     record: options.Record = None,
     overwrite: options.Overwrite = False,
@@ -44,10 +48,9 @@ def evaluate(
     """Play a saved run's greedy policy, with no learning and no exploration, and score it exactly."""
     record = record and outputs.claim(record, [".gif"], overwrite)
     run = load_run(file)
-    made = env_of(run, env, env_arg)
-    if render or record:
-        grid_of(made)
+    made = env_of(run, env, env_arg, tabulate)
     if render:
+        grid_of(made)
         from gridrl_envs.render.window import need_display
 
         need_display("To write a GIF instead, use --record FILE.gif.")
@@ -103,8 +106,6 @@ def show(
 
 def _show_run(path: Path, view: str | None) -> Callable[[], "Figure"]:
     run = load_run(path)
-    if run.world is None and view not in (None, "curves"):
-        raise ValueError(f"{run.task.name} has no map that can be made again, so the only --view is curves")
     if view == "actions" and run.q is None:
         raise ValueError(f"{run.agent_name} learns no action values; use --view values")
     summary.summarise(run)

@@ -10,7 +10,6 @@ from gridrl_agents.cli.terminal import counted, number
 from gridrl_agents.planning.api import CRITERIA, METHODS
 from gridrl_agents.views import plot_grid
 from gridrl_agents.views.grids import SHOWS
-from gridrl_agents.views.tables import grid_of
 from gridrl_envs import checks, world_of
 
 MOST_STATES_LISTED = 30
@@ -32,6 +31,7 @@ def solve(
         str, Option(metavar="|".join(CRITERIA), help="With average, find the most reward per step.")
     ] = "discounted",
     env_arg: options.EnvArgs = None,
+    tabulate: options.Tabulate = False,
     masks: options.Masks = True,
     view: Annotated[str, Option(metavar="|".join(SHOWS), help="What to draw.")] = "values",
     out: options.PictureOut = None,
@@ -39,10 +39,10 @@ def solve(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Work out the optimal values and policy, print them and draw them."""
-    made, view = values.make_env(env, env_arg), checks.choice("view", view, SHOWS)
-    grid = grid_of(made) if out else world_of(made)
+    made, view = values.make_env(env, env_arg, tabulate, masks), checks.choice("view", view, SHOWS)
+    grid = world_of(made)
     name = (grid and grid.name) or env
-    target = outputs.picture_path(out, f"{name}-solution", overwrite, wanted=picture) if grid else None
+    target = outputs.picture_path(out, f"{name}-solution", overwrite, wanted=picture)
     best = planning.solve(
         made,
         gamma=gamma,
@@ -87,11 +87,29 @@ def solve(
 
 
 def _list_states(best: planning.Solution) -> None:
-    states = (~best.model.terminal).nonzero()[0]
+    model = best.model
+    states = model.start_choices
+    if len(states) > MOST_STATES_LISTED:  # the starts go first
+        states = states[(model.start[states] == 0).argsort(kind="stable")]
     rows = (
-        (str(s), number(best.v[s]), " ".join(map(str, best.optimal[s].nonzero()[0])))
+        (
+            _label(model.states[s]),
+            number(best.v[s]),
+            " ".join(_label(model.actions[a]) for a in best.optimal[s].nonzero()[0]),
+        )
         for s in states[:MOST_STATES_LISTED]
     )
-    terminal.table(("State", "Value", "Best actions"), rows)
+    terminal.table(
+        (
+            ", ".join(getattr(model.states, "axes", ())).replace("_", " ").capitalize() or "State",
+            "Value",
+            "Best actions",
+        ),
+        rows,
+    )
     if len(states) > MOST_STATES_LISTED:
         print(f"and {counted(len(states) - MOST_STATES_LISTED, 'more state')}")
+
+
+def _label(label: object) -> str:
+    return str(tuple(label) if isinstance(label, tuple) else label)

@@ -25,6 +25,7 @@ def train(
     steps: options.Steps = None,
     seed: Annotated[int | None, options.count("Fixes all that is random.  [default: 0]")] = None,
     env_arg: options.EnvArgs = None,
+    tabulate: options.Tabulate = False,
     out: options.RunOut = None,
     overwrite: options.Overwrite = False,
     resume: Annotated[
@@ -51,16 +52,16 @@ def train(
     earlier = None
     if resume is not None:
         earlier = _earlier_run(resume, typed, changes=[*settings, *["seed"] * (seed is not None)])
-        made, learner, seed = env_of(earlier, env, env_arg), earlier.need_agent(), earlier.seed
+        made, learner, seed = env_of(earlier, env, env_arg, tabulate), earlier.need_agent(), earlier.seed
         if earlier.task.masks and not masks:
             raise ValueError("a resumed run keeps its masks, so leave out --no-masks")
         masks = earlier.task.masks
     elif env is None:
         raise ValueError("name an env, as in `gridrl train CliffWalk-v0`; `gridrl list` shows them")
     else:
-        made, seed = values.make_env(env, env_arg), seed or 0
+        made, seed = values.make_env(env, env_arg, tabulate, masks), seed or 0
         learner = agents.make_agent(typed or options.DEFAULT_AGENT, settings, made)
-    if render or record:
+    if render:
         grid_of(made)
     viewer_can_train = masks and not (earlier or debug)
     if render and not viewer_can_train:

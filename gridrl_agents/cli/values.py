@@ -77,7 +77,9 @@ def import_from(folder: Path) -> None:
         sys.path.append(str(folder))
 
 
-def make_env(name: str, typed: list[str] | None = None) -> gym.Env:
+def make_env(
+    name: str, typed: list[str] | None = None, tabulate: bool = False, masks: bool = True
+) -> gym.Env:
     """The env for an id or a path, with the arguments of --env-arg."""
     arguments: dict[str, Any] = {}
     for key, text in pairs("--env-arg", typed).items():
@@ -102,4 +104,4 @@ def make_env(name: str, typed: list[str] | None = None) -> gym.Env:
     for key, parameter in inspect.signature(type(env.unwrapped).__init__).parameters.items():
         if isinstance(parameter.default, bool) and arguments.get(key, False) not in (True, False):
             raise ValueError(f"{key} must be true or false, not {arguments[key]!r:.60}")
-    return env
+    return gridrl_envs.tabulate(env, masks=masks) if tabulate else env

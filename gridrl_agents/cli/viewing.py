@@ -10,7 +10,6 @@ from gridrl_agents.cli import agents, options, outputs, terminal, values
 from gridrl_agents.cli.keeping import Keeper
 from gridrl_agents.cli.terminal import counted
 from gridrl_agents.training import Run
-from gridrl_agents.views.tables import grid_of
 from gridrl_envs import checks
 
 Overlay = Annotated[str, Option(metavar="NAME", help=f"The first overlay: {', '.join(viewer.OVERLAYS)}.")]
@@ -24,6 +23,7 @@ def watch(
     steps: options.Steps = None,
     seed: options.Seed = 0,
     env_arg: options.EnvArgs = None,
+    tabulate: options.Tabulate = False,
     view: Overlay = "values",
     speed: Annotated[float | None, Option(metavar="X", help="Steps a second, up to inf.")] = None,
     paused: Annotated[bool, Option("--paused", help="Start paused.")] = False,
@@ -40,7 +40,7 @@ def watch(
 
     --agent also takes value-iteration, policy-iteration, truncated-policy-iteration and policy-evaluation.
     """
-    keeper, made = Keeper(out, overwrite), values.make_env(env, env_arg)
+    keeper, made = Keeper(out, overwrite), values.make_env(env, env_arg, tabulate)
     record = record and outputs.claim(record, [".gif"], overwrite)
     view = checks.choice("view", view, viewer.OVERLAYS)
     if record and (paused or speed is not None):
@@ -58,7 +58,6 @@ def watch(
     budget = options.budget(episodes, steps)
     with agents.finding_the_line(list(learners.values()), made, seed, budget):
         if record and out:  # the seed gives the same run again, and the saved one is safe meanwhile
-            grid_of(made)
             (learner,) = learners.values()
             with keeper.rescuing(), terminal.progress_bar("Training") as bar:
                 keeper.save(train(learner, made, seed=seed, progress=bar, **budget))

@@ -211,7 +211,7 @@ class Truth:
             chain = Chain(dynamics, checked[batch], self.model.start_states, gamma or self.gamma)
             if chain.reward.min() == -np.inf:
                 state = chain.state[chain.reward.argmin()]
-                raise ValueError(f"a policy takes an illegal action in state {state}")
+                raise ValueError(f"a policy takes an illegal action in {self.model.name_of(state)}")
             yield chain
 
     def _checked(self, policies: ArrayLike) -> PolicyTable:

@@ -13,6 +13,7 @@ from gridrl_agents.planning import SWEEP_METHODS, Solution
 from gridrl_agents.rules import Algorithm
 from gridrl_agents.training import Run
 from gridrl_agents.viewer.subjects import PlanningSubject, Subject, TrainingSubject
+from gridrl_agents.views.problems import has_no_map
 from gridrl_agents.views.tables import grid_of
 from gridrl_envs import World, checks, make
 
@@ -32,7 +33,13 @@ def check_options(function: str, options: Mapping[str, object], window: type) ->
 
 
 def subjects_of(
-    agents: object, env: gym.Env | None, seed: int | None, episodes: int | None, steps: int | None
+    agents: object,
+    env: gym.Env | None,
+    seed: int | None,
+    episodes: int | None,
+    steps: int | None,
+    *,
+    on_map: bool = True,
 ) -> list[Subject]:
     """A subject for one agent, planner's name or finished policy, or for each in a dict or list."""
     if isinstance(agents, Mapping):
@@ -42,9 +49,17 @@ def subjects_of(
     checks.integer("the number of agents", len(named), 1, MOST_SUBJECTS)
     checked_seed(seed)
     budget = Budget() if episodes is None and steps is None else Budget.checked(episodes, steps)
-    if env is not None:
+    if env is not None and on_map:
         grid_of(env)
-    return [_subject(name, agent, env, seed, budget) for name, agent in named]
+    return [_subject(name, agent, env, seed, budget, on_map) for name, agent in named]
+
+
+def is_on_map(agents: object, env: object) -> bool:
+    """Whether all of this happens in a grid world."""
+    several = agents if _is_several(agents) else [agents]
+    return not any(
+        has_no_map(each, env) for each in (agents.values() if isinstance(agents, Mapping) else several)
+    )
 
 
 def results_of(agents: object, subjects: Sequence[Subject]) -> Any:
@@ -62,7 +77,9 @@ def _is_several(agents: object) -> TypeGuard[Sequence[object]]:
     )
 
 
-def _subject(name: str, agent: object, env: gym.Env | None, seed: int | None, budget: Budget) -> Subject:
+def _subject(
+    name: str, agent: object, env: gym.Env | None, seed: int | None, budget: Budget, on_map: bool
+) -> Subject:
     if isinstance(agent, str):
         if checks.choice("agent", agent, [*PLANNERS, *ALGORITHMS]) in PLANNERS:
             return PlanningSubject(name or agent.replace("-", " ").capitalize(), checked_env(env), agent)
@@ -72,6 +89,7 @@ def _subject(name: str, agent: object, env: gym.Env | None, seed: int | None, bu
     if isinstance(agent, Algorithm):
         return TrainingSubject(name or type(agent).__name__, checked_env(env), agent, seed, budget)
     subject = Subject(name or (agent.agent_name if isinstance(agent, Run) else "Policy"), env, agent)
-    subject.policy()  # these raise now, and not once the window is open
-    subject.spare_env()
+    if on_map:  # these raise now, and not once the window is open
+        subject.policy()
+        subject.spare_env()
     return subject

@@ -13,7 +13,8 @@ from gridrl_agents.core.budget import Budget
 from gridrl_agents.planning.problem import magnitude
 from gridrl_agents.viewer import scene
 from gridrl_agents.viewer.app import SMALLEST
-from gridrl_agents.viewer.arguments import as_env, results_of, subjects_of
+from gridrl_agents.viewer.arguments import as_env, is_on_map, results_of, subjects_of
+from gridrl_agents.viewer.chart_recording import chart_pictures
 from gridrl_agents.viewer.gif import write_gif
 from gridrl_agents.viewer.stage import Stage
 from gridrl_agents.viewer.subjects import PlanningSubject, TrainingSubject
@@ -52,7 +53,8 @@ def record(
     if Path(path).suffix.lower() != ".gif":
         raise ValueError(f"a recording is a GIF, so its name must end in .gif, unlike {os.fspath(path)!r}")
     frames, fps = checks.integer("frames", frames, 1, MOST_FRAMES), checks.number("fps", fps, 0.1, 50)
-    subjects = subjects_of(agents, as_env(env), seed, episodes, steps)
+    on_map = is_on_map(agents, env)
+    subjects = subjects_of(agents, as_env(env), seed, episodes, steps, on_map=on_map)
     if (
         episodes is None
         and steps is None
@@ -60,7 +62,7 @@ def record(
     ):
         raise ValueError("give a budget for the training that is recorded: episodes=... or steps=...")
     stage = Stage(subjects, show, seed)
-    if size is None and len(subjects) == 1 and subjects[0].curve is None:
+    if on_map and size is None and len(subjects) == 1 and subjects[0].curve is None:
         width, height = natural_size(subjects[0].world, cell=80)
         size = max(width, 640), max(height + 80, 320)
     surface = blank(checked_size(SIZE if size is None else size, SMALLEST))
@@ -71,12 +73,21 @@ def record(
             yield pixels_of(surface), seconds
 
     with atomic_write(path) as file:
-        write_gif(file, pictures())
+        charted = chart_pictures(stage, _training(stage, frames, fps), frames, surface.get_size())
+        write_gif(file, pictures() if on_map else charted)
     return results_of(agents, subjects)
 
 
 def _moments(stage: Stage, frames: int, fps: float) -> Iterator[float]:
     """Moves the stage on to each frame in turn, and yields how long to show it."""
+    yield from _training(stage, frames, fps)
+    stage.start_replay()
+    for step in np.unique(np.linspace(0, stage.replay_length - 1, max(frames, 2)).round()):
+        stage.replayed = step
+        yield REST if step == stage.replay_length - 1 else REPLAY_STEP
+
+
+def _training(stage: Stage, frames: int, fps: float) -> Iterator[float]:
     sweeps = {
         subject: _visible_sweeps(subject)
         for subject in stage.subjects
@@ -95,10 +106,6 @@ def _moments(stage: Stage, frames: int, fps: float) -> Iterator[float]:
                 numbers = sweeps[subject]
                 due = max(frame, math.ceil(share * len(numbers)))
                 subject.advance(numbers[due - 1] - subject.source.number)
-    stage.start_replay()
-    for step in np.unique(np.linspace(0, stage.replay_length - 1, max(frames, 2)).round()):
-        stage.replayed = step
-        yield REST if step == stage.replay_length - 1 else REPLAY_STEP
 
 
 def _visible_sweeps(planner: PlanningSubject) -> list[int]:

@@ -12,6 +12,8 @@ from gridrl_agents.planning import Solution, Sweep
 from gridrl_agents.training import LiveRun, Run
 from gridrl_agents.views.output import figure_png, literal, with_fonts
 from gridrl_agents.views.paths import follow, layers_along, starts_beside
+from gridrl_agents.views.problem_figures import plot_chart
+from gridrl_agents.views.problems import chart_of, has_no_map
 from gridrl_agents.views.tables import Drawable, drawable_of
 from gridrl_envs import World, checks
 from gridrl_envs.render import Overlay, lay_out, natural_size, palette
@@ -45,6 +47,8 @@ def plot_grid(
 ) -> Figure:
     """Draw a run, a solution, a sweep, a world, a table or anything with `predict`.
 
+    A problem that is no map is drawn as lines or heat maps of its values and its policy.
+
     env: the grid world, for a source that has none of its own.
     show: "values" (a heat map of max Q), "actions" (a wedge for each action's value), "policy" (arrows
         alone) or "map". By default, the values if there are any. For an array it says what that holds.
@@ -63,7 +67,10 @@ def plot_grid(
 
     if not isinstance(ax, Axes | None):
         raise TypeError(f"ax must be one matplotlib Axes, not {ax!r:.60}")
-    drawn = drawable_of(source, env, None if show is None else checks.choice("show", show, SHOWS))
+    show = None if show is None else checks.choice("show", show, SHOWS)
+    if has_no_map(source, env):
+        return plot_chart(chart_of(source, env, show), show, state, title, ax)
+    drawn = drawable_of(source, env, show)
     show = show or ("values" if drawn.v is not None else "map" if drawn.policy is None else "policy")
     if {"values": drawn.v, "actions": drawn.q, "policy": drawn.policy, "map": drawn}[show] is None:
         needed = {"values": "values", "actions": "action values", "policy": "a policy"}[show]

@@ -83,12 +83,16 @@ def estimated(estimates: Estimates, world: World) -> Drawable:
 
 def _planned(source: Solution | Sweep, world: World) -> Drawable:
     _refuse_misfit(source.v, world)
-    arrows: np.ndarray  # a solver knows which values differ only by rounding
+    return Drawable(
+        world, source.v, _where_legal(source.q, source.problem.mask), source.policy, best_of(source)
+    )
+
+
+def best_of(source: Solution | Sweep) -> np.ndarray:
+    """The policy that a solver follows, or else its best actions: it knows which differ only by rounding."""
     if isinstance(source, Solution):
-        arrows = source.optimal
-    else:
-        arrows = source.greedy if source.followed is None else source.probabilities
-    return Drawable(world, source.v, _where_legal(source.q, source.problem.mask), source.policy, arrows)
+        return source.optimal
+    return source.greedy if source.followed is None else source.probabilities
 
 
 def _where_legal(q: NDArray[np.float64] | None, mask: Mask) -> NDArray[np.float64] | None:

@@ -133,7 +133,8 @@ class ModelEnv(gym.Env):
 
     def picture(self, state: int, action: int | None, phase: int) -> Frame:
         """What `render` gives when the agent has come to a state by an action (None after a reset)."""
-        return f"state {state}" + ("" if action is None else f", after action {action}") + "\n"
+        after = "" if action is None else f", after action {self._model.actions[action]}"
+        return f"{self._model.name_of(state)}{after}\n"
 
     def get_state(self) -> EnvState:
         """Where the env is. `set_state` comes back to it, random numbers and all."""
@@ -194,6 +195,8 @@ class ModelEnv(gym.Env):
                 raise ValueError(f"start {start!r:.60} is a cell of every level: give a level as well")
             x, y = rules.position("start", start, world.width, world.height)
             state = states.start + y * world.width + x
+        elif isinstance(start, str | tuple):  # a number is always the state's number, and never its label
+            state = model.index(start)
         state = checks.integer("start", state, states.start, states.stop - 1)
         if not model.occupiable[state]:
             what = "a terminal state"

@@ -66,6 +66,8 @@ class TabulatedEnv(ModelEnv):
         if reader.observations is not None:
             self.observation_space = reader.observations.space
             self._observation = "xy" if reader.observations.order == "F" else "index"
+        if model.mask is not None:  # info then holds the mask, and not the level
+            self._levels = []
         self._enter_phase(0)
         self.render_mode = None
 

@@ -143,6 +143,28 @@ def coordinates(labels: Sequence, terminal: NDArray[np.bool_]) -> NDArray[np.flo
     return np.array([row if fit else usual for row, fit in zip(rows, fits, strict=True)], np.float64)
 
 
+def axes(labels: Sequence, count: int) -> tuple[str, ...]:
+    """A name for each of the labels' `count` parts."""
+    if len(given := getattr(labels, "axes", ())) == count:
+        return given
+    return ("state",) if count == 1 else tuple(f"state[{part}]" for part in range(count))
+
+
+def by_label(
+    table: np.ndarray, states: Sequence, actions: Sequence, terminal: np.ndarray, mask: np.ndarray | None
+) -> dict:
+    """A table of whole numbers, one for each state, is taken for a policy. Illegal actions are left out."""
+    if table.shape not in (shapes := ((len(states),), (len(states), len(actions)))):
+        raise ValueError(f"the table must have shape {shapes[0]} or {shapes[1]}, not {table.shape}")
+    found = {}
+    for s in np.flatnonzero(~terminal).tolist():
+        entry = table[s].tolist()
+        if table.ndim == 2:
+            entry = {actions[a]: each for a, each in enumerate(entry) if mask is None or mask[s, a]}
+        found[states[s]] = actions[entry] if table.ndim == 1 and table.dtype.kind in "iu" else entry
+    return found
+
+
 def name_pair(pair: int | np.integer, states: Sequence, actions: Sequence) -> str:
     """A state and action, as a message names them."""
     s, a = divmod(int(pair), len(actions))

@@ -128,6 +128,15 @@ class Model:
         """The number of the state that has this label."""
         return labels.number_of(label, self.states)
 
+    def by_label(self, table: ArrayLike) -> dict:
+        """Values, a policy or a (states, actions) table as a dict by label, without the terminal states."""
+        return labels.by_label(np.asarray(table), self.states, self.actions, self.terminal, self.mask)
+
+    def name_of(self, state: int) -> str:
+        """A state as a message names it: by its number, and by its label if that is another."""
+        label = self.states[state]
+        return f"state {state}" + ("" if label == state else f" (labelled {label!r:.60})")
+
     @cached_property
     def coordinates(self) -> NDArray[np.float64] | None:
         """(states, parts): each label as numbers, or None unless labels are numbers or tuples of them."""
@@ -137,10 +146,7 @@ class Model:
     @property
     def axes(self) -> tuple[str, ...]:
         """The name of each coordinate."""
-        count = 0 if self.coordinates is None else self.coordinates.shape[1]
-        if len(given := getattr(self.states, "axes", ())) == count:
-            return given
-        return ("state",) if count == 1 else tuple(f"state[{part}]" for part in range(count))
+        return () if self.coordinates is None else labels.axes(self.states, self.coordinates.shape[1])
 
     @property
     def pair(self) -> NDArray[np.intp]:

@@ -46,19 +46,19 @@ def _model(rows: tuple[str, ...], limited: bool) -> Model:
     starts = [Car(x, y, 0, 0) for (x, y), cell in cells.items() if cell == "S"]
 
     @cache
-    def drive(x: int, y: int, vx: int, vy: int) -> list[tuple[Car, bool]]:
-        """Where the car is next, all equally likely, and whether it has finished."""
+    def drive(x: int, y: int, vx: int, vy: int) -> Sequence[Car | None]:
+        """Where the car is next, all equally likely. None is the finish."""
         n = max(abs(vx), abs(vy))
         for k in range(1, n + 1):  # the nearest cells on the way; a tie goes to the right and down
             cell = cells.get((x + (2 * vx * k + n) // (2 * n), y - (n - 2 * vy * k) // (2 * n)), "#")
             if cell in "G#":
-                return [(starts[0], True)] if cell == "G" else [(start, False) for start in starts]
-        return [(Car(x + vx, y + vy, vx, vy), False)]
+                return [None] if cell == "G" else starts
+        return [Car(x + vx, y + vy, vx, vy)]
 
     def outcomes(car: Car, change: tuple[int, int]) -> Iterator[tuple]:
         for chance, (ax, ay) in ((0.9, change), (0.1, (0, 0))):
             places = drive(car.x, car.y, car.vx + ax, car.vy + ay)
-            yield from ((chance / len(places), place, -1, finished) for place, finished in places)
+            yield from ((chance / len(places), place or car, -1, not place) for place in places)
 
     def within_limits(car: Car) -> list[tuple[int, int]]:
         speeds = {(ax, ay): (car.vx + ax, car.vy + ay) for ax, ay in CHANGES}

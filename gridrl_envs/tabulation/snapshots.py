@@ -33,7 +33,7 @@ _LEFT_ALONE = (type, types.ModuleType, random.SystemRandom, EnvSpec, Model, Worl
 _OTHER_PACKAGES = (sys.stdlib_module_names | {"matplotlib", "pygame", "numba", "torch", "jax"}) - {
     "collections"
 }
-_CACHES = ("_rows", "_observer", "_renderer")  # of our own envs
+CACHES = ("_rows", "_columns", "_observe", "_renderer")  # of our own envs
 _KINDS: dict[str, type | tuple[type, ...]] = {
     "value": _VALUES,
     "other": _LEFT_ALONE,
@@ -83,7 +83,7 @@ def _walk(root: object, skipped: Collection[int], values: list | None = None) ->
                 yield "slot", slot
                 waiting.append(_read("slot", slot))
             if isinstance(item, ModelEnv):
-                seen.update(id(vars(item).get(name)) for name in _CACHES)
+                seen.update(id(vars(item).get(name)) for name in CACHES)
             waiting.append(getattr(item, "__dict__", None))
         elif kind == "function":
             names = "__closure__", "__defaults__", "__self__", "func", "args", "keywords"

@@ -21,14 +21,14 @@ from gridrl_envs.inspection.wrappers import (
     wrappers_of,
 )
 from gridrl_envs.tabulation.draws import Branches, Noise, is_library, line_of
-from gridrl_envs.tabulation.snapshots import Snapshot, fingerprints, generator_state
+from gridrl_envs.tabulation.snapshots import CACHES, Snapshot, fingerprints, generator_state
 from gridrl_envs.tabulation.variables import variables_of
 
 LARGE = 300  # an attribute of this Snapshot size is taken to be constant, until it is seen to change
 MOST_BRANCHES = 20_000  # of one call, and ten more for each distinct outcome
 
 # What our own envs count or remember for pictures, and every env's links to its parts.
-_NO_STATE = {"env", "_clock", "_action", "_listed", "_rows", "_observer", "_renderer", "_saved_kwargs"}
+_NO_STATE = {"env", "_clock", "_action", "_listed", "_saved_kwargs", *CACHES}
 _OUTSIDE = "draws from a generator that cannot be followed. Use self.np_random, seeded only by reset(seed=)"
 
 

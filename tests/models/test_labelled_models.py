@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from gridrl_agents import solve
+from gridrl_agents import Truth, solve
 from gridrl_envs import Model, World, make, model_of
 
 ROBOT = {
@@ -146,3 +146,16 @@ def test_the_arrays_of_a_model_have_its_values(seed, order, is_sparse):
     model = Model.from_table(table, 0, gamma=0.9)
     again = Model.from_arrays(*model.to_arrays(order, sparse=is_sparse), 0, gamma=0.9, order=order)
     assert solve(again).q[:4] == pytest.approx(solve(model).q, abs=1e-6)
+
+
+def test_results_and_messages_use_the_labels():
+    model = Model.from_table(ROBOT, "high", gamma=0.5)
+    best = solve(model)
+    assert model.by_label(best.policy) == {"high": "search", "low": "recharge"}
+    assert model.by_label(best.q)["low"] == pytest.approx({"search": -3, "recharge": 1.6})
+    with pytest.raises(ValueError, match=r"illegal action in state 1 \(labelled 'low'\)"):
+        Truth(model).start_values([[0, 1, 0]])
+    env = make(model, render_mode="ansi")
+    assert env.reset(options={"start": "low"})[0] == 1
+    env.step(2)
+    assert env.render() == "state 0 (labelled 'high'), after action recharge\n"

@@ -1,0 +1,136 @@
+"""What there is to draw of a problem that is no map, and where each of its states goes in the picture."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from gridrl_agents.core.policies import as_probabilities, best_actions
+from gridrl_agents.core.task import Task
+from gridrl_agents.planning import Solution, Sweep
+from gridrl_agents.training import LiveRun, Run
+from gridrl_agents.views.tables import best_of
+from gridrl_envs import Model, NoModelError, World, world_of
+from gridrl_envs.models import labels
+
+MOST_PANELS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """Whichever of values and a policy are known, with the labels of the states and actions."""
+
+    states: Sequence
+    actions: Sequence
+    model: Model | None
+    v: NDArray[np.float64] | None = None
+    q: NDArray[np.float64] | None = None
+    policy: NDArray[np.integer] | None = None
+    chosen: np.ndarray | None = None  # (states, actions): probabilities, or True for every best action
+
+
+class Panel(NamedTuple):
+    """Some states, which differ only in the coordinates that are drawn."""
+
+    title: str
+    states: NDArray[np.integer]
+
+
+class Layout(NamedTuple):
+    places: NDArray[np.float64]  # (states, 1 or 2): across, and then up
+    axes: tuple[str, ...]
+    panels: list[Panel]
+    left_out: int = 0  # panels
+
+
+def has_no_map(source: object, env: object) -> bool:
+    """Whether this is something of a problem that is no grid world."""
+    if env is not None:
+        return isinstance(env, gym.Env | Model) and world_of(env) is None
+    if isinstance(source, Solution | Sweep):
+        return source.problem.world is None
+    return isinstance(source, Run | LiveRun) and source.world is None
+
+
+def chart_of(source: object, env: object = None, holds: str | None = None) -> Chart:
+    """Of a run, a solution, a sweep or a table. A bare table `holds` one of `plot_grid`'s shows."""
+    if isinstance(source, Solution | Sweep):
+        chosen = best_of(source)
+        return replace(
+            _blank(source.problem.model), v=source.v, q=source.q, policy=source.policy, chosen=chosen
+        )
+    if isinstance(source, Run | LiveRun):
+        chart, learned = _blank(source.task if env is None else env), source.estimates
+        stochastic = learned.probabilities
+        chosen = best_actions(learned.preferred, learned.mask) if stochastic is None else stochastic
+        chart = replace(chart, v=learned.v, q=learned.q, policy=learned.policy, chosen=chosen)
+        return _checked(chart, chosen, 2)
+    chart, table = _blank(env), np.asarray(source)
+    if isinstance(source, gym.Env | World | Model) or not (
+        isinstance(source, str) or table.dtype.kind in "iuf"
+    ):
+        raise TypeError(f"cannot draw {source!r:.60}; pass a run, a solution or a table of numbers")
+    if holds is None and table.ndim == 2:
+        raise ValueError(
+            'say what the table holds: show="policy" for probabilities, "actions" for action values'
+        )
+    if holds == "policy" or (holds is None and table.dtype.kind != "f"):
+        mask = chart.model and chart.model.mask
+        chosen = as_probabilities(source, len(chart.states), len(chart.actions), mask)  # type: ignore[arg-type]
+        return replace(chart, policy=chosen.argmax(axis=1), chosen=chosen)
+    if holds != "actions":
+        return _checked(replace(chart, v=table), table, 1)
+    _checked(chart, table, 2)
+    return replace(
+        chart, v=table.max(axis=1), q=table, policy=table.argmax(axis=1), chosen=best_actions(table)
+    )
+
+
+def _blank(problem: object) -> Chart:
+    if isinstance(problem, Model):
+        return Chart(problem.states, problem.actions, problem)
+    task = problem if isinstance(problem, Task) else Task.of(problem)
+    try:
+        return _blank(task.need_model())
+    except NoModelError:
+        return Chart(task.observations.labels, task.actions.labels, None)
+
+
+def _checked(chart: Chart, table: np.ndarray, dimensions: int) -> Chart:
+    if table.shape != (shape := (len(chart.states), len(chart.actions))[:dimensions]):
+        raise ValueError(f"this problem needs a table of shape {shape}, not {table.shape}")
+    return chart
+
+
+def lay_out(chart: Chart) -> Layout:
+    """The two coordinates with the most values are drawn, the first upwards as in a table's rows.
+
+    Those called x and y keep their directions. Each value of the other coordinates makes a panel.
+    """
+    model, count = chart.model, len(chart.states)
+    shown = np.arange(count) if model is None else model.start_choices
+    points = (
+        labels.coordinates(chart.states, np.zeros(count, np.bool_)) if model is None else model.coordinates
+    )
+    if points is None or not len(shown):
+        return Layout(np.arange(count, dtype=np.float64)[:, None], ("state",), [Panel("", shown)])
+    names = labels.axes(chart.states, points.shape[1])
+    spread = [len(np.unique(column)) for column in points[shown].T]
+    varying = [part for part in range(len(names)) if spread[part] > 1] or [0]
+    drawn = sorted(sorted(varying, key=lambda part: (names[part] not in ("x", "y"), -spread[part]))[:2])
+    if len(drawn) == 2 and names[drawn[0]] != "x" and names[drawn[1]] != "y":
+        drawn.reverse()
+    others = [part for part in varying if part not in drawn]
+    layers, layer, sizes = np.unique(
+        points[shown][:, others], axis=0, return_inverse=True, return_counts=True
+    )
+    starting = np.bincount(layer, None if model is None else model.start[shown]) > 0
+    panels = []
+    for number in sorted(np.lexsort((-sizes, ~starting))[:MOST_PANELS]):
+        states = shown[layer == number]
+        parts = labels.parts(chart.states[states[0]]) or ()
+        panels.append(Panel(", ".join(f"{names[part]} = {parts[part]}" for part in others), states))
+    return Layout(points[:, drawn], tuple(names[part] for part in drawn), panels, len(layers) - len(panels))
