@@ -106,6 +106,8 @@ def show(
 
 def _show_run(path: Path, view: str | None) -> Callable[[], "Figure"]:
     run = load_run(path)
+    if run.world is None and view == "map":
+        raise ValueError(f"{run.task.name} has no map that can be made again; choose another --view")
     if view == "actions" and run.q is None:
         raise ValueError(f"{run.agent_name} learns no action values; use --view values")
     summary.summarise(run)

@@ -92,7 +92,7 @@ def test_bad_options_are_refused_before_any_work(gridrl, line, message):
 def test_a_view_that_a_run_lacks_is_refused_before_any_work(gridrl):
     gridrl("train Blackjack-v1 --episodes 1 --debug --out cards.npz")
     gridrl("train CliffWalk-v0 -a td0 --episodes 1 --debug --out td.npz")
-    for line, message in (("cards.npz --view policy", "curves"), ("td.npz --view actions", "--view values")):
+    for line, message in (("cards.npz --view map", "has no map"), ("td.npz --view actions", "--view values")):
         ended = gridrl(f"show {line}", fails=True)
         assert message in ended.err and not ended.out
 
