@@ -31,6 +31,7 @@ from .evaluation.experience import fit as fit
 from .evaluation.policy import policy_table as policy_table
 from .evaluation.rollout import Evaluation as Evaluation
 from .evaluation.rollout import evaluate as evaluate
+from .evaluation.scoring import LevelScore as LevelScore
 from .evaluation.scoring import Score as Score
 from .evaluation.scoring import diagnose as diagnose
 from .evaluation.scoring import score as score

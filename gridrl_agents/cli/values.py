@@ -27,6 +27,8 @@ def literal(text: str) -> Any:
     text = text.strip()
     if text.lower() in WORDS:
         return WORDS[text.lower()]
+    if span := re.fullmatch(r"range\((\d+)(?:, *(\d+))?\)", text):
+        return range(*map(int, filter(None, span.groups())))
     try:
         return ast.literal_eval(text)
     except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):

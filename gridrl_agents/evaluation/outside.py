@@ -174,6 +174,23 @@ def asking(source: Any, task: Task, *, exploring: bool) -> Asking | None:
     return (lambda observation, _: plain(source(observation))) if callable(source) else None
 
 
+def asking_in_batches(source: Any, task: Task) -> Callable[[np.ndarray], object] | None:
+    """How to ask a model or a function about many observations at once, which it may not understand."""
+    if hasattr(source, "predict"):
+        return lambda observations: _first(source.predict(observations, deterministic=True))
+    may_be_a_network = task.observation not in ("index", "xy") and not hasattr(source, "act")
+    return source if may_be_a_network and callable(source) else None
+
+
+def refuse_memory(source: Any, observation: object) -> None:
+    """A recurrent model gives its memory beside its action."""
+    answer = source.predict(observation, deterministic=True) if hasattr(source, "predict") else None
+    if isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], tuple | np.ndarray):
+        raise ValueError(
+            f"this {type(source).__name__} has a memory, so no table holds its policy and no score is exact"
+        )
+
+
 def _usual_action(act: Asking, task: Task, observation: object, info: dict) -> object:
     """A learner's `act` explores, so its greedy action is taken to be the one that it gives most often."""
     votes: Counter[int] = Counter()

@@ -1,6 +1,9 @@
 """Every form that a policy can come in, turned into one."""
 
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import gymnasium as gym
@@ -9,11 +12,14 @@ import numpy as np
 from gridrl_agents.core.estimates import Estimates
 from gridrl_agents.core.policies import as_actions, as_probabilities, greedy_actions, legal_actions
 from gridrl_agents.core.task import Task
-from gridrl_agents.evaluation.outside import Asking, asking, plain
+from gridrl_agents.evaluation.outside import Asking, asking, asking_in_batches, plain, refuse_memory
 from gridrl_agents.planning.solution import Solution
 from gridrl_agents.rules import Algorithm
 from gridrl_agents.training import LiveRun, Run
 from gridrl_envs import ModelEnv, sampling
+
+BATCH_STATES, BATCH_NUMBERS = 4096, 2**22  # the most that a network is shown at once
+SPOT_CHECKS = 8
 
 
 class Policy(Protocol):
@@ -38,7 +44,7 @@ def as_policy(source: object, task: Task, seed: int = 0, *, exploring: bool = Fa
         values = estimates.q if source.task.masks and estimates.probabilities is None else None
         return TablePolicy(estimates.scored_policy, task, seed, values)
     if ask := asking(source, task, exploring=exploring):
-        return AskedPolicy(ask, task)
+        return AskedPolicy(source, ask, task)
     table: Any = source.policy if isinstance(source, Solution) else source
     if not isinstance(table, str) and np.shape(table) == (task.n_states,):
         return TablePolicy(as_actions(table, task.n_actions), task, seed)
@@ -86,6 +92,7 @@ class TablePolicy:
 
 @dataclass
 class AskedPolicy:
+    source: object
     ask: Asking
     task: Task
 
@@ -94,13 +101,43 @@ class AskedPolicy:
 
     def table(self) -> np.ndarray:
         task, inner = self.task, self.task.env and self.task.env.unwrapped
-        if isinstance(inner, ModelEnv) and task.observation:
-            observe = inner.observer(inner.model.phase_at(inner.get_state().clock)).observe
-            observations = (plain(np.asarray(observe(np.array([s]))[0])) for s in range(task.n_states))
-        else:
-            observations = (task.observations.elements(s) for s in range(task.n_states))
-        legal = None if task.mask is None else legal_actions(task.mask, task.mask.shape).astype(np.int8)
-        infos = ({} if legal is None else {"action_mask": legal[s]} for s in range(task.n_states))
-        return np.array(
-            [task.actions.number(self.ask(*seen)) for seen in zip(observations, infos, strict=True)]
-        )
+        states = np.arange(task.n_states)
+        if not (isinstance(inner, ModelEnv) and task.observation):
+            return self._one_by_one(states, map(task.observations.elements, states.tolist()))
+        observe = inner.observer(inner.model.phase_at(inner.get_state().clock)).observe
+        refuse_memory(self.source, plain(np.asarray(observe(states[:1])[0])))
+        size = max(1, min(BATCH_STATES, BATCH_NUMBERS // math.prod(task.observation_space.shape or ())))
+        ask_many, actions = asking_in_batches(self.source, task), []
+        for batch in np.split(states, range(size, len(states), size)):
+            observations = observe(batch)
+            if ask_many and (answer := self._at_once(ask_many, batch, observations)) is not None:
+                actions.append(answer)
+            else:
+                ask_many = None
+                actions.append(self._one_by_one(batch, observe(batch)))
+        return np.concatenate(actions)
+
+    def _at_once(self, ask_many: Callable, states: np.ndarray, observations: np.ndarray) -> np.ndarray | None:
+        """The actions for a batch, if it is answered as its observations are when they come alone."""
+        some = np.linspace(0, len(states) - 1, SPOT_CHECKS).astype(int)
+        alone = self._one_by_one(states[some], observations[some])
+        try:
+            actions = np.asarray(ask_many(observations))
+        except Exception:  # it works on one observation, so it only takes no batches
+            return None
+        fits = actions.shape == states.shape and actions.dtype.kind in "iu" and self.task.actions.is_identity
+        valid = fits and actions.min() >= 0 and actions.max() < self.task.n_actions
+        return actions if valid and (actions[some] == alone).all() else None
+
+    def _one_by_one(self, states: np.ndarray, observations: Iterable) -> np.ndarray:
+        task, actions = self.task, []
+        for s, seen in zip(states, observations, strict=True):
+            info = {} if self._legal is None else {"action_mask": self._legal[s]}
+            own = seen.item() if isinstance(seen, np.generic) and task.observation else seen
+            actions.append(task.actions.number(self.ask(own, info)))
+        return np.array(actions)
+
+    @cached_property
+    def _legal(self) -> np.ndarray | None:
+        mask = self.task.mask
+        return None if mask is None else legal_actions(mask, mask.shape).astype(np.int8)

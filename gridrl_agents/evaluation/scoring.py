@@ -1,6 +1,6 @@
 """A learner's result set beside the exact answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import gymnasium as gym
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from gridrl_agents.core.estimates import Estimates
 from gridrl_agents.core.policies import as_probabilities
 from gridrl_agents.core.task import Task
+from gridrl_agents.evaluation.levels import Level, each_level
 from gridrl_agents.evaluation.policy import as_policy, estimates_on
 from gridrl_agents.planning.scorer import Scorer
 from gridrl_agents.training import LiveRun, Run
@@ -29,15 +30,33 @@ class Score:
     gamma: float
 
     @property
+    def gap(self) -> float:
+        """How far the policy falls short of the optimum."""
+        return 0.0 if self.is_optimal else self.optimal_value - self.value
+
+    @property
     def is_optimal(self) -> bool:
         """Whether the policy is worth the optimum from the start."""
         return bool(np.isclose(self.value, self.optimal_value, rtol=1e-7, atol=1e-9))
 
 
+@dataclass(frozen=True)
+class LevelScore(Score):
+    """A Score on a set of levels. `value` and `optimal_value` are means over them, within the time limit.
+
+    The optimum sees the whole state and the clock, so a policy with a local view may be unable to reach it.
+    """
+
+    time_limit: int | None
+    solved: float  # the chance that an episode ends at a goal: without slips, the share of levels solved
+    levels: dict[int, Level] = field(repr=False)  # the `value`, `optimal_value` and `solved` of each
+
+
 def score(learned: object, env: gym.Env | None = None, *, gamma: float | None = None) -> Score:
     """Score a Run, a policy table or an outside learner exactly. The env must have a Model.
 
-    For a Run, `env` and `gamma` default to those that it was trained with.
+    For a Run, `env` and `gamma` default to those that it was trained with. A network is asked for its action
+    in every state, so it must have no memory. On a set of levels, this gives a LevelScore.
     """
     learned = learned.snapshot(copy=False) if isinstance(learned, LiveRun) else learned
     if isinstance(learned, Run):
@@ -60,6 +79,11 @@ def score(learned: object, env: gym.Env | None = None, *, gamma: float | None = 
         estimates = Estimates(probabilities=as_probabilities(table, task.n_states, task.n_actions))
     scorer = Scorer(model, model.gamma if gamma is None else gamma)
     figures = {name: values.item() for name, values in scorer.scores(estimates[None], steps).items()}
+    if task.restored.own_model and (world := task.restored.world) and world.levels:
+        levels = each_level(world, estimates.scored_policy, scorer.gamma, task.time_limit)
+        figures["value"], best, solved = np.mean(list(levels.values()), axis=0).tolist()
+        limited = {"time_limit": task.time_limit, "solved": solved, "levels": levels}
+        return LevelScore(**figures | limited, optimal_value=best, gamma=scorer.gamma)
     return Score(**figures, optimal_value=scorer.truth_at(steps).optimal_value, gamma=scorer.gamma)
 
 

@@ -84,6 +84,12 @@ class Truth:
             found.append(np.add.reduceat(earned, np.append(0, chain.node.max(axis=1)[:-1] + 1)))
         return np.concatenate(found)
 
+    def earned_within(self, policy: ArrayLike, limit: int) -> Floats:
+        """(states,): how much of one policy's return within the limit is earned by acting in each state."""
+        chain, limit = self._chain(policy), _limit(limit)
+        earned = chain.reward * visits_within(chain, self.model.start, limit, self.gamma)
+        return np.bincount(chain.state, earned, self.model.n_states).astype(np.float64)
+
     def optimal_within(self, limit: int) -> float:
         """What the optimal policy, which knows of no time limit, earns within one."""
         return float(self.returns_within(self.solution.policy[None], limit)[0])

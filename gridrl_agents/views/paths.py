@@ -57,7 +57,8 @@ def follow(world: World, policy: NDArray[np.integer], state: int | None = None) 
         seen.add(state)
         intended = model.offsets.item(state * model.n_actions + policy.item(state))  # slips come after it
         state = model.next_state.item(intended)
-        path.append(state)
+        if not (model.terminated[intended] and state == path[-1]):  # the step from an exit goes nowhere
+            path.append(state)
         if model.terminated[intended]:
             break
     return path

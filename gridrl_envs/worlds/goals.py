@@ -13,10 +13,7 @@ if TYPE_CHECKING:
 
 
 def check_goals(world: "World", typed: Map) -> None:
-    """Raise ValueError unless the agent can reach every goal, and can finish if it is meant to.
-
-    A custom tile counts as a goal if it ends the episode and pays more than a step.
-    """
+    """Raise ValueError unless the agent can reach every goal, and can finish if it is meant to."""
     model = world.model
     exits = each_cell(
         world, lambda tile: tile.kind == "goal" or tile.exit or (tile.kind == "custom" and tile.ends)
@@ -30,7 +27,7 @@ def check_goals(world: "World", typed: Map) -> None:
     entered = model.reachable.copy()
     entered[model.next_state[taken]] = True
     entered = np.logical_or.reduce(entered.reshape(world.n_layers, -1))
-    goals = exits & each_cell(world, lambda tile: tile.kind == "goal" or tile.reward > world.rewards["step"])
+    goals = world.goals
     missed = goals & ~entered
     if missed.any() and (goals & entered).any():
         from scipy.ndimage import label

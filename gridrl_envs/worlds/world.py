@@ -222,6 +222,18 @@ class World:
         return write_map(self.cells, self.tiles)
 
     @property
+    def goals(self) -> NDArray[np.bool_]:
+        """(cells,): True for a goal, or a custom tile that ends the episode and pays more than a step."""
+        step = self.rewards["step"]
+        return dynamics.each_cell(
+            self,
+            lambda tile: (
+                tile.kind == "goal"
+                or (tile.kind == "custom" and (tile.ends or tile.exit) and tile.reward > step)
+            ),
+        )
+
+    @property
     def moves(self) -> tuple[tuple[int, int], ...]:
         """The (dx, dy) of each action."""
         return tuple(rules.MOVES[action] for action in self.actions)

@@ -25,4 +25,4 @@ def confined(monkeypatch, tmp_path):
 @pytest.fixture
 def run_script():
     """The exact score of what a script learns."""
-    return lambda name: runpy.run_path(str(SCRIPTS / name))["main"]()
+    return lambda name, **options: runpy.run_path(str(SCRIPTS / name))["main"](**options)

@@ -33,6 +33,25 @@ def test_it_checks_and_trains_on_every_observation(name, observation):
     assert table[3] == model.predict(seen, deterministic=True)[0]
 
 
+def test_ppo_does_better_on_the_levels_that_it_has_seen(run_script):
+    seen, unseen = run_script("sb3_levels.py", steps=40_000)
+    assert 0 <= seen.gap < unseen.gap and seen.solved > max(unseen.solved, 0.6)
+
+
+@pytest.mark.parametrize("observation", ["local", "planes", "image"])
+def test_the_exact_score_of_a_network_is_what_it_earns(observation):
+    from stable_baselines3 import PPO
+
+    env = gym.make("KeyDoor-v0", size=3, levels=30, observation=observation, max_episode_steps=9)
+    model = PPO("CnnPolicy" if observation == "image" else "MlpPolicy", env, n_steps=64, seed=0).learn(64)
+    for level, exact in rl.score(model, env).levels.items():
+        (seen, _), total, terminated, truncated = env.reset(options={"level": level}), 0, False, False
+        while not (terminated or truncated):
+            seen, reward, terminated, truncated, _ = env.step(model.predict(seen, deterministic=True)[0])
+            total += reward
+        assert (exact.value, exact.solved) == pytest.approx((total, float(terminated)))
+
+
 def test_dqn_learns_to_reach_the_goal(run_script):
     score = run_script("sb3_dqn.py")
     assert not score.loops and score.value >= -16  # the longest way round, along the top
