@@ -12,6 +12,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import gymnasium as gym
@@ -180,6 +181,22 @@ def asking_in_batches(source: Any, task: Task) -> Callable[[np.ndarray], object]
         return lambda observations: _first(source.predict(observations, deterministic=True))
     may_be_a_network = task.observation not in ("index", "xy") and not hasattr(source, "act")
     return source if may_be_a_network and callable(source) else None
+
+
+def without_reshaping(source: Any, env: gym.Env) -> tuple[object, gym.Env]:
+    """Take off the outer wrappers that only reshape observations, and let the policy do their work."""
+    kinds = gym.wrappers.FlattenObservation, gym.wrappers.ReshapeObservation, gym.wrappers.DtypeObservation
+    if not (
+        isinstance(env, kinds) and type(env) in kinds and (hasattr(source, "predict") or callable(source))
+    ):
+        return source, env
+    show, axes = env.observation, len(env.env.observation_space.shape or ())
+
+    def predict(seen: Any, deterministic: bool) -> object:
+        shown = np.stack([show(one) for one in seen]) if np.ndim(seen) > axes else show(seen)
+        return source.predict(shown, deterministic=True) if hasattr(source, "predict") else source(shown)
+
+    return without_reshaping(SimpleNamespace(predict=predict), env.env)
 
 
 def refuse_memory(source: Any, observation: object) -> None:

@@ -9,6 +9,7 @@ from gridrl_agents.core.estimates import Estimates
 from gridrl_agents.core.policies import as_probabilities
 from gridrl_agents.core.task import Task
 from gridrl_agents.evaluation.levels import Level, each_level
+from gridrl_agents.evaluation.outside import without_reshaping
 from gridrl_agents.evaluation.policy import as_policy, estimates_on
 from gridrl_agents.planning.scorer import Scorer
 from gridrl_agents.training import LiveRun, Run
@@ -66,6 +67,7 @@ def score(learned: object, env: gym.Env | None = None, *, gamma: float | None = 
     elif env is None:
         raise TypeError("score needs the env, unless it is given a Run")
     else:
+        learned, env = without_reshaping(learned, env)
         task, steps = Task.of(env), 0
         model, table = task.need_model(), as_policy(learned, task).table()
         # A table that gives illegal actions a chance acts as in `evaluate`, where the others share it.

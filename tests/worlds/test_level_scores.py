@@ -1,3 +1,4 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -63,7 +64,8 @@ def test_only_a_goal_solves_a_level(limit, lost):
         [World(rows, tiles=tiles) for rows in ("S.G", "GSC", "SE", "GSP", "GS")], max_episode_steps=limit
     )
     exact = rl.score(lambda state: 1, env)
-    assert list(exact.levels.values()) == [(-1, -1, 1), (-100, 0, 0), (2, 2, 1), (-9, 0, 0), (lost, 0, 0)]
+    expected = [(-1, -1, 1), (-100, 0, 0), (2, 2, 1), (-9, 0, 0), (lost, 0, 0)]
+    np.testing.assert_allclose(list(exact.levels.values()), expected)
     assert exact.solved == 0.4
 
 
@@ -81,6 +83,16 @@ def test_a_network_is_asked_in_batches_and_any_other_function_one_by_one():
     assert (
         rl.policy_table(lambda view: (view.ravel() @ network.weights.reshape(-1, 4)).argmax(), env) == table
     ).all()
+
+
+def test_a_network_is_scored_through_wrappers_that_only_reshape():
+    env = make("KeyDoor-v0", size=3, levels=9, slip=0.5, observation="local", max_episode_steps=20)
+    flat = gym.wrappers.DtypeObservation(gym.wrappers.FlattenObservation(env), np.float32)
+    network = Network(flat)
+    assert rl.score(network, flat).levels == rl.score(Network(env), env).levels
+    assert network.calls < 30
+    with pytest.raises(ValueError, match="NormalizeObservation"):
+        rl.score(network, gym.wrappers.NormalizeObservation(flat))
 
 
 def test_a_function_that_only_seems_to_take_batches_is_not_believed():
