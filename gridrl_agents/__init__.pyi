@@ -25,6 +25,8 @@ from .core.schedules import Linear as Linear
 from .core.schedules import Listed as Listed
 from .core.schedules import Schedule as Schedule
 from .core.schedules import Visits as Visits
+from .evaluation.checking import CheckReport as CheckReport
+from .evaluation.checking import check as check
 from .evaluation.experience import Experience as Experience
 from .evaluation.experience import collect as collect
 from .evaluation.experience import fit as fit

@@ -19,6 +19,7 @@ COMMANDS = {
     "list": ("listing:list_names", "List the worlds, agents and figures."),
     "train": ("training:train", "Train one agent and score it against the optimum."),
     "compare": ("comparing:compare", "Compare agents and settings over many seeds."),
+    "check": ("checking:check", "Check rules of your own against a known one."),
     "solve": ("solving:solve", "Work out the optimal values and policy."),
     "evaluate": ("saved:evaluate", "Try out a saved run's greedy policy."),
     "show": ("saved:show", "Print and draw a saved run, a study or a world."),

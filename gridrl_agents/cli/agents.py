@@ -80,12 +80,14 @@ def make_agent(typed: str, settings: dict[str, str], env: gym.Env) -> Algorithm:
 def make_agents(typed: list[str], settings: dict[str, str], env: gym.Env) -> dict[str, Algorithm]:
     """Agents by label. Each takes those of `settings` that it has, unless it is given its own."""
     parts = [re.split(r",\s*(?=[\w-]+=)", text) for text in typed]
-    classes = [agent_class(name) for name, *_ in parts]
+    named = {name: agent_class(name) for name, *_ in parts}
+    classes = [named[name] for name, *_ in parts]
     for name in settings:
         checks.choice(f"{' or '.join(cls.__name__ for cls in classes)} setting", name, fields_of(*classes))
     agents: dict[str, Algorithm] = {}
     for (name, *words), cls in zip(parts, classes, strict=True):
-        label = " ".join([name if is_ours(cls) else cls.__name__, *words])
+        has_namesake = any(other.__name__ == cls.__name__ and other is not cls for other in classes)
+        label = " ".join([name if is_ours(cls) or has_namesake else cls.__name__, *words])
         if label in agents:
             raise ValueError(f"{label} is given twice; tell two apart as in --agent sarsa,alpha=0.5")
         texts = {key: text for key, text in settings.items() if key in fields_of(cls)}
@@ -170,8 +172,11 @@ def _imported(source: str) -> ModuleType:
             return importlib.import_module(source)
         import cloudpickle
 
-        module = ModuleType(f"rule_{re.sub(r'[^0-9A-Za-z]', '_', path.stem)}")
         code = compile(path.read_bytes(), path.resolve(), "exec")
+        name = f"rule_{re.sub(r'[^0-9A-Za-z]', '_', path.stem)}"
+        while name in sys.modules and sys.modules[name].__file__ != code.co_filename:
+            name += "_"  # a file of the same name, in another folder
+        module = ModuleType(name)
         module.__file__, sys.modules[module.__name__] = code.co_filename, module
         exec(code, vars(module))
         cloudpickle.register_pickle_by_value(module)  # workers need not have the file
