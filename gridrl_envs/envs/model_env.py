@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from gridrl_envs import checks, sampling
 from gridrl_envs.envs.observations import OBSERVATIONS, Observer, observer
+from gridrl_envs.envs.seeding import OwnStreams, begins_run, env_stream
 from gridrl_envs.models import MAX_STEP, Model, Table
 from gridrl_envs.worlds import World, rules
 
@@ -34,27 +35,12 @@ class EnvState(NamedTuple):
     clock: int  # steps since the run began, which select the phase
 
 
-def env_stream(seed: int) -> int:
-    """The stream that `reset(seed=seed)` starts. Seeds above 64 bits are folded."""
-    while seed > sampling.MAX_SEED:
-        seed = (seed >> 64) ^ sampling.bits(seed & sampling.WORD)
-    return sampling.new_stream(seed, sampling.FOR_ENV)
-
-
-def begins_run(model: Model, seed: int, last_seed: int | None) -> bool:
-    """Whether a seeded reset puts a changing map back to its first, given the seed of the reset before it.
-
-    It does, unless one episode after another gets a seed of its own, as under Minari's collector.
-    """
-    return not model.changes or last_seed in (None, seed)
-
-
 def levels_of_layers(world: World | None) -> list[int]:
     """The level of each layer of a world that has levels."""
     return np.repeat(world.levels, np.diff(world.first_layers)).tolist() if world and world.levels else []
 
 
-class ModelEnv(gym.Env):
+class ModelEnv(OwnStreams, gym.Env):
     """Any finite MDP as an env. `observation` is "index" or "onehot".
 
     `reset(options={"start": state})` starts in any of `start_choices`. Masks are advice, as in Taxi: an
@@ -253,16 +239,6 @@ class ModelEnv(gym.Env):
         return self._now.start_choices
 
     @property
-    def np_random(self) -> np.random.Generator:
-        """The env's own random numbers are seeded from this. Assigning a generator seeds them afresh."""
-        return super().np_random
-
-    @np_random.setter
-    def np_random(self, generator: np.random.Generator) -> None:
-        self._np_random, self._np_random_seed = generator, -1
-        self._stream, self._uniforms = None, []
-
-    @property
     def render_mode(self) -> str | None:
         return self._render_mode
 
@@ -292,6 +268,9 @@ class ModelEnv(gym.Env):
             return seen, {"level": self._levels[self.s * len(self._levels) // self._model.n_states]}
         mask = self._now.mask
         return seen, {} if mask is None else {"action_mask": mask[self.s].astype(np.int8)}
+
+    def _reseed(self) -> None:
+        self._stream, self._uniforms = None, []
 
     def _draw(self) -> float:
         if not self._uniforms:

@@ -10,8 +10,9 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from gridrl_envs import checks, sampling
-from gridrl_envs.envs.model_env import OPTIONS, Info, ModelEnv, begins_run, env_stream, levels_of_layers
+from gridrl_envs.envs.model_env import OPTIONS, Info, ModelEnv, levels_of_layers
 from gridrl_envs.envs.observations import SHOW_THE_MAP
+from gridrl_envs.envs.seeding import OwnStreams, begins_run, env_stream
 from gridrl_envs.envs.specs import PlainSpec
 from gridrl_envs.envs.vector_kernel import BAD_ACTION, DUE, ENV, PLAYING, pack, step_all
 from gridrl_envs.models import MAX_STEP
@@ -24,7 +25,7 @@ Flags = NDArray[np.bool_]
 _INT64, _BOOL = np.dtype(np.int64), np.dtype(np.bool_)
 
 
-class ModelVectorEnv(PlainSpec, gym.vector.VectorEnv):
+class ModelVectorEnv(PlainSpec, OwnStreams, gym.vector.VectorEnv):
     """What `gym.make_vec` gives: for the same seed, the same results as SyncVectorEnv over `env`.
 
     `autoreset_mode` is "NextStep", "SameStep" or "Disabled". The time limit is its own; None or -1 is
@@ -65,7 +66,7 @@ class ModelVectorEnv(PlainSpec, gym.vector.VectorEnv):
         levels = np.array(levels_of_layers(self.world), np.int64)
         self._levels = levels.repeat(self.model.n_states // len(levels)) if len(levels) else None
         self._envs = np.zeros(self.num_envs, ENV)
-        self.np_random = np.random.default_rng()
+        self._reseed()
         self._seeded: dict[int, tuple[int, int]] = {}  # for a copy: its last reset's seed, and its clock then
         self._envs["status"] = DUE
         self._fixed = (*pack(self.model), self._envs, self.model.n_actions, time_limit)
@@ -165,15 +166,8 @@ class ModelVectorEnv(PlainSpec, gym.vector.VectorEnv):
             return np.ones((self.num_envs, self.model.n_actions), np.bool_)
         return self._masks[self._envs["phase"], self._envs["state"]].astype(np.bool_)
 
-    @property
-    def np_random(self) -> np.random.Generator:
-        """The copies' own random numbers are seeded from this. Assigning a generator seeds them afresh."""
-        return super().np_random
-
-    @np_random.setter
-    def np_random(self, generator: np.random.Generator) -> None:
-        self._np_random, self._np_random_seed = generator, -1
-        self._envs["stream"] = generator.integers(2**64, size=self.num_envs, dtype=np.uint64)
+    def _reseed(self) -> None:
+        self._envs["stream"] = self.np_random.integers(2**64, size=self.num_envs, dtype=np.uint64)
 
     def _episode_seed(self, i: int) -> int | None:
         """The seed that a copy's last reset was given. One that reset itself since then has none."""
