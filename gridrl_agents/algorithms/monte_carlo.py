@@ -72,7 +72,7 @@ class MonteCarlo(WholeEpisode, Agent):
             if not self.first_visit or self.first_time[s, a] == t:
                 self.n_returns[s, a] += 1
                 step = 1 / self.n_returns[s, a] if self.averaging else self.step_size(s, a)
-                self.shift(s, a, G - self.q[s, a], step)
+                self.shift(s, a, G - self.action_values(s)[a], step)
 
 
 class OffPolicyMonteCarlo(WholeEpisode, OffPolicyAgent):
@@ -85,6 +85,8 @@ class OffPolicyMonteCarlo(WholeEpisode, OffPolicyAgent):
 
     b = table(ROWS)  # the chance that the behaviour gave to A[t]
     C = table(STATES, ACTIONS)
+
+    _takes_features = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

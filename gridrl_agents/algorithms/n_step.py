@@ -67,6 +67,8 @@ class TreeBackup(LastSteps, OffPolicyAgent):
 
     target_epsilon: Scheduled = setting(0.0, "epsilon of the policy that is learned about", low=0, high=1)
 
+    _takes_features = False
+
     def learn(self, s: int, a: int, reward: float, next_s: int, terminated: bool) -> None:
         self.remember(s, a, reward)
         tau = self.t - self.n + 1

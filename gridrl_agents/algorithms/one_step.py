@@ -63,6 +63,8 @@ class DoubleQLearning(OffPolicyAgent):
 
     twins = table(STATES, 2, ACTIONS, fill="q0")
 
+    _takes_features = False
+
     def learn(self, s: int, a: int, reward: float, next_s: int, terminated: bool) -> None:
         this = self.randint(2)
         other, next_q = 1 - this, self.twins[next_s]

@@ -18,9 +18,11 @@ from typer import Option
 from gridrl_agents.algorithms import ALGORITHMS
 from gridrl_agents.cli import errors, keeping, options, values
 from gridrl_agents.compiler import is_ours
+from gridrl_agents.core.features import Features
+from gridrl_agents.core.table_files import read_table
 from gridrl_agents.rules import Algorithm
 from gridrl_agents.rules.declare import fields_of
-from gridrl_agents.rules.settings import kinds_of
+from gridrl_agents.rules.settings import STARTS, kinds_of
 from gridrl_agents.training import Training
 from gridrl_envs import checks
 
@@ -61,12 +63,17 @@ def _option(field: Field) -> object:
     kinds, about = kinds_of(field), field.metadata["about"]
     owners = [name for name, cls in ALGORITHMS.items() if field.name in fields_of(cls)]
     text = f"{about[0].upper()}{about[1:]}.".replace('"uniform" or a table', "uniform, optimal or a run's")
-    text += f" For {', '.join(owners)}." if len(owners) < 5 else ""
-    text += "" if field.default is None else f"  [default: {field.default}]"
+    text += f" For {', '.join(owners)}." if len(owners) < 6 else ""
+    defaults = {repr(fields_of(ALGORITHMS[owner])[field.name].default) for owner in owners}
+    is_usual = field.default is not None and (len(defaults) == 1 or field.name in ("alpha", "epsilon"))
+    text += "" if not is_usual else f"  [default: {field.default}]"
     if bool in kinds:
         return Annotated[bool | None, Option(help=text)]
     form = "N" if int in kinds else "X|SCHEDULE" if field.name in ("alpha", "epsilon", "temperature") else "X"
     form = "uniform|optimal|RUN.npz" if kinds >= POLICY else form
+    form = "X|RUN.npz|FILE.npy|FILE.csv" if field.name in STARTS else form
+    form = "KIND:N|FILE" if Features in kinds else form
+    text += f" One of {values.FEATURE_FORMS}." if Features in kinds else ""
     flag = f"--{field.name.replace('_', '-')}"
     return Annotated[str | None, Option(flag, metavar="|".join(field.metadata["choices"]) or form, help=text)]
 
@@ -111,10 +118,16 @@ def make_grid(
     return agents, grid
 
 
-def _value(cls: type[Algorithm], name: str, text: str, env: gym.Env) -> object:
+def _value(cls: type[Algorithm], name: str, text: str, env: gym.Env) -> Any:
     fields = fields_of(cls)
     kinds = kinds_of(fields[checks.choice(f"{cls.__name__} setting", name, fields)])
     value = values.literal(text)
+    if Features in kinds and isinstance(value, str):
+        return read_table(Path(value)) if Path(value).suffix[1:].isalpha() else values.features(value)
+    if name in STARTS and isinstance(value, str) and np.ndarray in kinds:
+        return keeping.load_run(Path(value)) if keeping.is_run(Path(value)) else value
+    if kinds == {np.ndarray} and isinstance(value, str):
+        return read_table(Path(value))
     if isinstance(value, tuple) and kinds & {float, int}:
         raise ValueError(f"{name} takes one number here, with a decimal point; `gridrl compare` takes a list")
     if isinstance(value, str) and float in kinds:

@@ -5,8 +5,9 @@ import numpy as np
 
 from gridrl_agents.cli import terminal
 from gridrl_agents.cli.terminal import counted, number
+from gridrl_agents.evaluation.diagnosis import diagnose
 from gridrl_agents.evaluation.rollout import evaluate
-from gridrl_agents.evaluation.scoring import Score, diagnose, score
+from gridrl_agents.evaluation.scoring import Score, score
 from gridrl_agents.training import Run
 from gridrl_agents.views.paths import follow, layers_along, starts_beside
 from gridrl_envs import NoModelError, World
@@ -64,12 +65,17 @@ def exact_score(run: Run, env: gym.Env | None = None) -> Score | None:
 def exact_facts(exact: Score, run: Run) -> dict[str, str]:
     predicting = run.estimates.predicts
     beside = f"(optimum {number(exact.optimal_value)}, at gamma {exact.gamma:g})"
+    beside = f"(optimum {number(exact.optimal_value)})" if exact.average_reward else beside
     value = f"{number(exact.value)} {beside}" + (": optimal" if exact.is_optimal else "")
-    rows = {f"{_kind_of_policy(run)} policy's exact value": value}
+    what = "reward per step" if exact.average_reward else "value"
+    rows = {f"{_kind_of_policy(run)} policy's exact {what}": value}
     if not predicting:
         rows["Optimal actions"] = f"in {exact.optimal_share:.0%} of the reachable states"
-    if run.v is None:
+    if run.v is None or exact.average_reward:
         return rows
+    if not np.isnan(exact.weighted_error):
+        limits = f"at best {number(exact.best_error)}; at TD's fixed point {number(exact.fixed_point_error)}"
+        rows["Error weighted by time"] = f"{number(exact.weighted_error)} (with these features, {limits})"
     against = "the policy's true values" if predicting else "the optimal values"
     return rows | {"Error of the values": f"{number(exact.value_error)} (RMS, against {against})"}
 

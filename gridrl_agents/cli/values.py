@@ -6,11 +6,12 @@ import inspect
 import re
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import gymnasium as gym
 
 import gridrl_envs
+from gridrl_agents.core.features import FEATURES, Features
 from gridrl_agents.core.schedules import SCHEDULES, Schedule
 from gridrl_envs import checks
 
@@ -19,7 +20,10 @@ SCHEDULE_FORMS = (
     "linear:START:END:OVER[:steps]",
     "exponential:START:END:DECAY[:steps]",
     "visits[:START:END:POWER]",
+    "listed:[VALUE,...][:steps]",
 )
+FEATURE_FORMS = "aggregation:GROUPS, polynomial:ORDER, fourier:ORDER, tiles:TILINGS:TILES"
+Made = TypeVar("Made", Schedule, Features)
 
 
 def literal(text: str) -> Any:
@@ -52,20 +56,29 @@ def pairs(option: str, typed: list[str] | None) -> dict[str, str]:
 
 
 def schedule(name: str, text: str) -> Schedule:
-    """From such text as linear:1:0.1:90 or visits:power=0.8."""
+    """From such text as linear:1:0.1:90, visits:power=0.8 or listed:[1,0.5,0.1]."""
+    return _made(name, text, SCHEDULES, f"a number or a schedule ({', '.join(SCHEDULE_FORMS)})")
+
+
+def features(text: str) -> Features:
+    """From such text as fourier:3 or tiles:8:8."""
+    return _made("features", text, FEATURES, f"one of {FEATURE_FORMS}, or a .npy or .csv file")
+
+
+def _made(name: str, text: str, classes: dict[str, type[Made]], wanted: str) -> Made:
     kind, *parts = text.strip().lower().split(":")
-    forms = f"{name} must be a number or a schedule ({', '.join(SCHEDULE_FORMS)}), not {text!r:.60}"
-    if kind not in SCHEDULES:
+    forms = f"{name} must be {wanted}, not {text!r:.60}"
+    if kind not in classes:
         raise ValueError(forms)
     unnamed = [part for part in parts if "=" not in part]
-    fields = [field.name for field in dataclasses.fields(SCHEDULES[kind])]
+    fields = [field.name for field in dataclasses.fields(classes[kind])]
     if len(unnamed) > len(fields):
         raise ValueError(forms)
     named = [f"{field}={part}" for field, part in zip(fields, unnamed, strict=False)]
     given = pairs(name, named + [part for part in parts if "=" in part])
     try:
-        return SCHEDULES[kind](
-            **{checks.choice("part", field, fields): literal(part) for field, part in given.items()}
+        return classes[kind](
+            **{checks.choice("part", key, fields): literal(part) for key, part in given.items()}
         )
     except TypeError:
         raise ValueError(forms) from None

@@ -25,6 +25,7 @@ class Estimates:
     state_values: NDArray[np.float64] | None = None  # (states,), if they are learned and not taken from q
     probabilities: NDArray[np.float64] | None = None  # (states, actions)
     predicts: bool = False  # the policy was given, so the truth is its own values and not the optimal ones
+    average_reward: bool = False  # it is judged by its reward per step, and its values are differences
     mask: Mask = None  # (states, actions): the actions that the policy chooses among
     terminal: NDArray[np.bool_] | bool = False  # (states,): those known to be worth 0
 

@@ -1,8 +1,10 @@
 """All that is known about an env, found out once and then carried along."""
 
 import copy
+import inspect
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +12,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from gridrl_agents.core.box_cells import BoxCells
 from gridrl_agents.core.budget import NEVER
 from gridrl_agents.core.description import Description, altering_wrappers
 from gridrl_agents.core.policies import Mask
@@ -43,6 +46,30 @@ def checked_env(env: object) -> gym.Env:
     return env
 
 
+def wrong_answer(method: str, answer: object) -> str:
+    """The message for an env that was written for the old `gym` package."""
+    wanted = (
+        "(observation, reward, terminated, truncated, info)" if method == "step" else "(observation, info)"
+    )
+    return (
+        f"an env's {method} must return {wanted}, not {answer!r:.80}. In an env written for the old gym, "
+        "`done` becomes `terminated` for a true ending and `truncated` for a time limit, and reset takes "
+        "seed and options"
+    )
+
+
+def checked_reset(env: gym.Env, seed: int | None, options: dict | None = None) -> tuple:
+    try:
+        start = env.reset(seed=seed, options=options)
+    except TypeError as error:
+        if {"seed", "options", "kwargs"}.isdisjoint(inspect.signature(env.unwrapped.reset).parameters):
+            raise TypeError(wrong_answer("reset", error)) from None
+        raise
+    if not (isinstance(start, tuple | list) and len(start) == 2 and isinstance(start[1], Mapping | None)):
+        raise TypeError(wrong_answer("reset", start))
+    return tuple(start)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Task:
     """An env's spaces, discount and time limit, with its Model and its World if it has them.
@@ -56,6 +83,7 @@ class Task:
     time_limit: int | None
     masks: bool  # whether action masks are honoured
     description: Description
+    cells_across: int | None = None  # each axis of a Box of floats, for tile coding
     gamma: float = FOREIGN_GAMMA
     env: gym.Env | None = None
     model: Model | None = None  # only if it is the whole truth
@@ -99,6 +127,8 @@ class Task:
     @cached_property
     def observations(self) -> Numbering:
         """How the observations are numbered. On our worlds, (x, y) gets the number of its state."""
+        if self.cells_across and isinstance(self.observation_space, gym.spaces.Box):
+            return BoxCells(self.observation_space, self.cells_across)
         if self.observation not in (None, "index", "xy"):
             raise TypeError(
                 f'a table cannot be indexed by observation="{self.observation}"; use "index" or "xy"'
@@ -175,8 +205,7 @@ class Task:
 
     def difference(self, other: "Task") -> str:
         """How the other task's env differs from this one's, in words. Empty if nothing is seen to."""
-        ours, theirs = ((task.observations, task.actions) for task in (self, other))
-        if ours != theirs:
+        if (self.observation_space, self.action_space) != (other.observation_space, other.action_space):
             spaces = [f"{task.observation_space} and {task.action_space}" for task in (other, self)]
             return f"its spaces are {spaces[0]}, not {spaces[1]}"
         return self.description.difference(other.description)
@@ -203,9 +232,16 @@ class Task:
         """This task or, if it came from a file, the task of its env made again."""
         return self if self.model or self.why_no_model else self._remade
 
+    @property
+    def described(self) -> "Task":
+        """`restored` if the env can be made again, and otherwise this task as it is."""
+        with suppress(EnvNeededError):
+            return self.restored
+        return self
+
     @cached_property
     def _remade(self) -> "Task":
-        return Task.of(self.make_env(), self.masks)
+        return replace(Task.of(self.make_env(), self.masks), cells_across=self.cells_across)
 
     def __getstate__(self) -> dict[str, object]:
         """An env may hold a window or a connection, so a pickled or copied task goes without it."""
@@ -217,11 +253,15 @@ class Task:
     def to_json(self) -> dict[str, Any]:
         spaces = {"observations": self.observations.to_json(), "actions": self.actions.to_json()}
         facts = {"masks": self.masks, "time_limit": self.time_limit, "has_map": self.world is not None}
+        facts["cells_across"] = self.cells_across
         return spaces | facts | self.description.to_json()
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Task":
-        observations = Numbering.from_json(data["observations"], "observation")
+        seen, across = data["observations"], data.get("cells_across")
+        observations = (
+            BoxCells.from_json(seen, across) if across else Numbering.from_json(seen, "observation")
+        )
         return cls(
             observation_space=observations.space,
             action_space=Numbering.from_json(data["actions"], "action").space,
@@ -229,5 +269,6 @@ class Task:
             time_limit=data["time_limit"] and checks.integer("the time limit", data["time_limit"], 1),
             masks=checks.flag("masks", data["masks"]),
             description=Description.from_json(data),
+            cells_across=across,
             has_map=bool(data.get("has_map", True)),
         )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -40,6 +40,7 @@ def as_policy(source: object, task: Task, seed: int = 0, *, exploring: bool = Fa
     if isinstance(source, Algorithm):
         raise TypeError(f"{type(source).__name__} holds only settings; pass the Run that train returns")
     if isinstance(source, Run | LiveRun):
+        task = replace(task, cells_across=source.task.cells_across)
         estimates = estimates_on(source, task)
         values = estimates.q if source.task.masks and estimates.probabilities is None else None
         return TablePolicy(estimates.scored_policy, task, seed, values)

@@ -1,6 +1,7 @@
 """Playing a policy in an env, and `evaluate`, which adds up what it earns."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_agents.core.budget import MOST_EPISODES, NEVER, Progress, checked_seed
-from gridrl_agents.core.task import Task
+from gridrl_agents.core.task import Task, checked_reset, wrong_answer
 from gridrl_agents.evaluation.outside import Asking
 from gridrl_agents.evaluation.policy import as_policy
+from gridrl_agents.planning.solution import Solution
 from gridrl_agents.training import LiveRun, Run
 from gridrl_envs import ModelEnv, checks
 
@@ -21,28 +23,38 @@ Transition = tuple[Any, Any, float, Any, bool, bool, dict]
 
 def rollout(
     act: Asking, env: gym.Env, seed: int | None, limit: int = NEVER, clock: int | None = None
-) -> Iterator[Transition]:
-    """The steps of one episode after another, without end. An episode is truncated after `limit` steps.
+) -> Generator[Transition, None, None]:
+    """The steps of one episode after another, until the generator is closed.
 
-    On a map that changes, the play begins with the map that stands after `clock` steps.
+    An episode is truncated after `limit` steps. Given a `clock`, a map that changes is held as it stands
+    after that many steps.
     """
-    (observation, info), inner = env.reset(seed=seed), env.unwrapped
-    if clock is not None and isinstance(inner, ModelEnv) and inner.model.changes:
-        inner.set_state(inner.get_state()._replace(clock=clock))
-        observation, info = env.reset()
-    t = 0
-    while True:
-        action, t = act(observation, info), t + 1
-        next_observation, reward, terminated, truncated, info = env.step(action)
-        truncated = truncated or t >= limit
-        yield observation, action, reward, next_observation, terminated, truncated, info  # type: ignore[misc]
-        observation = next_observation
-        if terminated or truncated:
-            (observation, info), t = env.reset(), 0
+    inner, holding = env.unwrapped, ExitStack()
+    if isinstance(inner, ModelEnv) and inner.model.changes:
+        if clock is not None:
+            holding.enter_context(inner.held(clock))
+        elif seed is not None:
+            inner.set_state(inner.get_state()._replace(clock=0))
+    with holding:
+        (observation, info), t = checked_reset(env, seed), 0
+        while True:
+            action, t = act(observation, info), t + 1
+            outcome: tuple = env.step(action)
+            try:
+                next_observation, reward, terminated, truncated, info = outcome
+            except (TypeError, ValueError):
+                raise TypeError(wrong_answer("step", outcome)) from None
+            truncated = truncated or t >= limit
+            yield observation, action, reward, next_observation, terminated, truncated, info
+            observation = next_observation
+            if terminated or truncated:
+                (observation, info), t = env.reset(), 0
 
 
-def clock_of(policy: object) -> int | None:
-    """A run is tried on the map that it ended with."""
+def clock_of(policy: object, task: Task | None = None) -> int | None:
+    """A run is tried on the map that it ended with, and a solution on the map that it is for."""
+    if isinstance(policy, Solution) and task and task.own_model:
+        return [0, *(at for at, _ in task.own_model.changes)][: policy.problem.phase + 1][-1]
     return policy.steps if isinstance(policy, Run | LiveRun) else None
 
 
@@ -76,22 +88,23 @@ def evaluate(
 
     `policy` is a Run, a table of actions or probabilities, a function of the observation, or anything with
     `predict` or `act`. An episode stops at the env's time limit or at `max_steps`. If there is neither, the
-    limit is 1,000 steps or ten for each state, whichever is more.
+    limit is 1,000 steps or ten for each state, whichever is more. A map that changes is held still.
     """
     task, seed = Task.of(env), checked_seed(seed)
     episodes = checks.integer("episodes", episodes, 1, MOST_EPISODES)
     limit = task.step_limit if max_steps is None else checks.integer("max_steps", max_steps, 1)
-    steps = rollout(as_policy(policy, task, seed).act, env, seed, limit, clock_of(policy))
+    steps = rollout(as_policy(policy, task, seed).act, env, seed, limit, clock_of(policy, task) or 0)
     result = Evaluation(np.zeros(episodes), np.zeros(episodes, np.int64), np.zeros(episodes, bool))
-    for episode in range(episodes):
-        total, length, terminated, truncated = 0.0, 0, False, False
-        while not (terminated or truncated):
-            _, _, reward, _, terminated, truncated, _ = next(steps)
-            total, length = total + float(reward), length + 1
-        if not np.isfinite(total):
-            raise ValueError(f"the env gave a reward that is NaN or infinite in episode {episode + 1}")
-        result.returns[episode], result.lengths[episode] = total, length
-        result.cut_off[episode] = not terminated
-        if progress:
-            progress((episode + 1) / episodes)
+    with closing(steps):
+        for episode in range(episodes):
+            total, length, terminated, truncated = 0.0, 0, False, False
+            while not (terminated or truncated):
+                _, _, reward, _, terminated, truncated, _ = next(steps)
+                total, length = total + float(reward), length + 1
+            if not np.isfinite(total):
+                raise ValueError(f"the env gave a reward that is NaN or infinite in episode {episode + 1}")
+            result.returns[episode], result.lengths[episode] = total, length
+            result.cut_off[episode] = not terminated
+            if progress:
+                progress((episode + 1) / episodes)
     return result

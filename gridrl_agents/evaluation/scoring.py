@@ -1,19 +1,25 @@
 """A learner's result set beside the exact answer."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 
 import gymnasium as gym
 import numpy as np
 
 from gridrl_agents.core.estimates import Estimates
-from gridrl_agents.core.policies import as_probabilities
+from gridrl_agents.core.policies import as_probabilities, legal_actions
 from gridrl_agents.core.task import Task
 from gridrl_agents.evaluation.levels import Level, each_level
 from gridrl_agents.evaluation.outside import without_reshaping
 from gridrl_agents.evaluation.policy import as_policy, estimates_on
+from gridrl_agents.planning import Truth, policy_value
+from gridrl_agents.planning.problem import Problem
 from gridrl_agents.planning.scorer import Scorer
 from gridrl_agents.training import LiveRun, Run
-from gridrl_agents.training.engine import Engine
+from gridrl_agents.training.engine.weights import basis_of
+from gridrl_envs import Model, checks
+
+MOST_FEATURE_ENTRIES = 20_000_000  # states times features, for the exact linear algebra
 
 
 @dataclass(frozen=True)
@@ -23,12 +29,32 @@ class Score:
     The policy is the greedy one, a learned stochastic one or, for prediction, the given one.
     """
 
-    value: float  # of the start under the policy
+    value: float  # of the start under the policy; with `average_reward`, its reward per step
     optimal_value: float
     value_error: float  # root mean square, against v* or, in the states that it visits, the given policy's
     optimal_share: float  # the policy's chance of an optimal action, as a mean over the reachable states
     loops: bool  # from the start, the policy may never finish
     gamma: float
+    _: KW_ONLY
+    average_reward: bool = False
+    # For prediction with features: the root of the book's VE, in which a state counts by its share of time.
+    weighted_error: float = math.nan
+    best_error: float = math.nan  # the least that the features allow
+    fixed_point_error: float = math.nan  # that of the weights at which TD(0) comes to rest
+
+    def __eq__(self, other: object) -> bool:
+        """Two figures that do not apply are equal too."""
+        pairs = zip(vars(self).values(), getattr(other, "__dict__", {}).values(), strict=False)
+        return type(other) is type(self) and all(a == b or (a != a and b != b) for a, b in pairs)
+
+    def __hash__(self) -> int:
+        return hash((self.value, self.gamma))
+
+    def __repr__(self) -> str:
+        shown = (
+            each.name for each in fields(self) if each.repr and getattr(self, each.name) is not each.default
+        )
+        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
     @property
     def gap(self) -> float:
@@ -41,7 +67,7 @@ class Score:
         return bool(np.isclose(self.value, self.optimal_value, rtol=1e-7, atol=1e-9))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class LevelScore(Score):
     """A Score on a set of levels. `value` and `optimal_value` are means over them, within the time limit.
 
@@ -53,11 +79,22 @@ class LevelScore(Score):
     levels: dict[int, Level] = field(repr=False)  # the `value`, `optimal_value` and `solved` of each
 
 
-def score(learned: object, env: gym.Env | None = None, *, gamma: float | None = None) -> Score:
-    """Score a Run, a policy table or an outside learner exactly. The env must have a Model.
+def score(
+    learned: object,
+    env: gym.Env | None = None,
+    *,
+    gamma: float | None = None,
+    criterion: str | None = None,
+    holds: str | None = None,
+) -> Score:
+    """Score a Run, a table or an outside learner exactly. The env must have a Model.
 
     For a Run, `env` and `gamma` default to those that it was trained with. A network is asked for its action
     in every state, so it must have no memory. On a set of levels, this gives a LevelScore.
+
+    holds: for a table, "policy", or your own "values" of states or of "actions", which are scored with the
+        policy that is greedy in them. A list of numbers that cannot be actions is taken for values.
+    criterion: "average" scores the reward per step, as is the default for a differential method.
     """
     learned = learned.snapshot(copy=False) if isinstance(learned, LiveRun) else learned
     if isinstance(learned, Run):
@@ -69,58 +106,70 @@ def score(learned: object, env: gym.Env | None = None, *, gamma: float | None = 
     else:
         learned, env = without_reshaping(learned, env)
         task, steps = Task.of(env), 0
-        model, table = task.need_model(), as_policy(learned, task).table()
-        # A table that gives illegal actions a chance acts as in `evaluate`, where the others share it.
-        if (
-            table.ndim == 2
-            and task.mask is not None
-            and (table * task.mask).any(axis=1)[task.mask.any(axis=1)].all()
-        ):
-            table = table * (task.mask | ~task.mask.any(axis=1, keepdims=True))
-            table /= table.sum(axis=1, keepdims=True)
-        estimates = Estimates(probabilities=as_probabilities(table, task.n_states, task.n_actions))
-    scorer = Scorer(model, model.gamma if gamma is None else gamma)
+        model = task.need_model()
+        gamma = model.gamma if gamma is None else gamma
+        estimates = _own_values(learned, holds, model, gamma) or _own_policy(learned, task)
+    if criterion is not None:
+        average = checks.choice("criterion", criterion, ("discounted", "average")) == "average"
+        estimates = replace(estimates, average_reward=average)
+    scorer = Scorer(model, 1.0 if estimates.average_reward else gamma)
     figures = {name: values.item() for name, values in scorer.scores(estimates[None], steps).items()}
-    if task.restored.own_model and (world := task.restored.world) and world.levels:
+    if (
+        task.restored.own_model
+        and (world := task.restored.world)
+        and world.levels
+        and not estimates.average_reward
+    ):
         levels = each_level(world, estimates.scored_policy, scorer.gamma, task.time_limit)
         figures["value"], best, solved = np.mean(list(levels.values()), axis=0).tolist()
         limited = {"time_limit": task.time_limit, "solved": solved, "levels": levels}
         return LevelScore(**figures | limited, optimal_value=best, gamma=scorer.gamma)
-    return Score(**figures, optimal_value=scorer.truth_at(steps).optimal_value, gamma=scorer.gamma)
+    truth = scorer.truth_at(steps)
+    if isinstance(learned, Run) and estimates.predicts:
+        figures |= _linear_errors(learned, task.restored, truth)
+    optimum = truth.optimal_gain if estimates.average_reward else truth.optimal_value
+    return Score(
+        **figures, optimal_value=optimum, gamma=scorer.gamma, average_reward=estimates.average_reward
+    )
 
 
-def diagnose(run: Run, exact: Score | None = None) -> list[str]:
-    """What went wrong in a run, in plain words. Empty if nothing did."""
-    if not (isinstance(run, Run) and isinstance(exact, Score | None)):
-        raise TypeError(f"call diagnose(run, score(run)), not diagnose({run!r:.40}, {exact!r:.40})")
-    if isinstance(run.learned, str):
-        return [f"{run.learned}."]
-    notes, is_greedy = [], run.learned.probabilities is None
-    if run.steps and not run.returns.any() and not run.total_reward:
-        notes.append("No reward was ever seen. Train for longer, or explore more: a higher epsilon or q0.")
-    elif run.episodes and _is_as_it_began(run):
-        notes.append("No value ever changed. A rule must call self.update(...), with an alpha above 0.")
-    if run.cut_off.sum() > run.episodes / 2 and not (run.world and run.world.continuing):
-        notes.append(f"Most episodes ({run.cut_off.sum():,} of {run.episodes:,}) hit the time limit.")
-    if exact is None or exact.is_optimal or run.learned.predicts:
-        return notes
-    if exact.loops and is_greedy:
-        notes.append(
-            "The greedy policy loops: from the start it may never end the episode. While it learns, "
-            "exploration gets it out of such loops. Train for longer, or let alpha and epsilon fall."
+def _own_values(table: object, holds: str | None, model: Model, gamma: float) -> Estimates | None:
+    """A table of values, with the policy that is greedy in them. None if it is not one."""
+    states, pairs = (model.n_states,), (model.n_states, model.n_actions)
+    if holds is None and isinstance(table, np.ndarray | list | tuple) and np.shape(table) == states:
+        numbers = np.asarray(table)
+        holds = (
+            "values" if numbers.dtype.kind == "f" and not np.isin(numbers, range(pairs[1])).all() else None
         )
-    elif is_greedy:
-        notes.append("The greedy policy is not optimal from the start.")
-    elif not np.isclose(exact.value, exact.optimal_value, rtol=0.01):  # a softmax never quite gets there
-        notes.append("The learned policy is not optimal from the start.")
-    return notes
+    if holds is None or checks.choice("holds", holds, ("values", "actions", "policy")) == "policy":
+        return None
+    values, shape = np.asarray(table, np.float64), states if holds == "values" else pairs
+    if values.shape != shape or np.isnan(values[~model.terminal]).any():
+        raise ValueError(f"these values must be numbers in a table of shape {shape}, not {values.shape}")
+    if holds == "actions":
+        return Estimates(q=np.nan_to_num(values), mask=model.mask, terminal=model.terminal)
+    v = np.where(model.terminal, 0.0, values)
+    greedy = Problem(model, gamma).back_up(v)[2]
+    return Estimates(state_values=v, probabilities=as_probabilities(greedy, *pairs))
 
 
-def _is_as_it_began(run: Run) -> bool:
-    if run.agent is None:
-        return False
-    engine = Engine(run.agent, run.task, [run.seed])
-    if run.estimates.mask is not None:
-        engine.use_mask(run.estimates.mask)
-    first = engine.estimates()[0].tables
-    return all(np.array_equal(table, first[name]) for name, table in run.estimates.tables.items())
+def _own_policy(policy: object, task: Task) -> Estimates:
+    table = as_policy(policy, task).table()
+    if table.ndim == 2 and task.mask is not None:  # as in `evaluate`, legal actions take the others' share
+        legal = table * legal_actions(task.mask, table.shape)
+        total = legal.sum(axis=1, keepdims=True)
+        table = np.divide(legal, total, out=table.copy(), where=total > 0)
+    return Estimates(probabilities=as_probabilities(table, task.n_states, task.n_actions))
+
+
+def _linear_errors(run: Run, task: Task, truth: Truth) -> dict[str, float]:
+    basis = run.agent and basis_of(run.agent, task)
+    if not basis or run.given is None:
+        return {}
+    mu, policy = truth.time_shares(run.given, task.time_limit), run.estimates.preferred
+    true_v = policy_value(truth.model, policy, gamma=truth.gamma)
+    errors = {"weighted_error": truth.value_error(run.v[None], true_v, mu).item()}
+    if basis.size * task.n_states <= MOST_FEATURE_ENTRIES and np.isfinite(true_v[mu > 0]).all():
+        fit = truth.linear_fit(basis.dense(), policy, mu)
+        errors |= {"best_error": fit.best_error, "fixed_point_error": fit.td_error}
+    return errors

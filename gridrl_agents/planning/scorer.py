@@ -42,8 +42,8 @@ class Scorer:
         return self._predicted[key]
 
     def value_error(self, estimates: Estimates, steps: int) -> NDArray[np.float64]:
-        """(runs,): the root mean square error of the state values. NaN where none were learned."""
-        if (v := estimates.v) is None:
+        """(runs,): the root mean square error of the state values. NaN where there are none to compare."""
+        if estimates.average_reward or (v := estimates.v) is None:
             return np.full(len(estimates.preferred), np.nan)
         if estimates.predicts:
             return self.truth_at(steps).value_error(v, *self._prediction(estimates, steps))
@@ -55,6 +55,9 @@ class Scorer:
         if estimates.predicts:
             value = truth.start_values(estimates.preferred[:1]).repeat(len(error))
             share, loops = np.full(len(error), np.nan), np.zeros(len(error), bool)
+        elif estimates.average_reward:
+            value, loops = truth.gains(estimates.scored_policy), np.zeros(len(error), bool)
+            share = truth.optimal_share(estimates.scored_policy, "average")
         else:
             policies = estimates.scored_policy
             value, share, loops = (

@@ -3,11 +3,12 @@
 import math
 from functools import cached_property
 
-from gridrl_agents.rules import choosing
+from gridrl_agents.rules import choosing, linear
 from gridrl_agents.rules.base import Algorithm
 from gridrl_agents.rules.choosing import Row, exploration
 from gridrl_agents.rules.declare import (
     ACTIONS,
+    FEATURES,
     STATES,
     FloatOrNone,
     PolicyTable,
@@ -32,7 +33,8 @@ class Agent(Algorithm):
     bonus: Scheduled = setting(0.0, "weight of the preference for rarely tried actions", low=0)
     q0: StartValues = setting(0.0, "initial action values")
 
-    q = table(STATES, ACTIONS, fill="q0")
+    q = table(STATES, ACTIONS, fill="q0", when="_is_tabular")
+    _weight_table = table(ACTIONS, FEATURES, when="_has_features")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -45,9 +47,9 @@ class Agent(Algorithm):
 
     def action_values(self, s: int) -> Row:
         """Q(s, a) for each action. Exploration, scores and pictures all read the values here."""
+        if self._has_features:
+            return choosing.kept(self, linear.values(self, self._weight_table, s, self._value_row))
         return self.q[s]
-
-    _values_of_actions = action_values
 
     def state_value(self, s: int) -> float:
         """The critic's V(s), for a rule that learns a policy and no action values."""
@@ -68,13 +70,29 @@ class Agent(Algorithm):
 
     def update(self, s: int, a: int, target: float) -> None:
         """Q(s, a) <- Q(s, a) + alpha [target - Q(s, a)]."""
-        self.shift(s, a, target - self.q[s, a], self.step_size(s, a))
+        self.shift(s, a, target - self._stored_value(s, a), self.step_size(s, a))
 
     def shift(self, s: int, a: int, error: float, step: float) -> None:
-        """Q(s, a) <- Q(s, a) + step * error."""
-        old = self.q[s, a]
-        self.q[s, a] = new = old + step * error
-        self._log_update(s, a, old, error, new)
+        """Q(s, a) <- Q(s, a) + step error or, with features, w[a] <- w[a] + step error x(s)."""
+        old = self._stored_value(s, a)
+        if self._has_features:
+            linear.add(self, self._weight_table[a], s, step * error)
+        else:
+            self.q[s, a] = old + step * error
+        if self._is_watched:
+            self._log_update(s, a, old, error, self._stored_value(s, a))
+
+    def _stored_value(self, s: int, a: int) -> float:
+        if self._has_features:
+            return linear.value(self, self._weight_table[a], s)
+        return self.q[s, a]
+
+    def _shift_entry(self, i: int, a: int, error: float, trace: float) -> None:
+        """Move one entry of the table, or one weight."""
+        if self._has_features:
+            self._weight_table[a, i] += self.alpha * trace * error
+        else:
+            self.shift(i, a, error, self.step_size(i, a) * trace)
 
     # ---- Choosing ----
 
@@ -143,6 +161,7 @@ class PolicyAgent(Algorithm):
     """
 
     on_policy = True
+    _takes_features = False  # its own `preferences` decide what it sees of a state
 
     def preferences(self, s: int) -> Row:
         """h(s, a) for each action."""

@@ -11,11 +11,22 @@ variables, and `self.alpha` and `self.gamma` are the numbers in force. The metho
 from typing import TYPE_CHECKING
 
 import gymnasium as gym
+import numpy as np
 
 import gridrl_agents
-from gridrl_agents.rules.bookkeeping import Bookkeeping
+from gridrl_agents.core.features import Features
+from gridrl_agents.rules.bookkeeping import ABOUT, Bookkeeping
 from gridrl_agents.rules.choosing import Row, given_chances, kept
-from gridrl_agents.rules.declare import ACTIONS, STATES, FloatOrNone, Scheduled, setting, table, variable
+from gridrl_agents.rules.declare import (
+    ACTIONS,
+    STATES,
+    FloatOrNone,
+    Scheduled,
+    StartValues,
+    setting,
+    table,
+    variable,
+)
 from gridrl_agents.rules.scheduling import alpha_at, follow_visits, look_at
 from gridrl_envs import sampling
 
@@ -28,7 +39,10 @@ class Algorithm(Bookkeeping):
 
     alpha: Scheduled = setting(0.1, "step size", low=0, high=1)
     gamma: FloatOrNone = setting(None, "discount; by default the world's own, or 0.99", low=0, high=1)
+    features: Features | np.ndarray | None = setting(None, ABOUT["features"])
+    w0: StartValues | None = setting(None, ABOUT["w0"])
 
+    average_reward = False  # it is judged by its reward per step, and not by a discounted value
     on_policy = False  # its targets follow the actions that come next, so it cannot learn from a record
     exploring_starts = False
 

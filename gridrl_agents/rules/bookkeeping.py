@@ -2,15 +2,21 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gridrl_agents.core.features import Features
 from gridrl_agents.core.schedules import TIME_UNITS, Schedule
-from gridrl_agents.rules.declare import ACTIONS, STATES, PolicyTable, table, variable
+from gridrl_agents.rules.declare import ACTIONS, STATES, PolicyTable, fields_of, table, variable
 from gridrl_agents.rules.settings import Settings, defines, is_ours
 
 UPDATES_SHOWN = 512  # of one step, to a viewer
+ABOUT = {
+    "features": "learn weights on these features, in place of a table",
+    "w0": "initial weights; by default 0",
+}
 
 
 class Bookkeeping(Settings):
@@ -21,12 +27,18 @@ class Bookkeeping(Settings):
     _is_replaying = False  # the steps come from recorded experience
     _counts_visits = False
     _notes_tries = False
+    _is_tabular, _has_features = True, False
+    _is_dense = False  # every feature is listed for every state, in order
+    _is_binary = True  # every feature is 0 or 1
+    _lists_only_ones = False
+    _n_features, _n_active = 0, 1
 
     _stream = variable(np.uint64(0))  # the whole state of the run's generator
     _has_started = variable(False)
     _chosen_in = variable(-1)  # the state, if any, in which the next action has been chosen
     _chosen_action = variable(0)
     _visits_in_force = variable(-1)  # the count at which the settings that go by visits stand
+    _chances_of = variable(-1)  # the state, if any, whose probabilities `_chance_row` still holds
     _n_logged = variable(0)
 
     _legal_mask = table(STATES, ACTIONS, dtype=bool, given=True)
@@ -34,6 +46,9 @@ class Bookkeeping(Settings):
     _was_tried = table(STATES, ACTIONS, dtype=bool, when="_notes_tries")
     _update_log = table(UPDATES_SHOWN, 5, when="_is_watched")
     _chance_row = table(ACTIONS)  # room for one state's action probabilities
+    _value_row = table(ACTIONS)  # and for its action values or preferences
+    _feature_values = table(STATES, "_n_active", given=True)
+    _feature_numbers = table(STATES, "_n_active", dtype="int32", given=True)
 
     def _log_update(self, s: int, a: int, old: float, error: float, new: float) -> None:
         if self._is_watched and self._n_logged < UPDATES_SHOWN:
@@ -41,7 +56,22 @@ class Bookkeeping(Settings):
             row[0], row[1], row[2], row[3], row[4] = s, a, old, error, new
             self._n_logged += 1
 
+    # A subclass's hooks `action_values` and `state_value` take the places of these two.
+
+    def _values_of_actions(self, s: int) -> NDArray[np.float64]:
+        return self._value_row
+
+    def _value_of_state(self, s: int) -> float:
+        return np.nan
+
     # ---- What a class may say about itself ----
+
+    _takes_features = True
+    _weights_are = "_weight_table"  # the name of the table that `w0` starts and `run.weights` gives
+
+    def _fitted_settings(self, mean_square: float) -> dict[str, float]:
+        """Numbers for the settings that were left to suit the features, given the mean of x . x."""
+        return {}
 
     def _given_policy(self) -> PolicyTable | None:
         """The policy to act by, if it is given and not learned."""
@@ -62,6 +92,24 @@ class Bookkeeping(Settings):
         return None
 
     # ---- Each cached property is worked out once from the settings, and a rule reads it as a constant ----
+
+    @cached_property
+    def _has_critic(self) -> bool:
+        return True
+
+    @property
+    def _given_features(self) -> Features | np.ndarray | None:
+        return self._own_setting("features")
+
+    @property
+    def _first_weights(self) -> float | np.ndarray | None:
+        return self._own_setting("w0")
+
+    def _own_setting(self, name: str) -> Any:
+        """None if a user's class has taken the name for something else."""
+        field = fields_of(type(self)).get(name)
+        is_ours = field is not None and field.metadata.get("about") == ABOUT[name]
+        return getattr(self, name) if is_ours else None
 
     @cached_property
     def _is_users(self) -> bool:

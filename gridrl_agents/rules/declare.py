@@ -16,6 +16,7 @@ T = TypeVar("T")
 STATES = "n_states"
 ACTIONS = "n_actions"
 ROWS = "n_rows"  # grows as the run goes on; see Algorithm.rows_used
+FEATURES = "_n_features"  # without features, each state counts as one
 
 # The caller may give a schedule or None, but inside a rule the setting is always a plain number.
 if TYPE_CHECKING:
@@ -84,6 +85,4 @@ def setting(
 
 def fields_of(*classes: type) -> dict[str, dataclasses.Field]:
     """The settings that these classes declare or inherit."""
-    return {
-        name: field for cls in classes for name, field in getattr(cls, "__dataclass_fields__", {}).items()
-    }
+    return {f.name: f for cls in classes if dataclasses.is_dataclass(cls) for f in dataclasses.fields(cls)}

@@ -34,7 +34,7 @@ MISUSE = {  # by the method of ours that raised
     "choose_next": "act must return one action, as a whole number",
     "update": "update takes whole numbers for the state and action, and then one number, the target",
 }
-MISUSE["shift"] = MISUSE["update"]
+MISUSE |= dict.fromkeys(("shift", "_stored_value", "add", "value"), MISUSE["update"])
 
 
 def checked_algorithm(agent: object) -> Algorithm:

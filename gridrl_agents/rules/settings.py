@@ -2,20 +2,27 @@
 
 import dataclasses
 import inspect
+import os
 import sys
 import typing
 from contextlib import suppress
 from functools import cached_property
+from numbers import Real
+from pathlib import Path
 from types import FunctionType, NoneType, SimpleNamespace, UnionType
-from typing import Any, Self, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 
+import gridrl_agents
+from gridrl_agents.core.features import Features
 from gridrl_agents.core.schedules import Schedule
+from gridrl_agents.core.table_files import read_table
 from gridrl_agents.rules.declare import Table, Variable, fields_of
 from gridrl_envs import checks
 
 SIZES = ("n_states", "n_actions", "n_rows")
+BASES = ("gridrl_agents.rules.base", "gridrl_agents.rules.agent", "gridrl_agents.rules.predictor")
 # gridrl calls these hooks by a private name, so a user may still call a table `action_values`.
 HOOKS = {
     "action_values": "_values_of_actions",
@@ -23,6 +30,9 @@ HOOKS = {
     "start_run": "_on_starting_run",
     "start_episode": "_on_starting_episode",
 }
+# A user's class may use these names for something of its own, and then goes without our setting.
+YIELDING = ("features", "w0")
+STARTS = {"q0": "q", "v0": "v", "w0": "weights"}  # the settings that start a table, and its name in a Run
 
 
 def is_ours(cls: type) -> bool:
@@ -38,14 +48,16 @@ class Settings:
             return
         annotations = inspect.get_annotations(cls)
         for name, inherited in fields_of(*reversed(cls.__bases__)).items():
+            if name in YIELDING and name in vars(cls) and not isinstance(vars(cls)[name], Features):
+                annotations.setdefault(name, ClassVar)
             # A new default keeps the setting's type and limits, with or without an annotation.
-            if name in vars(cls) and not isinstance(vars(cls)[name], dataclasses.Field):
+            elif name in vars(cls) and not isinstance(vars(cls)[name], dataclasses.Field):
                 annotations[name] = inherited.type
                 setattr(cls, name, dataclasses.field(default=vars(cls)[name], metadata=inherited.metadata))
         if not is_ours(cls):
             _refuse_clashes(cls, [*vars(cls), *annotations])
         for hook, private in HOOKS.items():
-            if (function := _hook_of(cls, hook)) is not getattr(cls, private, None):
+            if (function := _hook_of(cls, hook)) and function is not getattr(cls, private, None):
                 setattr(cls, private, function)
         cls.__annotations__ = annotations
         dataclasses.dataclass(cls, frozen=True, kw_only=True, eq=False)
@@ -62,7 +74,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         declared = (member for base in type(self).__mro__ for member in vars(base).values())
-        fixed = {"gamma", *(member.fill for member in declared if isinstance(member, Table))}
+        fixed = {"gamma", "w0", *(member.fill for member in declared if isinstance(member, Table))}
         for name, field in fields_of(type(self)).items():
             if isinstance(value := vars(self).get(name), Schedule) and name in fixed:
                 raise TypeError(f"{name} cannot follow a schedule, since it must be the same for a whole run")
@@ -114,7 +126,7 @@ def _hook_of(cls: type, hook: str) -> FunctionType | None:
 
 def defines(cls: type, hook: str) -> bool:
     """Whether a class has a version of its own of a method, in place of the default."""
-    return not getattr(cls, HOOKS.get(hook, hook)).__module__.startswith("gridrl_agents.rules.")
+    return getattr(cls, HOOKS.get(hook, hook)).__module__ not in BASES
 
 
 def kinds_of(field: dataclasses.Field) -> set[object]:
@@ -124,6 +136,20 @@ def kinds_of(field: dataclasses.Field) -> set[object]:
         typing.get_origin(kind) or kind
         for kind in (typing.get_args(field.type) if is_union else [field.type])
     }
+
+
+def _starting_table(name: str, source: object) -> object:
+    """The table that a run, a solution or a file holds for `q0`, `v0` or `w0`, or else `source` itself."""
+    if isinstance(source, str | os.PathLike) and Path(source).suffix[1:].isalpha():
+        if Path(source).suffix.lower() != ".npz":
+            table = read_table(Path(source))
+            return table.ravel() if name != "q0" and table.ndim == 2 and 1 in table.shape else table
+        source = gridrl_agents.load(source)
+    if not hasattr(source, "v"):
+        return source
+    if (held := getattr(source, STARTS[name], None)) is None:
+        raise ValueError(f"{source!r:.80} has no {STARTS[name]} for {name} to start from")
+    return np.where(np.isneginf(held), 0.0, held)  # a solution marks illegal actions so
 
 
 def checked(field: dataclasses.Field, value: object) -> object:
@@ -138,6 +164,10 @@ def checked(field: dataclasses.Field, value: object) -> object:
         for extreme in value.extremes:
             checks.number(f"each value of {name}", extreme, low, high)
         return value
+    if kinds >= {float, np.ndarray} and name in STARTS and not isinstance(value, Real | np.ndarray):
+        value = _starting_table(name, value)
+    if Features in kinds and isinstance(value, Features):
+        return value
     if field.metadata.get("choices"):
         return checks.choice(name, value, field.metadata["choices"])
     if kinds >= {str, np.ndarray} and isinstance(value, str):
@@ -151,7 +181,12 @@ def checked(field: dataclasses.Field, value: object) -> object:
     if np.ndarray in kinds or isinstance(value, np.ndarray):
         frozen = np.array(value, order="C")
         if frozen.dtype.kind not in "biuf" or not frozen.ndim:
-            raise TypeError(f"{name} must be a table of numbers, such as run.policy, not {value!r:.60}")
+            such = (
+                "such as Fourier(3), or a table"
+                if Features in kinds
+                else "a table of numbers, such as run.policy"
+            )
+            raise TypeError(f"{name} must be {such}, not {value!r:.60}")
         for extreme in (frozen.min(initial=0), frozen.max(initial=0)) if float in kinds else ():
             checks.number(f"each value of {name}", extreme.item() + 0.0, low, high)
         frozen.flags.writeable = False

@@ -28,7 +28,7 @@ class Learner(LiveRun):
         self.engine = Engine(
             agent, task, [checked_seed(seed)], debug=checks.flag("debug", debug), resumable=True
         )
-        self._number, self._action_number = task.observations.number, task.actions.number
+        self._number, self._action_number = self.task.observations.number, task.actions.number
 
     def act(self, observation: object, info: Mapping | None = None) -> Any:
         """The action to take, in the env's own space."""

@@ -56,8 +56,9 @@ def _run_from(arrays: Arrays, cls: type[Algorithm] | None) -> Run:
         _migrate_format_1(about, arrays)
     learned = about["learned"]
     if not isinstance(learned, str):
-        parts = {name: arrays[place] for name, place in learned["arrays"].items()}
-        learned = Estimates(**parts, predicts=checks.flag("predicts", learned["predicts"]))
+        parts: dict = {name: arrays[place] for name, place in learned["arrays"].items()}
+        parts |= {name: checks.flag(name, learned[name]) for name in ("predicts", "average_reward")}
+        learned = Estimates(**parts)
     run = Run(
         agent=_agent_from(about, arrays, cls),
         agent_name=str(about["class"][1]),
@@ -72,6 +73,7 @@ def _run_from(arrays: Arrays, cls: type[Algorithm] | None) -> Run:
         mask=arrays.get("mask"),
         given=arrays.get("given"),
         scores=_part("scores.", arrays),
+        opening=arrays.get("opening"),
         from_file=True,
     )
     _check(run)
@@ -84,7 +86,7 @@ def _agent_from(about: dict, arrays: Arrays, cls: type[Algorithm] | None) -> Alg
         raise RunFileError(f"holds a run of {name}, not of {cls.__name__}")
     if cls is None and module.startswith("gridrl_agents."):
         cls = {ours.__name__: ours for ours in ALGORITHMS.values()}[name]
-    settings = {key: setting_from_json(value) for key, value in about["settings"].items()}
+    settings: dict = {key: setting_from_json(value) for key, value in about["settings"].items()}
     settings |= _part("setting.", arrays)
     try:
         return (cls or _imported_class(module, name))(**settings)
@@ -122,6 +124,7 @@ def _check(run: Run) -> None:
     pairs = states, actions
     expected: list[tuple] = [(run.returns, (episodes,), float), (run.lengths, (episodes,), int)]
     expected += [(run.cut_off, (episodes,), bool), (run.mask, pairs, bool)]
+    expected += [(run.opening, (0 if run.opening is None else len(run.opening), 3), float)]
     if isinstance(learned := run.learned, Estimates):
         expected += [
             (learned.preferred, pairs, float),
@@ -161,7 +164,7 @@ def _migrate_format_1(about: dict, arrays: Arrays) -> None:
     arrays.pop("agent.pi", None)
     places = {"state_values": "agent.v", "probabilities": "given"} if q is None else {"q": "agent.q"}
     places |= {name: name for name in ("mask", "terminal") if name in arrays}
-    about["learned"] = {"predicts": q is None, "arrays": places}
+    about["learned"] = {"predicts": q is None, "average_reward": False, "arrays": places}
     about["why_not_compiled"] = "" if about["compiled"] else "the file does not say"
     if q is not None:  # it did not note which actions were tried, so those whose values moved must do
         arrays["agent._was_tried"] = (q != about["settings"]["q0"]) | (arrays.get("agent.visits", 0) > 0)

@@ -1,6 +1,7 @@
 """The result of training."""
 
 import os
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,8 +17,11 @@ from gridrl_agents.core.estimates import Estimates, NoEstimatesError
 from gridrl_agents.core.policies import Mask, greedy_actions
 from gridrl_agents.core.task import Task
 from gridrl_agents.rules import Algorithm
+from gridrl_agents.rules.actor import LinearActor
 from gridrl_agents.rules.scheduling import follow_time
 from gridrl_agents.training import saving
+from gridrl_agents.training.engine import opening as openings
+from gridrl_agents.training.engine import weights
 from gridrl_agents.training.engine.engine import Engine, State
 from gridrl_envs import EnvState, World, checks
 
@@ -44,6 +48,17 @@ class HasEstimates:
         """(states,): the greedy action, the first of any that tie. Of a stochastic policy, the likeliest."""
         return self.estimates.policy
 
+    @property
+    def weights(self) -> NDArray[np.float64] | None:
+        """(features,) for prediction, and otherwise (actions, features). None for a table of values."""
+        for name in ("_weight_table", *["theta"] * isinstance(getattr(self, "agent", None), LinearActor)):
+            with suppress(ValueError):
+                return self.table(name)
+        return None
+
+    def table(self, name: str) -> Any:
+        raise NotImplementedError
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Run(HasEstimates):
@@ -64,6 +79,7 @@ class Run(HasEstimates):
     mask: Mask  # (states, actions): the legal actions
     given: NDArray[np.float64] | None  # the policy evaluated, or the behaviour, as probabilities
     scores: dict[str, np.ndarray] = field(default_factory=dict)  # curves, with train(score_every=...)
+    opening: openings.Opening | None = None
     from_file: bool = False
 
     @classmethod
@@ -88,6 +104,7 @@ class Run(HasEstimates):
             env_state=env_state,
             mask=mask,
             given=engine.given,
+            opening=engine.opening,
             from_file=engine.from_file,
         )
 
@@ -188,7 +205,10 @@ class Run(HasEstimates):
     def resume(self, env: gym.Env | None = None, **budget_and_options: Any) -> "Run":
         """A new Run that goes on from this one. It takes `train`'s arguments, and can remake the env."""
         options: dict = {"masks": self.task.masks} | budget_and_options
-        env = self.make_env() if env is None else env
+        if (
+            env is None
+        ):  # an env with no Model may have a memory of its own, so the run goes on in that very one
+            env = self.task.env if self.task.env is not None and self.task.model is None else self.make_env()
         return gridrl_agents.train(self.need_agent(), env, seed=self.seed, resume=self, **options)
 
     def make_env(self, **options: object) -> gym.Env:
@@ -201,17 +221,31 @@ class Run(HasEstimates):
 
     def revived(self) -> Engine:
         """An engine that stands where this run stopped."""
-        engine = Engine(self.need_agent().replace(gamma=self.gamma), self.task, [self.seed])
+        agent = self.need_agent().replace(gamma=self.gamma)
+        engine = Engine(
+            agent, self.task if agent._given_features is None else self.task.described, [self.seed]
+        )
         self._restore_into(engine)
         return engine
 
     def continue_in(self, engine: Engine) -> None:
         """Put the engine where this run stopped, unless its agent or its env is another."""
         name, task = type(engine.agent).__name__, engine.task
-        if difference := self.task.difference(task):
+        difference = self.task.difference(task)
+        if (
+            not difference
+            and self.opening is not None
+            and task.env is not self.task.env
+            and not engine.replaying
+        ):
+            starts = bool(self.agent and self.agent.exploring_starts)
+            difference = openings.difference(self.opening, task, self.seed, chosen_starts=starts)
+        if difference:
             raise ValueError(
                 f"this run was trained on {self.task.name}, and this {task.name} is another env: {difference}"
             )
+        if self.agent is not None:
+            weights.refuse_change(self.agent, engine.agent)
         for lost in engine.agents.containers:
             if isinstance(self.state.get(f"agent.{lost}"), float):
                 raise ValueError(
@@ -224,7 +258,7 @@ class Run(HasEstimates):
         """Settings in which the engine's agent differs take effect."""
         before, now = self.agent.settings if self.agent else {}, engine.agent.settings
         changed = {f"agent.{k}" for k in before.keys() & now.keys() if not np.array_equal(before[k], now[k])}
-        engine.from_file = self.from_file
+        engine.from_file, engine.opening = self.from_file, self.opening
         engine.restore({name: value for name, value in self.state.items() if name not in changed})
         if changed:
             follow_time(view_of(engine.agents))

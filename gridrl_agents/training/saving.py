@@ -13,6 +13,7 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 
 from gridrl_agents.compiler.store import CONTAINERS, MAX_BYTES
+from gridrl_agents.core.features import FEATURES
 from gridrl_agents.core.schedules import SCHEDULES
 from gridrl_agents.training.engine.reading import learned_by
 from gridrl_envs.atomic import atomic_write
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from gridrl_agents.training.run import Run
 
 FORMAT = 2
+FAMILIES: dict[str, dict] = {"schedule": SCHEDULES, "features": FEATURES}  # settings that are objects
 MAX_FILE_BYTES = MAX_BYTES + (1 << 30)  # once unpacked
 QUICK_TO_PACK = 8 << 20  # larger runs are written as they are, which is many times faster
 
@@ -31,7 +33,7 @@ class RunFileError(ValueError):
 
 def save(run: Run, path: str | os.PathLike[str]) -> None:
     agent = run.need_agent()
-    arrays: dict = {"mask": run.mask, "given": run.given}
+    arrays: dict = {"mask": run.mask, "given": run.given, "opening": run.opening}
     numbers, settings = {}, {}
     for name, value in run.state.items():
         if isinstance(value, np.ndarray):
@@ -71,19 +73,24 @@ def save(run: Run, path: str | os.PathLike[str]) -> None:
 def _learned(run: Run, arrays: dict) -> dict[str, object]:
     """Which array holds each part of the estimates. Those that the file does not hold anyway are added."""
     estimates, source = run.estimates, learned_by(type(run.agent))[:1]
-    held = {"probabilities": "given"} if estimates.predicts else {}
-    held |= {name: f"agent.{own}" for name, own in (("q", "q"), ("state_values", "v")) if source == (own,)}
+    acts_by_it = run.given is not None and np.array_equal(estimates.preferred, run.given)
+    held = {"probabilities": "given"} if estimates.predicts and acts_by_it else {}
+    held |= {
+        name: f"agent.{own}"
+        for name, own in (("q", "q"), ("state_values", "v"))
+        if source == (own,) and f"agent.{own}" in arrays
+    }
     parts = estimates.tables | {"mask": estimates.mask, "terminal": estimates.terminal}
     places = {name: held.get(name, f"learned.{name}") for name, part in parts.items() if part is not None}
     arrays |= {place: parts[name] for name, place in places.items() if name not in held}
-    return {"predicts": estimates.predicts, "arrays": places}
+    return {"predicts": estimates.predicts, "average_reward": estimates.average_reward, "arrays": places}
 
 
 def _setting_to_json(name: str, value: object) -> object:
-    for kind, cls in SCHEDULES.items():
-        if type(value) is cls:
-            parts = {field.name: getattr(value, field.name) for field in dataclasses.fields(cls)}
-            return {"schedule": kind} | {key: np.asarray(part).tolist() for key, part in parts.items()}
+    for family, kinds in FAMILIES.items():
+        for kind in (kind for kind, cls in kinds.items() if type(value) is cls):
+            parts = {field.name: getattr(value, field.name) for field in dataclasses.fields(kinds[kind])}
+            return {family: kind} | {key: np.asarray(part).tolist() for key, part in parts.items()}
     if isinstance(value, tuple):
         return [_setting_to_json(name, item) for item in value]
     if not isinstance(value, int | float | str | None):
@@ -95,7 +102,8 @@ def _setting_to_json(name: str, value: object) -> object:
 
 def setting_from_json(value: object) -> object:
     if isinstance(value, dict):
-        return SCHEDULES[value.pop("schedule")](**value)
+        (family,) = FAMILIES.keys() & value.keys()
+        return FAMILIES[family][value.pop(family)](**value)
     return tuple(map(setting_from_json, value)) if isinstance(value, list) else value
 
 

@@ -96,7 +96,10 @@ class Training(LiveRun):
     def move_to(self, env: gym.Env) -> None:
         """Carry on in another env with the same spaces, such as an edited map."""
         task, state = Task.of(env, self.task.masks), self._env_state()
-        if (task.observations, task.actions) != (self.task.observations, self.task.actions):
+        if (task.observation_space, task.action_space) != (
+            self.task.observation_space,
+            self.task.action_space,
+        ):
             raise ValueError("the new env must have the same observation and action spaces")
         self.engine.move_to(task)
         self._driver = self._driver_for(env)

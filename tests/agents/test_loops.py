@@ -22,7 +22,9 @@ SLIPPERY = {
 }
 QUICK = (rl.QLearning, rl.Sarsa, rl.MonteCarlo, rl.TD0)
 EVERY_AGENT = [
-    pytest.param(cls(), marks=[] if cls in QUICK else pytest.mark.slow) for cls in rl.ALGORITHMS.values()
+    pytest.param(cls(), marks=[] if cls in QUICK else pytest.mark.slow)
+    for cls in rl.ALGORITHMS.values()
+    if not cls.average_reward
 ]
 EVERY_AGENT += [
     pytest.param(agent, marks=pytest.mark.slow)

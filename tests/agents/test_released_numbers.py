@@ -14,7 +14,7 @@ import gridrl_envs
 from gridrl_agents import ALGORITHMS, Exponential, Linear, Visits, train
 
 RECORDED = Path(__file__).parents[1] / "data" / "released_numbers.json"
-FIRST_RELEASE = list(ALGORITHMS)[:17]
+FIRST_RELEASE = sorted(path.stem for path in Path(__file__).parent.glob("format_1/*.npz"))
 ENVS = {
     "slippery cliff": lambda: gridrl_envs.make("CliffWalkTextbook-v0", slip=0.1, max_episode_steps=60),
     "changing maze": lambda: gridrl_envs.make("BlockingMaze-v0"),

@@ -54,11 +54,18 @@ def test_sarsa_chooses_before_it_updates():
     assert learning.act(0) == 1
 
 
-@pytest.mark.parametrize("cls", rl.ALGORITHMS.values())
+DISCOUNTING_VALUE_METHODS = [
+    cls
+    for cls in rl.ALGORITHMS.values()
+    if not (cls.average_reward or cls is rl.UCB or issubclass(cls, rl.PolicyAgent))
+]
+
+
+@pytest.mark.parametrize("cls", DISCOUNTING_VALUE_METHODS)
 @pytest.mark.parametrize(("how", "target"), [(["cut"], 6), (["end"], 1), (["end", "cut"], 1)])
 def test_only_termination_stops_bootstrapping(cls, how, target):
     settings = {"v0" if issubclass(cls, rl.Predictor) else "q0": 10, "gamma": 0.5}
-    settings |= {} if cls is rl.OffPolicyMonteCarlo else {"alpha": 1}
+    settings |= {} if cls in (rl.OffPolicyMonteCarlo, rl.OffPolicyMonteCarloPrediction) else {"alpha": 1}
     settings |= {"planning_steps": 0} if cls is rl.DynaQPlus else {}
     learning = feed(learner(cls(**settings)), (0, 0, 1, 1, *how))
     if cls is rl.DoubleQLearning:

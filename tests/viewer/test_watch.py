@@ -153,7 +153,9 @@ def test_the_inspector_reads_a_users_own_rule(watching):
     ],
 )
 def test_watching_changes_nothing_that_is_learned(watching, agent):
-    env = cliff(slip=0.2, gamma=0.9)
+    env = cliff(
+        slip=0.2, gamma=0.9, **{"continuing": True, "fall": "restart"} if agent.average_reward else {}
+    )
     user = watching(agent, env, 3, steps=600, stay=True, size=(640, 400))
     for key in "s1se2g3ssgo4s5e6pai":
         user.press(key)

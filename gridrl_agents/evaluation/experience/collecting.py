@@ -3,6 +3,7 @@
 import warnings
 from array import array
 from collections.abc import Iterator
+from contextlib import closing
 
 import gymnasium as gym
 import numpy as np
@@ -61,7 +62,8 @@ def collect(
             )
             count, ended = count + 1, ended + bool(terminated or truncated)
 
-    is_finished = supervise(work(), progress)
+    with closing(played):
+        is_finished = supervise(work(), progress)
     experience = Experience(*np.asarray(rows).reshape(-1, 6).T)
     if not is_finished:
         raise CollectInterrupted(experience)

@@ -3,7 +3,7 @@
 from gridrl_agents.rules.memory.last_steps import LastSteps
 from gridrl_agents.rules.memory.learned_model import NONE, LearnedModel
 from gridrl_agents.rules.memory.pair_queue import PairQueue
-from gridrl_agents.rules.memory.traces import Traces
+from gridrl_agents.rules.memory.traces import TraceList, Traces
 from gridrl_agents.rules.memory.whole_episode import WholeEpisode
 
-__all__ = ["NONE", "LastSteps", "LearnedModel", "PairQueue", "Traces", "WholeEpisode"]
+__all__ = ["NONE", "LastSteps", "LearnedModel", "PairQueue", "TraceList", "Traces", "WholeEpisode"]

@@ -29,6 +29,8 @@ class LearnedModel(OffPolicyAgent):
     streak = table(STATES, ACTIONS, dtype=int)  # how many times running `last_seen` has come
     n_tries = table(STATES, ACTIONS, dtype=int)
 
+    _takes_features = False
+
     n_outcomes = variable(0)
     next_outcome = table(ROWS, dtype="int32")
     leads_to = table(ROWS, dtype="int32")

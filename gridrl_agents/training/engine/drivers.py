@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from gridrl_agents.compiler import Store, view_of
 from gridrl_agents.core.budget import NEVER, Budget
-from gridrl_agents.training.engine import compiled_loop, loop
+from gridrl_agents.core.task import checked_reset, wrong_answer
+from gridrl_agents.training.engine import compiled_loop, loop, opening
 from gridrl_agents.training.engine.engine import Engine
 from gridrl_agents.training.engine.loop import BETWEEN_EPISODES, PAUSE, RESET
 from gridrl_envs import EnvState, Model, ModelEnv, sampling
@@ -160,14 +161,24 @@ class SteppingDriver(Driver):
         self._seed: int | None = int(engine.seeds[0])  # for the first reset only
         self._left_at: EnvState | None = None
         self._must_put_back = False
+        self._opening: list[tuple[int, int, float]] | None = None
 
     def _chunks(self, steps: int) -> Iterator[None]:
-        progress = self.engine.progress
+        engine, progress = self.engine, self.engine.progress
+        # Once the caller has had a turn with the env, a replay could no longer follow.
+        notes_opening = engine.resumable and engine.task.model is None and not engine.steps
+        self._opening = [] if notes_opening else None
         while True:
             self._put_back()
             began = time.perf_counter()
             progress["stop_steps"] = min(steps, self.engine.steps + self.work)
             self._play()
+            if self._opening:
+                noted = [] if engine.opening is None else [engine.opening]
+                engine.opening = np.concatenate([*noted, np.array(self._opening, np.float64)])[
+                    : opening.MOST_STEPS
+                ]
+                self._opening = [] if len(engine.opening) < opening.MOST_STEPS else None
             if self.ours and self._seed is None:
                 self._left_at = self.ours.get_state()
             taken, ended = self.engine.steps, self.engine.episodes
@@ -186,15 +197,21 @@ class SteppingDriver(Driver):
             engine.program(loop.carry_on, engine.progress),
         )
 
-        a = begin(engine.progress["state"].item(0))
+        a, noted = begin(engine.progress["state"].item(0)), self._opening
         while a != PAUSE:
             starting = a == RESET
             if starting:
                 observation, info = self._reset()
-                terminated = False
+                terminated, reward = False, 0.0
             else:
-                observation, reward, terminated, truncated, info = step(actions.elements(a) if actions else a)
+                outcome: tuple = step(actions.elements(a) if actions else a)
+                try:
+                    observation, reward, terminated, truncated, info = outcome
+                except (TypeError, ValueError):
+                    raise TypeError(wrong_answer("step", outcome)) from None
             s = number(observation) if number else observation
+            if noted is not None:
+                noted.append((a, s, reward))
             if info and "action_mask" in info and task.masks:
                 was_masked = engine.mask is not None
                 s = s if number else task.observations.number(int(s))  # checks it
@@ -212,7 +229,7 @@ class SteppingDriver(Driver):
         seed, self._seed = self._seed, None
         if self.ours and seed is not None:  # a run begins on the first map, whatever the env was used for
             self.ours.set_state(self.ours.get_state()._replace(clock=0))
-        observation, info = self.env.reset(seed=seed, options=options)
+        observation, info = checked_reset(self.env, seed, options)
         observations = self.engine.task.observations
         if observations.is_identity:
             observation = observations.number(int(observation))  # checks it

@@ -13,15 +13,27 @@ from gridrl_agents.compiler.program import Program
 from gridrl_agents.core.estimates import DIVERGED, Estimates
 from gridrl_agents.core.policies import as_probabilities, legal_actions
 from gridrl_agents.core.task import Task
-from gridrl_agents.rules import Agent, Algorithm, Predictor
+from gridrl_agents.planning import Truth
+from gridrl_agents.rules import Agent, Algorithm, OffPolicyPredictor, Predictor
 from gridrl_agents.rules.mistakes import checked_algorithm, explained
 from gridrl_agents.rules.scheduling import follow_time
-from gridrl_agents.training.engine import loop, reading
+from gridrl_agents.training.engine import loop, reading, weights
 from gridrl_envs import sampling
 
 FIRST_ROWS = 256
+FEW_STATES = 200  # up to here, interpreting one pass over the states is quicker than compiling it
 KEPT_PROGRESS = ("state", "total", "returns", "lengths", "cut_off")
-NOT_KEPT = ("_update_log", "_n_logged", "_chance_row", "_visits_in_force")
+NOT_KEPT = (
+    "_update_log",
+    "_n_logged",
+    "_chance_row",
+    "_value_row",
+    "_gradient_row",
+    "_chances_of",
+    "_active_place",
+    "_active_trace",
+    "_visits_in_force",
+)
 _WARNED: dict = {}  # so that a study does not warn for every run
 
 State = dict[str, Any]  # one run's tables and variables, as "agent.NAME" and "progress.NAME"
@@ -55,14 +67,16 @@ class Engine:
         resumable: bool = False,
         replaying: bool = False,
     ) -> None:
-        self.task, self.debug, self.watch = task, debug, watch
+        self.task, self.debug, self.watch = weights.task_for(checked_algorithm(agent), task), debug, watch
         self._facts = {"_is_watched": watch, "_is_replaying": replaying}
         self._facts["_notes_tries"] = resumable and isinstance(agent, Agent)
         self.seeds = np.asarray(seeds, np.uint64)
+        self.resumable, self.replaying = resumable, replaying
+        self.opening: NDArray[np.float64] | None = None  # see opening.py
         self.obstacle = ""  # why the rule could not be compiled
         self.from_file = False  # state from a file may hold any index, so its code checks them all
         self.mask = task.mask
-        self._adopt(checked_algorithm(agent))
+        self._adopt(agent)
         self.agents["_stream"] = sampling.new_stream(self.seeds, sampling.FOR_AGENT)
         self.progress = Store(loop.Progress(), len(self.seeds), n_rows=4, grows=bool(self.agents.growing))
         self._checked_at = 0
@@ -70,6 +84,14 @@ class Engine:
     def _adopt(self, agent: Algorithm) -> None:
         task, given = self.task, agent._given_policy()
         self.agent, self.gamma = agent, task.gamma if agent.gamma is None else agent.gamma
+        self.basis = weights.basis_of(agent, task)
+        if agent.average_reward is True:
+            self.gamma = 1.0
+            if task.model and Truth(task.model).episodic:
+                raise ValueError(
+                    f"{type(agent).__name__} is for a task that never ends, and {task.name} can. "
+                    "Make a grid world with continuing=True, or use a method that discounts"
+                )
         self.agents = Store(
             agent,
             len(self.seeds),
@@ -80,22 +102,40 @@ class Engine:
             _is_masked=self.mask is not None,
             _is_guided=given is not None,
             _counts_visits=self.watch or agent._needs_visits or agent._is_users,
-            **self._facts,
+            **self._facts | weights.facts_of(agent, self.basis, task.observations.n),
         )
-        self.given = None  # the policy that is evaluated, or the behaviour, as probabilities
+        weights.attach(self.agents, agent, self.basis)
+        self.given: NDArray[np.float64] | None = None  # the policy that acts, if it is not learned
+        self.evaluated: NDArray[np.float64] | None = None  # the policy whose values are predicted
         if given is not None:
-            name = "policy" if isinstance(agent, Predictor) else "behaviour"
+            name = "policy" if given is getattr(agent, "policy", None) else "behaviour"
             self.given = as_probabilities(given, task.n_states, task.n_actions, self.mask, name)
             self.agents.attach("_given_table", self.given)
+        if isinstance(agent, Predictor):
+            self._adopt_target(agent)
         if self.mask is not None:
             self.agents.attach("_legal_mask", self.mask)
         self._programs: dict[tuple, Program] = {}
+
+    def _adopt_target(self, agent: Predictor) -> None:
+        self.evaluated = self.given
+        if agent._given_policy() is not agent.policy:
+            self.evaluated = as_probabilities(
+                agent.policy, self.task.n_states, self.task.n_actions, self.mask
+            )
+        if isinstance(agent, OffPolicyPredictor) and self.evaluated is not None:
+            unseen = (self.evaluated > 0) & (self.given == 0) & ~np.c_[self.task.terminal_at(0)]
+            if unseen.any():
+                s, a = np.argwhere(unseen)[0]
+                raise ValueError(f"the policy takes action {a} in state {s}, which the behaviour never does")
+            self.agents.attach("_target_table", self.evaluated)
 
     def change_settings(self, **changes: object) -> None:
         """Carry on a single run with other settings."""
         agent, state = self.agent.replace(**changes), self.agents.dump(0)
         if agent.exploring_starts != self.agent.exploring_starts:
             raise ValueError("exploring_starts cannot change during a run")
+        weights.refuse_change(self.agent, agent)
         before = vars(self).copy()
         try:
             self._adopt(agent)
@@ -108,7 +148,7 @@ class Engine:
         follow_time(view_of(self.agents))
 
     def move_to(self, task: Task) -> None:
-        self.task, self.mask = task, task.mask
+        self.task, self.mask, self.opening = weights.task_for(self.agent, task), task.mask, None
         self.change_settings(gamma=self.agent.gamma)
 
     def use_mask(self, mask: NDArray[np.bool_]) -> None:
@@ -193,25 +233,30 @@ class Engine:
         cls = type(self.agent)
         if not (sources := reading.learned_by(cls)):
             raise reading.no_estimates(cls.__name__, reading.own_state(cls))
+        if self.basis is not None:
+            sources = tuple({"q": "action_values", "v": "state_value"}.get(name, name) for name in sources)
+        sources = sources if self.agent._has_critic else sources[:1]
         found = {name: self.agents[name] for name in sources} if sources[0] in "qv" else self._ask(sources)
         probabilities, predicts = found.get("probabilities"), isinstance(self.agent, Predictor)
-        if predicts and self.given is not None:
-            probabilities = np.broadcast_to(self.given, (len(self.seeds), *self.given.shape))
+        if self.evaluated is not None:
+            probabilities = np.broadcast_to(self.evaluated, (len(self.seeds), *self.evaluated.shape))
         return Estimates(
             q=found.get("q", found.get("action_values")),
             state_values=found.get("v", found.get("state_value")),
             probabilities=probabilities,
             predicts=predicts,
+            average_reward=self.agent.average_reward is True,
             mask=self.mask,
             terminal=self.task.terminal_at(self.steps),
         )
 
     def acting_policy(self) -> NDArray[np.float64]:
         """The probabilities by which each run acts, exploration included."""
-        return self._ask(("probabilities",))["probabilities"]
+        return self._ask(("probabilities",), brief=self.task.n_states <= FEW_STATES)["probabilities"]
 
-    def _ask(self, hooks: tuple[str, ...]) -> dict[str, NDArray[np.float64]]:
-        interpret = self.debug or bool(self.obstacle)
+    def _ask(self, hooks: tuple[str, ...], *, brief: bool = False) -> dict[str, NDArray[np.float64]]:
+        # Compiled code may round otherwise than NumPy, so what is scored comes from the code that learns.
+        interpret = brief or self.debug or bool(self.obstacle)
         found = reading.answers_of(self.agents, hooks, interpret=interpret, checked=self.from_file)
         if (pi := found.get("probabilities")) is not None:
             # `sample` takes the actions in order until their chances reach 1, so other numbers would mislead.

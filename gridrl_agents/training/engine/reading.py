@@ -8,11 +8,9 @@ from gridrl_agents.compiler.native import check_out
 from gridrl_agents.compiler.store import members_of
 from gridrl_agents.compiler.writes import can_write
 from gridrl_agents.core.estimates import NoEstimatesError
-from gridrl_agents.rules import ACTIONS, STATES, Agent, PolicyAgent, Predictor, table
+from gridrl_agents.rules import ACTIONS, STATES, Algorithm, PolicyAgent, Predictor, table
 from gridrl_agents.rules.choosing import chances_in, n_legal
 from gridrl_agents.rules.settings import defines, is_ours
-
-FEW_STATES = 200  # up to here, interpreting one pass over the states is quicker than compiling it
 
 
 def learned_by(cls: type) -> tuple[str, ...]:
@@ -58,12 +56,12 @@ class Answers:
     probabilities = table(STATES, ACTIONS, when="asks_probabilities")
 
 
-def ask(agent: Agent, answers: Answers) -> None:
+def ask(agent: Algorithm, answers: Answers) -> None:
     for s in range(agent.n_states):
         if answers.asks_action_values:
             answers.action_values[s] = agent._values_of_actions(s)
         if answers.asks_state_value:
-            answers.state_value[s] = agent._value_of_state(s)  # type: ignore[attr-defined]
+            answers.state_value[s] = agent._value_of_state(s)
         if answers.asks_probabilities:
             if n_legal(agent, s):
                 answers.probabilities[s] = chances_in(agent, s)
@@ -71,7 +69,7 @@ def ask(agent: Agent, answers: Answers) -> None:
                 answers.probabilities[s] = 1 / agent.n_actions
 
 
-def ask_all(agents: Agent, answers: Answers, runs: int) -> None:
+def ask_all(agents: Algorithm, answers: Answers, runs: int) -> None:
     for run in range(runs):
         ask(check_out(agents, run), check_out(answers, run))
 
@@ -83,10 +81,9 @@ def answers_of(
     view = view_of(agents)
     flags = {f"asks_{hook}": True for hook in hooks}
     answers = Store(Answers(), agents.runs, n_states=view.n_states, n_actions=view.n_actions, **flags)
-    # Compiled code may round otherwise than NumPy, so what is scored always comes from the code that learns.
-    is_brief = hooks != learned_by(agents.layout.cls) and view.n_states * agents.runs <= FEW_STATES
+    agents["_chances_of"] = -1  # asking overwrites that row
     try:
-        if not (interpret or is_brief):
+        if not interpret:
             compiled(ask_all, agents, answers, checked=checked)(agents.runs)
             return answers.tables
     except NotCompilableError:
