@@ -43,7 +43,8 @@ def paint(surface: pygame.Surface, shapes: Iterable[Shape]) -> None:
                 surface.fill(rgb(colour), box.clip(surface.get_rect()))
             case Stamps(outline, places, colour) if places:
                 image, left, top = _sprite(outline, colour)
-                surface.blits([(image, (int(x) + left, int(y) + top)) for x, y in places], False)
+                blit_all = getattr(surface, "fblits", surface.blits)  # only pygame-ce has the faster one
+                blit_all([(image, (int(x) + left, int(y) + top)) for x, y in places])
             case Facets(outline, places, colours):
                 for (x, y), fill in zip(places, colours.tolist(), strict=True):
                     pygame.draw.polygon(surface, fill, [(x + dx, y + dy) for dx, dy in outline])

@@ -162,3 +162,11 @@ gym.make("CliffWalk-v0", render_mode="human").reset()
     assert "XDG_RUNTIME_DIR" not in said.stderr
     assert "no display" in said.stderr.splitlines()[-1]
     assert "rgb_array" in said.stderr.splitlines()[-1]
+
+
+def test_a_window_says_what_to_reinstall_if_pygame_replaced_pygame_ce(monkeypatch):
+    from gridrl_envs.render.paint_pygame import pygame
+
+    monkeypatch.delattr(pygame, "IS_CE")
+    with pytest.raises(RuntimeError, match="pip install pygame-ce"):
+        gym.make("CliffWalk-v0", render_mode="human").reset()

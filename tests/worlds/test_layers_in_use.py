@@ -42,6 +42,10 @@ def test_both_loops_agree_on_an_env_that_was_used(name):
     assert np.array_equal(stepped.q, compiled.q)
 
 
+def test_a_path_ends_on_an_exit_and_is_no_loop():
+    assert greedy_path(rl.solve(World("S.E", tiles={"E": {"exit": True, "reward": 1}}))) == [0, 1, 2]
+
+
 def headings(figure):
     texts = figure.findobj(Text)
     return [
