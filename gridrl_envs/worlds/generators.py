@@ -18,16 +18,19 @@ def maze(width: int = 11, height: int | None = None, *, seed: int = 0, **rules: 
 
     Rooms lie at even x and y. The doors between them are a random spanning tree (Kruskal's method).
     """
-    from scipy.sparse import coo_array, csgraph
+    from scipy.sparse import csgraph, csr_array
 
     width, height = _size(width, height)
     rooms = np.arange(width * height, dtype=np.int32).reshape(height, width)[::2, ::2]
     left, upper = rooms[:, :-1].ravel(), rooms[:-1].ravel()
     ends = np.concatenate([left, upper]), np.concatenate([left + 2, upper + 2 * width])
-    doors = coo_array((1 + _uniforms(seed, len(ends[0])), ends), shape=(width * height,) * 2)
-    tree = csgraph.minimum_spanning_tree(doors).tocoo()
+    # The matrix is laid out by hand, since on a small maze scipy's conversions take longer than its search.
+    cells, order = np.arange(width * height + 1, dtype=np.int32), np.argsort(ends[0], kind="stable")
+    firsts = np.searchsorted(ends[0][order], cells).astype(np.int32)
+    doors = csr_array((1 + _uniforms(seed, len(order))[order], ends[1][order], firsts), (width * height,) * 2)
+    tree = csgraph.minimum_spanning_tree(doors, overwrite=True)
     wall = np.ones((height, width), np.bool_)
-    wall.flat[rooms] = wall.flat[(tree.row + tree.col) // 2] = False
+    wall.flat[rooms] = wall.flat[(cells[:-1].repeat(np.diff(tree.indptr)) + tree.indices) // 2] = False
     # An even side leaves a last column or row, which gets an alcove beside each room.
     wall[::2, -1] = wall[-1, ::2] = wall[-1, -1] = False
     if width % 2 == height % 2 == 0:
