@@ -88,7 +88,9 @@ class Numbering:
                 seen[element] = found = self._one_number(element)
                 return found
             except TypeError:  # arrays and dicts cannot be keys
-                return self._one_number(element)
+                if (key := _as_key(element)) not in seen:
+                    seen[key] = self._one_number(element)
+                return seen[key]
 
         return number
 
@@ -116,6 +118,14 @@ def _parts(space: spaces.Tuple | spaces.Dict) -> list[tuple[object, Space]]:
     return list(space.items() if isinstance(space, spaces.Dict) else enumerate(space))
 
 
+def _as_key(element: object) -> object:
+    if isinstance(element, np.ndarray):
+        return element.dtype, element.shape, element.tobytes()
+    if isinstance(element, dict):
+        return dict, *((name, _as_key(part)) for name, part in element.items())
+    return (list, *map(_as_key, element)) if isinstance(element, list | tuple) else repr(element)
+
+
 def _leaves(space: Space) -> Iterator[Space]:
     if isinstance(space, spaces.Tuple | spaces.Dict):
         for _, part in _parts(space):
@@ -135,8 +145,9 @@ def _names(space: Space, name: str) -> Iterator[str]:
 
 
 def _low(space: Space) -> NDArray[np.intp]:
-    low = space.low if isinstance(space, spaces.Box) else getattr(space, "start", np.zeros(space.shape or ()))
-    return np.asarray(low, np.intp)
+    if isinstance(space, spaces.MultiBinary):
+        return np.zeros(space.shape, np.intp)
+    return np.asarray(space.low if isinstance(space, spaces.Box) else space.start, np.intp)  # type: ignore[attr-defined]
 
 
 def _digits(space: Any, elements: Any) -> Iterator[np.ndarray]:

@@ -69,7 +69,9 @@ class _Player:
         """Play one, and say how many steps it took. Now and then a step is also tried in all its branches."""
         self.episodes += 1
         probe = self.episodes.bit_count() == 1
-        state, _ = self._take(None, None, -1, probe and len(self.search.start) * self.episodes < 20_000, seed)
+        state, _ = self._take(
+            None, None, -1, probe and self.search.reset_calls * self.episodes < 10_000, seed
+        )
         for steps in range(length):
             if not self.search.table.get(state):
                 break

@@ -48,6 +48,7 @@ class Search:
         self._tells_time = True  # until some state is met at two different times
 
         self.start = self.chances(Visit(None, -1, trials.fresh, {}), None, explore=True)
+        self.reset_calls = trials.calls
         while self._waiting:
             rank, _, visit = heapq.heappop(self._waiting)
             if (visit.steps is None and self._tells_time) or (rank > 1 and self._spare <= 0):

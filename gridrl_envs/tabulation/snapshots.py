@@ -8,19 +8,21 @@ import array
 import copy
 import enum
 import io
+import operator
 import random
 import sys
 import types
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from gridrl_envs.envs import ModelEnv
+from gridrl_envs.inspection import NoModelError
 from gridrl_envs.models import Model
 from gridrl_envs.tabulation.draws import Branches, Drawn
 from gridrl_envs.tabulation.variables import Variable
@@ -118,6 +120,8 @@ def _read(kind: str, item: Any) -> Any:
 
 
 def _write(kind: str, item: Any, saved: Any) -> None:
+    if kind == "dict" and type(item) is not dict and _same_entries(item, saved):
+        return  # a subclass may refuse edits
     if kind == "dict" or isinstance(item, set):
         item.clear()
         item.update(saved)
@@ -141,6 +145,12 @@ def _write(kind: str, item: Any, saved: Any) -> None:
         item.cell_contents = saved
     else:
         item[1].__set__(item[0], saved)
+
+
+def _same_entries(item: dict, saved: dict) -> bool:
+    return len(item) == len(saved) and all(
+        map(operator.is_, (*item, *item.values()), (*saved, *saved.values()))
+    )
 
 
 def generator_state(generator: Any) -> object:
@@ -180,16 +190,25 @@ class Snapshot:
         )
         return len(self.saved) + sum(sizes)
 
+    @cached_property
+    def _for_comparing(self) -> tuple[list, list, list]:
+        """The plain lists and dicts beside their copies, so that one comparison covers them, and the rest."""
+        plain = [entry for entry in self.saved if type(entry[1]) in (list, dict)]
+        rest = [
+            (kind, item, saved.tobytes() if kind == "array" else saved)
+            for kind, item, saved in self.saved
+            if type(item) not in (list, dict)
+        ]
+        return [item for _, item, _ in plain], [saved for _, _, saved in plain], rest
+
     def is_current(self) -> bool:
         """Whether nothing has changed since."""
+        items, copies, rest = self._for_comparing
         try:
-            for kind, item, saved in self.saved:
-                now = _read(kind, item)
-                if now.tobytes() != saved.tobytes() if kind == "array" else now is not saved and now != saved:
-                    return False
-        except ValueError:  # an array has taken the place of another
+            now = [item.tobytes() if kind == "array" else _read(kind, item) for kind, item, _ in rest]
+            return items == copies and now == [saved for _, _, saved in rest]
+        except (ValueError, NoModelError):  # an array or a draw has taken the place of something else
             return False
-        return True
 
     def drawing_from(self, generator: object) -> "Snapshot":
         """The same, with this generator in each attribute that holds or may hold one of NumPy's."""

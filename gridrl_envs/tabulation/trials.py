@@ -25,6 +25,7 @@ from gridrl_envs.tabulation.snapshots import CACHES, Snapshot, fingerprints, gen
 from gridrl_envs.tabulation.variables import variables_of
 
 LARGE = 300  # an attribute of this Snapshot size is taken to be constant, until it is seen to change
+CHECKED = 2000  # how much of such attributes may be looked at for each call
 MOST_BRANCHES = 20_000  # of one call, and ten more for each distinct outcome
 
 # What our own envs count or remember for pictures, and every env's links to its parts.
@@ -77,7 +78,8 @@ class Trials:
         held = {id(value): value for value in (*values, *(variable.get() for variable in self.variables))}
         snapshots = {key: Snapshot(value, own) for key, value in held.items() if key not in changing}
         self._constant = {key: each for key, each in snapshots.items() if each.size > LARGE}
-        self._check_every = sum(each.size for each in self._constant.values()) // 30 + 1
+        # The number is odd, so that a switch that goes on and off by turns is seen too.
+        self._check_every = sum(each.size for each in self._constant.values()) // CHECKED | 1
         spaces = {key for key, value in held.items() if isinstance(value, gym.Space)}
         self._not_state = {*self._constant, *own, *spaces}
         try:

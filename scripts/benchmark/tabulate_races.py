@@ -19,9 +19,7 @@ def side(name: str, env: gym.Env, runs: int) -> Side:
         (results,) = study.values()
         return results.lengths.sum(), results.returns[:, EPISODES // 2 :].mean()
 
-    return Side(
-        name, lambda: rl.study(rl.QLearning(), env, runs=runs, episodes=EPISODES, progress=False), read
-    )
+    return Side(name, lambda: rl.study(rl.QLearning(), env, runs=runs, episodes=EPISODES), read)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@ import pickle
 import random
 import secrets
 import time
+from collections import Counter, deque
+from dataclasses import dataclass
 
 import gymnasium as gym
 import numpy as np
@@ -281,6 +283,55 @@ def test_time_in_the_state_makes_a_clock_finite(briefly):
         TimeLimit(Hall(pay=lambda env: -env.t), 6), lambda env: (env.unwrapped.x, env.unwrapped.t), gamma=1
     )
     assert solve(exact).start_value == -10
+
+
+@dataclass(slots=True)
+class Lamp:
+    lit: bool = False
+
+
+class Fixed(dict):
+    def clear(self):
+        raise TypeError("read-only")
+
+
+@pytest.mark.parametrize(
+    ("make_store", "switch", "read"),
+    [
+        (Lamp, lambda lamp, lit: setattr(lamp, "lit", lit), lambda lamp: lamp.lit),
+        (lambda: deque([False], 1), deque.append, lambda queue: queue[0]),
+        (set, lambda held, lit: held.add(1) if lit else held.clear(), bool),
+        (Counter, lambda counts, lit: counts.__setitem__("lit", lit), lambda counts: counts["lit"]),
+        (
+            lambda: [[0] * 50 for _ in range(50)],
+            lambda rows, lit: rows[7].__setitem__(7, lit),
+            lambda rows: rows[7][7],
+        ),
+    ],
+)
+def test_state_may_be_kept_in_any_container(make_store, switch, read, briefly):
+    store = make_store()  # only the closures below hold it
+
+    def move(env, action):
+        if action == 0:
+            switch(store, not read(store))
+        return action
+
+    env = Hall(move, lambda env: env.prices[bool(read(store))], lambda env: switch(store, False))
+    env.prices = Fixed({False: -3, True: -1})
+    exact = tabulate(TimeLimit(env, 30), lambda _: (env.x, bool(read(store))), gamma=1)
+    assert (solve(exact).start_value, bool(read(store))) == (-5, False)
+
+
+def test_a_large_attribute_may_turn_out_to_change(briefly):
+    def move(env, action):
+        env.cells[7, 7] ^= action == 0
+        return action
+
+    env = Hall(move, lambda env: 2 * env.cells[7, 7] - 3, lambda env: env.cells.fill(0))
+    env.cells = np.zeros((200, 200), int)
+    exact = tabulate(TimeLimit(env, 30), lambda _: (env.x, env.cells[7, 7]), gamma=1)
+    assert (solve(exact).start_value, env.cells.any()) == (-5, False)
 
 
 def test_a_short_time_limit_leaves_the_table_whole(briefly):
