@@ -18,6 +18,7 @@ from gridrl_envs.tabulation.trials import ChangedError, Outcome, Result, Trials
 # A state is tried again when one of the env's attributes has a value that is new there: always for its second
 # value, and for later ones, such as a counter's, until this many more calls have been spent.
 EXTRA_CALLS = 4000
+MOST_ATTRIBUTES = 100  # that vary in one state, so that ever new names cannot keep the search going
 
 Chances = dict[Outcome, float]
 
@@ -38,10 +39,8 @@ class Search:
         self.trials, self.max_states = trials, max_states
         self.table: dict[Hashable, dict[int, Chances]] = {}
         self._masks: dict[Hashable, tuple[bool, ...] | None] = {}
-        self._first: dict[
-            Hashable, tuple[int | None, dict[str, int]]
-        ] = {}  # the steps and marks of each state
-        self._values: dict[tuple[Hashable, str], list[int]] = defaultdict(list)
+        self._first: dict[Hashable, tuple[int | None, dict[str, int]]] = {}  # its first steps and marks
+        self._values: dict[Hashable, dict[str, set[int]]] = defaultdict(dict)  # its other marks
         self._waiting: list[tuple[float, int, Visit]] = []
         self._tickets = count()
         self._spare = EXTRA_CALLS
@@ -117,10 +116,11 @@ class Search:
 
     def _rank(self, state: Hashable, name: str, mark: int) -> float:
         """How many other values this attribute has had in this state, or infinity if this one is not new."""
-        values = self._values[state, name]
-        if mark in values:
+        if name not in self._values[state] and len(self._values[state]) == MOST_ATTRIBUTES:
             return math.inf
-        values.append(mark)
+        if mark in (values := self._values[state].setdefault(name, set())):
+            return math.inf
+        values.add(mark)
         return len(values) + (not name)
 
     def compare(self, visit: Visit, action: int | None, known: Chances, found: Chances) -> None:

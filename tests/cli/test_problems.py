@@ -26,6 +26,7 @@ def test_solve_lists_labels_and_draws(gridrl):
     assert Path("AccessControl-v0-solution.png").exists()
 
 
+@pytest.mark.slow
 def test_an_env_of_ones_own_is_tabulated_and_its_saved_run_is_scored(gridrl, coin):
     assert "tabulate" in gridrl("solve Coin-v0", fails=True).err
     assert "Value of the start 0.75" in gridrl("solve Coin-v0 --tabulate --no-picture").out

@@ -125,6 +125,9 @@ def test_access_control():
     ):
         policy = [int(free >= fewest[priority]) for free, priority in queue.states]
         assert gain(queue, np.eye(2)[policy]) == published("access_control_gain", "same_step", name)
+    for name, epsilon in (("optimal", 0), ("best_with_epsilon_0_1", 0.1)):
+        best = solve(queue, criterion="average", epsilon=epsilon)
+        assert best.gain == published("access_control_gain", "same_step", name)
 
 
 def test_bairds_weights_diverge():

@@ -278,6 +278,11 @@ def test_a_state_that_the_observation_hides(briefly):
         tabulate(Hall(), lambda env: (env.x, env.t), max_states=50)
 
 
+def test_ever_new_names_do_not_keep_the_search_going(briefly):
+    env = Hall(pay=lambda env: setattr(env, "notes", {f"step {env.t}": 1}) or -1)
+    assert solve(tabulate(env, gamma=1)).start_value == -4
+
+
 def test_time_in_the_state_makes_a_clock_finite(briefly):
     exact = tabulate(
         TimeLimit(Hall(pay=lambda env: -env.t), 6), lambda env: (env.unwrapped.x, env.unwrapped.t), gamma=1

@@ -35,6 +35,7 @@ def test_more_coordinates_are_panels_of_heat_maps():
     ]
 
 
+@pytest.mark.slow
 def test_a_run_on_an_env_with_no_model_is_drawn_by_its_space():
     run = train(QLearning(), gym.make("Blackjack-v1"), episodes=50)
     assert (plot_grid(run).axes[1].images[0].get_array() == run.v.reshape(32, 11, 2)[:, :, 1]).all()
