@@ -1,43 +1,78 @@
-"""Compiling with numba, with a cache on disk that is never stale. Importing this loads numba."""
+"""Compiling with numba, with a disk cache that is never stale and never fails. Importing this loads numba."""
 
 import hashlib
 import inspect
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
-from types import FunctionType
+from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numba
+import numpy as np
+from numba.core.base import BaseContext
+from numba.core.caching import FunctionCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
+
+from gridrl_envs.atomic import atomic_write
 
 
-def kernel(function: Callable[..., Any], *, key: str = "", **options: Any) -> Any:
+def kernel(function: Callable[..., object], *, key: str = "", **options: object) -> Any:
     """Compile `function` on first call, to run without the GIL, and keep the code on disk if there is room.
 
-    numba notices edits to the function's own file only. Whatever else the code depends on goes in `key`
-    (see `source_key`). Call a kernel with one set of argument types: processes that share a cold cache can
-    mix up the entries of a function that has several.
+    Only edits to the function's own file are noticed. Whatever else the code depends on goes in `key`
+    (see `source_key`).
     """
     assert isinstance(function, FunctionType)
+    if numba.config.DISABLE_JIT:
+        return np.errstate(all="ignore")(function)  # compiled code does not warn either
     # A name of its own gives each version its own cache files.
     key += f"{options}{numba.config.BOUNDSCHECK}"
-    function.__qualname__ = f"{function.__name__}_{hashlib.sha256(key.encode()).hexdigest()[:20]}"
+    function.__qualname__ = f"{function.__name__}_{_digest(key.encode()).hex()[:20]}"
     compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
-    with suppress(RuntimeError):  # no folder is writable, so each process compiles afresh
-        compiled.enable_caching()
-        compiled._cache.save_overload = suppress_disk_errors(compiled._cache.save_overload)
+    with suppress(RuntimeError, OSError):  # no folder is writable, so each process compiles afresh
+        compiled._cache = _CheckedCache(function)
     return compiled
 
 
-def suppress_disk_errors(save: Callable[..., None]) -> Callable[..., None]:
-    """A full disk must cost the cache entry, not the run."""
-
-    def save_if_possible(*arguments: Any) -> None:
-        with suppress(OSError):
-            save(*arguments)
-
-    return save_if_possible
-
-
-def source_key(*modules: Any) -> str:
+def source_key(*modules: ModuleType) -> str:
     """A `key` that changes whenever one of these modules is edited."""
     return "".join(inspect.getsource(module) for module in modules)
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()
+
+
+class _CheckedCache(FunctionCache):
+    """Keeps each entry in one file, which is named by the argument types and the processor and has a checksum.
+
+    numba's own cache numbers its files in a shared index, so that two machines can swap their entries, and
+    it runs whatever a damaged file holds. Here an entry that is not right is compiled again and replaced.
+    """
+
+    def _entry(self, signature: object, codegen: object) -> tuple[Path, bytes]:
+        """The entry's file, and all that must be the same for its code to be right."""
+        key = repr((self._index_key(signature, codegen), numba.__version__, np.__version__)).encode()
+        path = Path(self.cache_path, f"{self._impl.filename_base}.{_digest(key).hex()[:12]}.nbc")
+        return path, key + repr(self._cache_file._source_stamp).encode()
+
+    def load_overload(self, signature: object, context: BaseContext) -> CompileResult | None:
+        context.refresh()
+        path, stamp = self._entry(signature, context.codegen())
+        with suppress(Exception):
+            content = path.read_bytes()
+            checksum, code = content[:32], content[32:]
+            if checksum == _digest(stamp + code):
+                return self._impl.rebuild(context, pickle.loads(code))
+        return None
+
+    def save_overload(self, signature: object, result: CompileResult) -> None:
+        path, stamp = self._entry(signature, result.codegen)
+        with suppress(Exception):  # a full disk must cost the entry, not the run
+            if self._impl.check_cachable(result):
+                code = dumps(self._impl.reduce(result))
+                with atomic_write(path) as file:
+                    file.write(_digest(stamp + code) + code)
