@@ -66,6 +66,7 @@ from .rules import OffPolicyAgent as OffPolicyAgent
 from .rules import OffPolicyPredictor as OffPolicyPredictor
 from .rules import PolicyAgent as PolicyAgent
 from .rules import Predictor as Predictor
+from .rules import buffer as buffer
 from .rules import setting as setting
 from .rules import table as table
 from .rules import variable as variable

@@ -47,7 +47,7 @@ def _digest(data: bytes) -> bytes:
 
 
 class _CheckedCache(FunctionCache):
-    """Keeps each entry in one file, which is named by the argument types and the processor and has a checksum.
+    """Keeps each entry in one file with a checksum, named by the argument types and the processor.
 
     numba's own cache numbers its files in a shared index, so that two machines can swap their entries, and
     it runs whatever a damaged file holds. Here an entry that is not right is compiled again and replaced.

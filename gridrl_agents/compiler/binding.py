@@ -1,121 +1,147 @@
-"""Teaches numba the plain Python of a rule: methods of `self`, undecorated helpers, and constant flags."""
+"""Teaches numba the names in a rule: methods of `self` and of `super()`, helpers, and constant flags."""
 
 import inspect
+import operator
 from collections.abc import Callable
 from types import FunctionType, ModuleType
 
 import numba
 import numpy as np
 from numba.core import ir
-from numba.core.compiler import StateDict
-from numba.core.compiler_machinery import FunctionPass, register_pass
-from numba.core.ir_utils import build_definitions
 
-from gridrl_agents.compiler.native import Pointer, assign_scheduled, unsigned
-from gridrl_agents.compiler.sources import is_library, plain_function
-from gridrl_agents.rules import scheduling
+from gridrl_agents.compiler import library, obstacles
+from gridrl_agents.compiler.body import Body, operation
+from gridrl_agents.compiler.bytecode import Inherited
+from gridrl_agents.compiler.library import arrays, products
+from gridrl_agents.compiler.native import INSTRUCTIONS, Pointer, unsigned
+from gridrl_agents.compiler.sources import home_of, is_library, is_python_only, plain_function
 from gridrl_agents.rules.declare import fields_of
 
+UNCHECKED = ("operator", "_operator")  # their arithmetic would escape the checks
 
-@register_pass(mutates_CFG=False, analysis_only=False)
-class BindNames(FunctionPass):
+
+def make_indexes_unsigned(body: Body) -> None:
+    """Our own rules never count from the end, so they need not pay for it."""
+
+    def edit(statement: ir.Stmt) -> None:
+        if access := statement if isinstance(statement, ir.SetItem) else operation(statement, "getitem"):
+            access.index = body.run(unsigned, access.index)
+
+    body.rewrite(edit)
+
+
+class Binder:
     """Rewrites `self.method(x)` as `method(self, x)`, and `self.flag` as its value.
 
-    numba then prunes the branches that the flags rule out, so an option that is off costs nothing.
+    numba then prunes the branches that the flags rule out, so an option that is off costs nothing. In a
+    user's function, what the library covers is replaced, and what nothing covers is marked.
     """
 
-    _name = "gridrl_bind_names"
+    def __init__(self, body: Body, inlined: Callable[[FunctionType, bool], object], *, users: bool) -> None:
+        self.body, self.inlined, self.users = body, inlined, users
+        self.namespaces: dict[str, tuple[str, object]] = {}  # by variable: a module or class, with its name
+        self.receivers: dict[int, ir.Var] = {}  # by the expression that gives a method: its `self`
+        self.called = {id(body.definition(call.func)) for s in body if (call := operation(s, "call"))}
+        self.callees = {call.func.name for s in body if (call := operation(s, "call"))}
 
-    def __init__(self) -> None:
-        FunctionPass.__init__(self)
+    def bind(self) -> None:
+        self.body.rewrite(self.bind_name)
+        self.body.rewrite(self.bind_call)
 
-    def run_pass(self, state: StateDict) -> bool:
-        body = state.func_ir
-        binder = _Binder(state.inlined, dict(zip(body.arg_names, state.args, strict=True)))
-        for block in body.blocks.values():
-            block.body = [new for statement in block.body for new in binder.rewrite(statement, block.scope)]
-            if not state.flags.boundscheck:
-                block.body = [new for statement in block.body for new in _unwrapping(statement, block.scope)]
-        binder.pass_receivers([statement for block in body.blocks.values() for statement in block.body])
-        body._definitions = build_definitions(body.blocks)
-        return True
-
-
-def _unwrapping(statement: ir.Stmt, scope: ir.Scope) -> list[ir.Stmt]:
-    """Makes an index unsigned. Our own rules never count from the end, so they need not pay for it."""
-    access = statement.value if isinstance(statement, ir.Assign) else statement
-    if not (isinstance(access, ir.SetItem) or getattr(access, "op", "") == "getitem"):
-        return [statement]
-    where = statement.loc
-    cast, index = scope.redefine("$unsigned", where), scope.redefine("$index", where)
-    call, access.index = ir.Expr.call(cast, [access.index], (), where), index
-    return [
-        ir.Assign(ir.Global("unsigned", unsigned, where), cast, where),
-        ir.Assign(call, index, where),
-        statement,
-    ]
-
-
-class _Binder:
-    def __init__(self, inlined: Callable[[FunctionType], object], arguments: dict[str, object]) -> None:
-        self.inlined = inlined
-        self.pointers = {name: kind for name, kind in arguments.items() if isinstance(kind, Pointer)}
-        self.namespaces: dict[str, object] = {}  # variables that hold a module or a class, ours or the user's
-        self.receivers: dict[str, ir.Var] = {}  # variables that hold a method, with its `self`
-
-    def rewrite(self, statement: ir.Stmt, scope: ir.Scope) -> list[ir.Stmt]:
+    def bind_name(self, statement: ir.Stmt) -> None:
         if not isinstance(statement, ir.Assign):
-            return [statement]
+            return
         value = statement.value
-        if isinstance(value, ir.Global | ir.FreeVar):
+        if isinstance(value, ir.Global | ir.FreeVar) and value.value is not arrays.array:
             self.bind_global(statement, value.name, value.value)
-        elif isinstance(value, ir.Expr) and value.op == "getattr":
-            if value.value.name in self.pointers:
-                return self.bind_member(statement, value.value, value.attr, scope)
-            if value.value.name in self.namespaces:
-                member = getattr(self.namespaces[value.value.name], value.attr)
-                self.bind_global(statement, value.attr, member)
-        return [statement]
+        elif operation(statement, "getattr"):
+            if pointer := self.pointer_in(value.value):
+                self.bind_member(statement, pointer, value.value, value.attr)
+            elif value.value.name in self.namespaces:
+                name, namespace = self.namespaces[value.value.name]
+                self.bind_global(
+                    statement, f"{name}.{value.attr}", getattr(namespace, value.attr, obstacles.MISSING)
+                )
+            elif self.users and value.attr in library.METHODS and id(value) in self.called:
+                self.bind_method(statement, f".{value.attr}", library.METHODS[value.attr], value.value)
+        elif self.users and operation(statement, "binop") and value.fn is operator.matmul:
+            product = ir.Global("@", products.matmul, statement.loc)
+            statement.value = self.body.call(product, value.lhs, value.rhs)
+
+    def pointer_in(self, variable: ir.Var) -> Pointer | None:
+        source = self.body.definition(variable)
+        kind = self.body.state.args[source.index] if isinstance(source, ir.Arg) else None
+        return kind if isinstance(kind, Pointer) else None
 
     def bind_global(self, statement: ir.Assign, name: str, value: object) -> None:
-        if value is scheduling.assign:
-            value = assign_scheduled
-        elif function := plain_function(value):
-            value = self.inlined(function)
+        if isinstance(value, ModuleType | type | np.ufunc):
+            self.namespaces[statement.target.name] = name, value
+        bound = value
+        if isinstance(value, FunctionType | type) and value in INSTRUCTIONS:
+            bound = INSTRUCTIONS[value]
         elif value is int:
-            value = np.int64  # numba's own int() leaves an unsigned number unsigned
+            bound = np.int64  # numba's own int() leaves an unsigned number unsigned
         elif isinstance(value, ModuleType | type) and not is_library(value):
-            self.namespaces[statement.target.name], value = value, None
-        statement.value = ir.Global(name, value, statement.loc)
+            bound = None
+        elif function := plain_function(value):
+            bound = self.inlined(function, self.keeps_numba_arithmetic(value))
+        elif self.users and callable(value) and is_library(value):
+            bound = library.stand_in(value)
+        statement.value = ir.Global(name, bound, statement.loc)
+        if self.users and not self.can_use(statement, value, bound):
+            statement.value = obstacles.marker(self.body, obstacles.about_global(name, value))
 
-    def bind_member(self, statement: ir.Assign, owner: ir.Var, name: str, scope: ir.Scope) -> list[ir.Stmt]:
-        pointer, where = self.pointers[owner.name], statement.loc
+    def keeps_numba_arithmetic(self, function: object) -> bool:
+        """A user's own `@njit` function is compiled under `debug=True` too, so it must stay as it is."""
+        return isinstance(function, numba.core.dispatcher.Dispatcher) or not self.users
+
+    def can_use(self, statement: ir.Assign, value: object, bound: object) -> bool:
+        if bound is None and value is not None:  # a namespace, which cannot be called
+            return statement.target.name not in self.callees
+        if is_python_only(value) or (callable(value) and home_of(value) in UNCHECKED):
+            return False
+        try:
+            self.body.state.typingctx.resolve_value_type(bound)
+        except (ValueError, numba.NumbaError):
+            return False
+        return not isinstance(value, list | set | dict)
+
+    def bind_member(self, statement: ir.Assign, pointer: Pointer, owner: ir.Var, name: str) -> None:
+        cls = pointer.layout.cls
         if name in pointer.constants:
-            statement.value = ir.Const(pointer.constants[name], where)
-            return [statement]
-        member = inspect.getattr_static(pointer.layout.cls, name, None)
-        function = plain_function(member)
-        if pointer.type_of(name) is not None:
-            return [statement]
-        if function is None or name in fields_of(pointer.layout.cls):
-            raise numba.TypingError(f"self.{name} is not a number, a table or a method", loc=where)
-        statement.value = ir.Global(name, self.inlined(function), where)
-        if isinstance(member, property):
-            getter = scope.redefine("$getter", where)
-            call = ir.Expr.call(getter, [owner], (), where)
-            return [ir.Assign(statement.value, getter, where), ir.Assign(call, statement.target, where)]
-        if not isinstance(member, staticmethod):
-            self.receivers[statement.target.name] = owner
-        return [statement]
+            statement.value = ir.Const(pointer.constants[name], statement.loc)
+        elif pointer.type_of(name) is None and name not in fields_of(cls):
+            member = inspect.getattr_static(cls, name, None)
+            if function := plain_function(member):
+                method = self.inlined(function, False)
+                if isinstance(member, property):
+                    statement.value = self.body.call(ir.Global(f"self.{name}", method, statement.loc), owner)
+                else:
+                    self.bind_method(
+                        statement, f"self.{name}", method, None if isinstance(member, staticmethod) else owner
+                    )
 
-    def pass_receivers(self, statements: list[ir.Stmt]) -> None:
-        assignments = [statement for statement in statements if isinstance(statement, ir.Assign)]
-        known = -1
-        while known != len(self.receivers):  # a method moves between variables when its arguments branch
-            known = len(self.receivers)
-            for copy in assignments:
-                if isinstance(copy.value, ir.Var) and copy.value.name in self.receivers:
-                    self.receivers[copy.target.name] = self.receivers[copy.value.name]
-        for call in (statement.value for statement in assignments):
-            if isinstance(call, ir.Expr) and call.op == "call" and call.func.name in self.receivers:
-                call.args = [self.receivers[call.func.name], *call.args]
+    def bind_method(self, statement: ir.Assign, name: str, function: object, owner: ir.Var | None) -> None:
+        statement.value = ir.Global(name, function, statement.loc)
+        if owner is not None:
+            self.receivers[id(statement.value)] = owner
+
+    def bind_call(self, statement: ir.Stmt) -> None:
+        if not (call := operation(statement, "call")):
+            return
+        source = self.body.definition(call.func)
+        if id(source) in self.receivers:
+            call.args = [self.receivers[id(source)], *call.args]
+        elif isinstance(source, ir.Const) and isinstance(wanted := source.value, Inherited):
+            owner = self.body.blocks[self.body.label].scope.get_exact(self.body.state.func_ir.arg_names[0])
+            pointer, source.value = self.pointer_in(owner), None
+            method = pointer and wanted.method_in(pointer.layout.cls)
+            if isinstance(method, FunctionType):
+                call.func = self.body.emit(
+                    ir.Global(f"super().{wanted.name}", self.inlined(method, False), statement.loc)
+                )
+                call.args = [owner, *call.args[1:]]
+            else:
+                statement.value = obstacles.marker(self.body, f"super() has no method {wanted.name}")
+        elif self.users and self.body.constant(call.func) is pow and len(call.args) == 2:
+            statement.value = ir.Expr.binop(operator.pow, *call.args, statement.loc)

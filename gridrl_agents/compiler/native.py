@@ -16,8 +16,13 @@ from numba.core.typing.templates import AttributeTemplate, Signature, infer_geta
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 from numba.np.arrayobj import populate_array
 
+from gridrl_agents.compiler.library.buffers import BufferType
+from gridrl_agents.compiler.library.draws import RNG
 from gridrl_agents.compiler.store import Layout
+from gridrl_agents.compiler.view import view_of
+from gridrl_agents.rules import scheduling
 from gridrl_agents.rules.declare import ACTIONS
+from gridrl_agents.rules.rng import Rng
 
 # By type name. A type holds only its name, since numba pickles types into its cache.
 DESCRIPTIONS: dict[str, tuple[Layout, dict[str, Any]]] = {}
@@ -37,7 +42,7 @@ class Pointer(types.Type):
             return numba.from_dtype(self.layout.dtype[name])
         if kind := self.layout.tables.get(name):
             return types.Array(numba.from_dtype(kind.dtype), len(kind.is_actions), "C", readonly=kind.shared)
-        return None
+        return BufferType(self.layout.buffers[name]) if name in self.layout.buffers else None
 
 
 @register_model(Pointer)
@@ -74,6 +79,8 @@ def _read(context: BaseContext, builder: IRBuilder, pointer: Pointer, record: Va
 
     if name in pointer.layout.numbers:
         return load(name)
+    if name in pointer.layout.buffers:
+        return builder.inttoptr(load(f"{name}@"), cgutils.voidptr_t)
     kind = pointer.layout.tables[name]
     # An action count that is known now lets the compiler unroll loops over a row.
     fixed = pointer.constants.get(ACTIONS)
@@ -108,7 +115,7 @@ def _write(
         )
         return
     kind, address = _field(context, builder, pointer, record, name)
-    if not pointer.layout.is_writable(name) or (given in types.real_domain and kind in types.integer_domain):
+    if not pointer.layout.is_writable(name):
         raise numba.TypingError(f"self.{name} cannot be given this value")
     context.pack_value(builder, kind, context.cast(builder, value, given, kind), address)
 
@@ -126,7 +133,7 @@ def unsigned(typing: object, index: types.Type) -> tuple:
 
 
 @intrinsic
-def assign_scheduled(typing: object, pointer: Pointer, which: types.Integer, value: types.Float) -> tuple:
+def _assign_scheduled(typing: object, pointer: Pointer, which: types.Integer, value: types.Float) -> tuple:
     """`setattr` for the scheduled setting with this number."""
 
     def lower(context: BaseContext, builder: IRBuilder, call: Signature, arguments: list[Value]) -> Value:
@@ -139,6 +146,18 @@ def assign_scheduled(typing: object, pointer: Pointer, which: types.Integer, val
     return types.none(pointer, types.intp, types.float64), lower
 
 
+@intrinsic
+def _rng_of(typing: object, pointer: Pointer) -> tuple:
+    """`Rng(self)`: the address of the run's stream."""
+
+    def lower(context: BaseContext, builder: IRBuilder, call: Signature, arguments: list[Value]) -> Value:
+        return builder.bitcast(
+            _field(context, builder, pointer, arguments[0], "_stream")[1], cgutils.voidptr_t
+        )
+
+    return RNG(pointer), lower
+
+
 def _copy_record(
     builder: IRBuilder, pointer: Pointer, records: Value, run: Value, copy: Value, back: bool
 ) -> None:
@@ -148,7 +167,7 @@ def _copy_record(
 
 
 @intrinsic
-def check_out(typing: object, pointer: Pointer, run: types.Integer) -> tuple:
+def _check_out(typing: object, pointer: Pointer, run: types.Integer) -> tuple:
     """A copy of one run's record on the stack, whose fields the compiler can keep in registers."""
 
     def lower(context: BaseContext, builder: IRBuilder, call: Signature, arguments: list[Value]) -> Value:
@@ -161,7 +180,7 @@ def check_out(typing: object, pointer: Pointer, run: types.Integer) -> tuple:
 
 
 @intrinsic
-def check_in(typing: object, pointer: Pointer, run: types.Integer, copy: Pointer) -> tuple:
+def _check_in(typing: object, pointer: Pointer, run: types.Integer, copy: Pointer) -> tuple:
     """Write back what `check_out` gave."""
 
     def lower(context: BaseContext, builder: IRBuilder, call: Signature, arguments: list[Value]) -> Value:
@@ -169,3 +188,21 @@ def check_in(typing: object, pointer: Pointer, run: types.Integer, copy: Pointer
         return context.get_dummy_value()
 
     return types.none(pointer, types.intp, pointer), lower
+
+
+def check_out(view: Any, run: int) -> Any:
+    """`self` for another run of the same Store. Compiled code works on a copy, until `check_in`."""
+    return view_of(view._store, run)
+
+
+def check_in(view: object, run: int, copy: object) -> None:
+    """Keep the changes to what `check_out` gave."""
+
+
+# What compiled code does in place of these Python functions.
+INSTRUCTIONS = {
+    check_out: _check_out,
+    check_in: _check_in,
+    scheduling.assign: _assign_scheduled,
+    Rng: _rng_of,
+}

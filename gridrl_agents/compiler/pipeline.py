@@ -1,75 +1,150 @@
 """numba's pipeline, arranged for a rule that is made of many small methods."""
 
+from collections.abc import Callable
 from functools import cache
-from types import FunctionType
+from types import CodeType, FunctionType
 
 import numba
-from llvmlite.ir import Module
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import CompilerBase, DefaultPassBuilder, StateDict
-from numba.core.compiler_machinery import LoweringPass, PassManager, register_pass
+from numba.core import errors, ir
+from numba.core.compiler import CompilerBase, CompileResult, DefaultPassBuilder, StateDict
+from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
 from numba.core.typed_passes import NativeLowering
-from numba.core.untyped_passes import InlineClosureLikes
+from numba.core.untyped_passes import InlineClosureLikes, LiteralPropagationSubPipelinePass, WithLifting
 
-from gridrl_agents.compiler.binding import BindNames
-from gridrl_agents.compiler.sources import is_ours
+from gridrl_agents.compiler import guarding, mending, obstacles, replacing
+from gridrl_agents.compiler.binding import Binder, make_indexes_unsigned
+from gridrl_agents.compiler.body import Body, operation
+from gridrl_agents.compiler.bytecode import readable
+from gridrl_agents.compiler.drafts import make_draft
+from gridrl_agents.compiler.sources import Obstacle, is_our_file, is_ours
+from gridrl_agents.compiler.tracebacks import NotingLower
 
 
 @cache
-def options_for(digest: str) -> dict[str, object]:
-    """numba's options for code that runs the user's code with this digest, or ours alone if it is empty."""
+class Compilation:
+    """Compiles the functions of the rule that has this digest, or ours alone if it is empty."""
 
-    @cache
-    def inlined(function: FunctionType) -> object:
-        return numba.njit(
-            function,
-            forceinline=True,
-            error_model="numpy",
-            no_cpython_wrapper=True,
-            no_cfunc_wrapper=True,
-            **options,
+    def __init__(self, digest: str, codes: tuple[CodeType, ...]) -> None:
+        self.codes = codes  # of the user's functions
+        self.obstacles: dict[FunctionType, list[Obstacle]] = {}  # of each user's function that has failed
+        self.inlined = cache(self._inlined)
+        self.options = {"pipeline_class": self._pipeline(as_python=False), "boundscheck": bool(digest)}
+        self._users_options = self.options | {"pipeline_class": self._pipeline(as_python=True)}
+
+    def _inlined(self, function: FunctionType, as_numba: bool) -> object:
+        """A function for compiled code to call. A user's computes as Python does, unless `as_numba`."""
+        options = self.options if as_numba or is_ours(function) else self._users_options
+        wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+        return numba.njit(readable(function), forceinline=True, error_model="numpy", **wrappers, **options)
+
+    def _pipeline(self, *, as_python: bool) -> type:
+        compilation = self
+
+        class Pipeline(CompilerBase):
+            def define_pipelines(self) -> list[PassManager]:
+                state = self.state
+                state.compilation, state.as_python = compilation, as_python
+                passes = DefaultPassBuilder.define_nopython_pipeline(state)
+                passes.add_pass_after(BindNames, InlineClosureLikes)
+                if as_python:
+                    passes.add_pass_after(PasteLoops, WithLifting)
+                    passes.add_pass_after(FollowPython, LiteralPropagationSubPipelinePass)
+                    passes.passes = [
+                        (NoteLines if cls is NativeLowering else cls, about) for cls, about in passes.passes
+                    ]
+                elif state.flags.forceinline and is_ours(state.func_id.func):
+                    make_draft(state, passes)
+                passes.finalize()
+                return [passes]
+
+            def compile_extra(self, function: FunctionType) -> CompileResult:
+                try:
+                    return super().compile_extra(function)
+                except Exception as error:
+                    is_entry = not self.state.flags.forceinline
+                    if is_entry or is_ours(function) or isinstance(error, errors.ForceLiteralArg):
+                        raise
+                    compilation.obstacles.setdefault(function, [_unexplained(function, error)])
+                    raise errors.TypingError("a user's function does not compile") from error
+
+        return Pipeline
+
+
+def _obstacle(function: FunctionType, where: ir.Loc | None, reason: str) -> Obstacle:
+    code = function.__code__
+    inside = where is not None and where.filename == code.co_filename and not is_our_file(where.filename)
+    return Obstacle(code.co_filename, where.line if where and inside else code.co_firstlineno, reason)
+
+
+def _unexplained(function: FunctionType, error: Exception) -> Obstacle:
+    reason = (
+        f"{function.__name__} uses Python that does not compile. The usual causes are a generator outside "
+        "sum, max or min, formatted text, * or ** in a call, and results of different types"
+    )
+    return _obstacle(function, getattr(error, "loc", None), reason)
+
+
+def _step(run: Callable[[StateDict], None]) -> type:
+    """A pass of the pipeline that does this."""
+
+    class Step(FunctionPass):
+        _name = f"gridrl_{run.__name__}"
+
+        def __init__(self) -> None:
+            FunctionPass.__init__(self)
+
+        def run_pass(self, state: StateDict) -> bool:
+            run(state)
+            return True
+
+    return register_pass(mutates_CFG=True, analysis_only=False)(Step)
+
+
+def _paste_loops(state: StateDict) -> None:
+    mending.paste_keyed_extremes(Body(state))
+    mending.hide_np_array(Body(state))
+
+
+def _bind_names(state: StateDict) -> None:
+    body = Body(state)
+    Binder(body, state.compilation.inlined, users=state.as_python).bind()
+    if state.as_python:
+        guarding.guard_unassigned(body)
+    if not state.flags.boundscheck:
+        make_indexes_unsigned(body)
+
+
+def _follow_python(state: StateDict) -> None:
+    body, found = Body(state), state.compilation.obstacles
+    mending.mend(body)
+    guard = guarding.Guard(body)
+    reasons = [
+        (statement, obstacles.about_statement(body, statement))
+        for statement in body.failed
+        if not (
+            (call := operation(statement, "call"))
+            and getattr(body.constant(call.func), "py_func", None) in found
         )
-
-    class Pipeline(CompilerBase):
-        def define_pipelines(self) -> list[PassManager]:
-            state = self.state
-            state.inlined = inlined
-            passes = DefaultPassBuilder.define_nopython_pipeline(state)
-            passes.add_pass_after(BindNames, InlineClosureLikes)
-            if state.flags.forceinline and is_ours(state.func_id.func):
-                state.flags.no_compile = True
-                state.library = Draft(state.targetctx.codegen(), state.func_id.func_qualname)
-                passes.add_pass_after(OfferDraft, NativeLowering)
-            passes.finalize()
-            return [passes]
-
-    options = {"pipeline_class": Pipeline, "boundscheck": bool(digest)}
-    return options
+    ]
+    replacing.keep_earlier_arrays(body, guard)
+    guard.add_checks()
+    replacing.simplify_stores(body)
+    if body.failed or guard.refusals:
+        found[body.function] = [
+            _obstacle(body.function, s.loc, reason)
+            for s, reason in {id(pair[0]): pair for pair in reasons + guard.refusals}.values()
+        ]
+        raise errors.TypingError("a user's function does not compile")
 
 
-class Draft(JITCodeLibrary):
-    """The code of a method that is only ever inlined. Optimising and assembling it alone would be wasted."""
-
-    def _optimize_functions(self, module: Module) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
+PasteLoops, BindNames, FollowPython = _step(_paste_loops), _step(_bind_names), _step(_follow_python)
 
 
-@register_pass(mutates_CFG=False, analysis_only=False)
-class OfferDraft(LoweringPass):
-    """Lets other compiled code call a Draft, which has no address to be known by."""
-
-    _name = "gridrl_offer_draft"
-
-    def __init__(self) -> None:
-        LoweringPass.__init__(self)
+@register_pass(mutates_CFG=True, analysis_only=False)
+class NoteLines(NativeLowering):
+    _name = "gridrl_note_lines"
+    lowering_class = NotingLower
 
     def run_pass(self, state: StateDict) -> bool:
-        state.cr = state.cr._replace(cfunc=object().__sizeof__)  # any built-in function that is unique
-        state.targetctx.insert_user_function(state.cr.cfunc, state.cr.fndesc, [state.library])
-        return True
+        state.metadata["codes"] = state.compilation.codes
+        return super().run_pass(state)

@@ -2,7 +2,6 @@
 
 import hashlib
 import inspect
-import re
 import threading
 import warnings
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
-from gridrl_agents.compiler.sources import Sources, our_digest
+from gridrl_agents.compiler.sources import Obstacle, Sources, our_digest
 from gridrl_agents.compiler.store import Store
 from gridrl_agents.compiler.view import view_of
 
@@ -35,32 +34,50 @@ def compiled(function: Program, *stores: Store, checked: bool = False) -> Progra
     Every index is checked in a user's rule, and in ours if `checked`.
     """
     sources = Sources(stores[0].layout.cls)
-    if sources.obstacle:
-        raise NotCompilableError(sources.obstacle)
     digest = sources.digest or "checked" * checked
-    key = (function, digest, *((store.layout, *store.constants.items()) for store in stores))
+    codes = tuple((function.__code__, function.__code__.co_filename) for function in sources.functions)
+    key = (
+        function,
+        digest,
+        codes,
+        *sources.obstacles,
+        *((store.layout, *store.constants.items()) for store in stores),
+    )
     if key not in _ENTRIES:
         with _COMPILING:
             if key not in _ENTRIES:
-                _ENTRIES[key] = _compile(function, stores, digest)
+                _ENTRIES[key] = _compile(function, stores, sources, digest)
     if isinstance(entry := _ENTRIES[key], str):
         raise NotCompilableError(entry)
     return partial(entry, *(store.address for store in stores))
 
 
-def _compile(function: Program, stores: tuple[Store, ...], digest: str) -> Program | str:
+def _compile(function: Program, stores: tuple[Store, ...], sources: Sources, digest: str) -> Program | str:
     import numba
 
     from gridrl_agents.compiler.native import DESCRIPTIONS, Pointer
-    from gridrl_agents.compiler.pipeline import options_for
+    from gridrl_agents.compiler.pipeline import Compilation
+    from gridrl_agents.compiler.tracebacks import with_lines
     from gridrl_envs.jit import kernel
 
-    signature = []
+    if numba.config.DISABLE_JIT:
+        return "NUMBA_DISABLE_JIT is set"
+    codes, signature = tuple(function.__code__ for function in sources.functions), []
+    version = digest, [code.co_linetable for code in codes]  # errors know their lines within a function
     for store in stores:
         layout = store.layout
         ancestry = [(base.__module__, base.__qualname__) for base in layout.cls.__mro__]
         writable = [name for name in layout.numbers if layout.is_writable(name)]
-        facts = (our_digest(), digest, ancestry, layout.numbers, writable, layout.tables, store.constants)
+        facts = (
+            our_digest(),
+            version,
+            ancestry,
+            layout.numbers,
+            writable,
+            layout.tables,
+            layout.buffers,
+            store.constants,
+        )
         name = f"Run{hashlib.sha256(repr(facts).encode()).hexdigest()[:20]}"
         DESCRIPTIONS[name] = layout, dict(store.constants)
         signature.append(Pointer(name))
@@ -68,25 +85,28 @@ def _compile(function: Program, stores: tuple[Store, ...], digest: str) -> Progr
     for parameter in list(inspect.signature(function).parameters.values())[len(stores) :]:
         signature.append(scalars[parameter.annotation.__name__])
 
-    copy = FunctionType(function.__code__, function.__globals__, function.__name__)
+    copy, compilation = (
+        FunctionType(function.__code__, function.__globals__, function.__name__),
+        Compilation(digest, codes),
+    )
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", numba.NumbaWarning)
-            return kernel(copy, key=repr(signature), **options_for(digest)).compile(tuple(signature))
-    except Exception as error:
-        if digest in ("", "checked"):
+            if sources.obstacles:  # the code cannot be used, but compiling it finds the other obstacles
+                numba.njit(copy, **compilation.options).compile(tuple(signature))
+                return _report(sources.obstacles)
+            entry = kernel(copy, key=repr(signature), **compilation.options).compile(tuple(signature))
+    except Exception:
+        if not sources.digest:
             raise
-        return _one_line(error)
+        return _report(sources.obstacles, *compilation.obstacles.values())
+    return with_lines(entry, codes) if digest else entry
 
 
-def _one_line(error: Exception) -> str:
-    """The cause and the place, out of numba's page-long message."""
-    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
-    lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("Failed in")]
-    cause = " ".join(lines[:2] if len(lines) > 1 and lines[1].startswith(">>>") else lines[:1])
-    cause = re.sub(r"Function\(.*?\) found for signature: >>> ", "", cause)
-    places = re.findall(r'File "([^"]*?([^"/\\]+))", line (\d+)', text)
-    theirs = [
-        f" ({name}, line {line})" for path, name, line in places if not re.search("gridrl_|numba", path)
-    ]
-    return f"{cause[:200] or type(error).__name__}{''.join(theirs[:1])}"
+def _report(certain: list[Obstacle], *by_function: list[Obstacle]) -> str:
+    """Every obstacle, in the order of the lines."""
+    lines = {obstacle[:2] for obstacle in certain}
+    found = {*certain, *(obstacle for part in by_function for obstacle in part if obstacle[:2] not in lines)}
+    if not found:
+        return "one of its methods returns what the training loop cannot use, such as None for an action"
+    return "\n".join(["to compile it, change the following.", *map(str, sorted(found))])

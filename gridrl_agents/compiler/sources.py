@@ -1,18 +1,18 @@
 """Finds everything that a user's rule depends on, so that compiled code is never used after an edit."""
 
-import dis
 import hashlib
 import inspect
+import linecache
 import random
 import sys
-from collections import defaultdict
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import NamedTuple
 
 import numpy as np
 
+from gridrl_agents.compiler.bytecode import read_bytecode
 from gridrl_agents.compiler.store import members_of
 
 OUR_PACKAGES = ("gridrl_agents", "gridrl_envs")
@@ -20,6 +20,31 @@ LIBRARIES = {"numpy", "numba", "scipy", *sys.stdlib_module_names} - {"__main__"}
 UNSEEDED = ("random", "secrets", "numpy.random", "_random")
 KEPT_BY_THE_LOOP = ("t", "steps", "episodes", "visits")
 UNCHECKED = ("flat", "ctypes", "as_strided")  # numba checks no index that goes through these
+COMPILED_FOR_RULES = ("gridrl_agents.rules.", "gridrl_agents.algorithms.", "gridrl_envs.sampling.")
+ROOT = Path(__file__).parents[2]
+
+
+class Obstacle(NamedTuple):
+    """Something in a rule that does not compile."""
+
+    file: str
+    line: int
+    reason: str
+
+    def __str__(self) -> str:
+        text = linecache.getline(self.file, self.line).strip()
+        return f"  {Path(self.file).name}, line {self.line}: {self.reason}" + f"\n    {text}" * bool(text)
+
+
+def about_value(name: str, value: object) -> str:
+    if callable(value) and not isinstance(value, type):
+        return f"{name} runs only in Python; write what it does with NumPy"
+    if isinstance(value, type):
+        return f"{name} is a class, whose objects only Python can make; use numbers, arrays and tuples"
+    return (
+        f"{name} is a {type(value).__name__}; make a constant a number, a tuple or an array, and declare "
+        "what changes as a table, a variable or a buffer"
+    )
 
 
 def home_of(thing: object) -> str:
@@ -34,6 +59,19 @@ def home_of(thing: object) -> str:
 
 def is_ours(thing: object) -> bool:
     return home_of(thing).partition(".")[0] in OUR_PACKAGES
+
+
+def is_our_file(file: str) -> bool:
+    return any(Path(file).is_relative_to(ROOT / package) for package in OUR_PACKAGES)
+
+
+def is_python_only(thing: object) -> bool:
+    """Whether this is one of our functions that are not parts of a rule, such as `solve`."""
+    return (
+        isinstance(thing, FunctionType)
+        and is_ours(thing)
+        and not f"{home_of(thing)}.".startswith(COMPILED_FOR_RULES)
+    )
 
 
 def is_library(thing: object) -> bool:
@@ -62,8 +100,7 @@ def plain_function(thing: object) -> FunctionType | None:
 @cache
 def our_digest() -> str:
     """Changes with any edit to our own code."""
-    root = Path(__file__).parents[2]
-    files = sorted(file for package in OUR_PACKAGES for file in (root / package).rglob("*.py"))
+    files = sorted(file for package in OUR_PACKAGES for file in (ROOT / package).rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
@@ -72,17 +109,22 @@ class Sources:
 
     `digest` changes with any of its functions or the constants that they read, and is empty if there is none.
     It is made from bytecode and values, so a notebook cell needs no source file. `functions` are those
-    functions, and `obstacle` names something that compiled code could not follow.
+    functions, `replaced` the attributes that they assign to outright, and `obstacles` what compiled code
+    could not follow. With `start`, only what that function can run is counted.
     """
 
-    def __init__(self, cls: type) -> None:
-        self.cls, self.obstacle = cls, ""
+    def __init__(self, cls: type, start: FunctionType | None = None) -> None:
+        self.cls, self._place = cls, ("", 0)
+        self.obstacles: list[Obstacle] = []
+        self.replaced: set[str] = set()
         self.functions: list[FunctionType] = []
         self._seen: set[str] = set()
         self._facts: list[object] = []
         # Only methods that our code calls are a way in; a user's `plot` method is not part of the rule.
-        for name in _our_methods(cls):
+        for name in () if start else _our_methods(cls):
             self._add_member(name)
+        if start:
+            self._add_function(start)
         self.digest = hashlib.sha256(repr(self._facts).encode()).hexdigest() if self._facts else ""
 
     def _add_member(self, name: str) -> None:
@@ -99,6 +141,12 @@ class Sources:
         self.functions.append(function)
         code, reading = function.__code__, read_bytecode(function.__code__)
         self._facts.append((function.__module__, reading.fingerprint))
+        self.replaced |= reading.replaced
+        for statement, line in reading.statements:
+            self.obstacles.append(
+                Obstacle(code.co_filename, line, f"{statement} does not compile inside a rule")
+            )
+        self._place = code.co_filename, code.co_firstlineno
         defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
         self._add_value("a default argument", defaults)
         if kept := [name for name in KEPT_BY_THE_LOOP if name in reading.written]:
@@ -107,21 +155,23 @@ class Sources:
                 "Only read it, or declare a variable or table of your own"
             )
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        for path in reading.paths:
+        for path, line in zip(reading.paths, reading.lines, strict=True):
+            self._place = code.co_filename, line
             if path[0] == "import":
                 self._refuse_unseeded(path[1], path[1])
             elif path[0] in cells or path[0] in function.__globals__:
                 value = cells[path[0]].cell_contents if path[0] in cells else function.__globals__[path[0]]
+                used = path[0]
                 for name in path[1:]:
                     if isinstance(value, ModuleType | type):
+                        used += f".{name}"
                         self._refuse_unseeded(home_of(value), ".".join(path))
                         value = getattr(value, name, None)
-                self._add_value(".".join(path), value)
-            elif path[0] == "super":
-                self.obstacle = "it calls super(); name the parent instead, as in QLearning.learn(self, ...)"
+                self._add_value(used, value)
             for name in path[1:]:
                 if name in UNCHECKED:
-                    self.obstacle = f"it uses .{name}, whose indexes only Python checks"
+                    reason = f"only Python checks an index that goes through .{name}; index the array itself"
+                    self.obstacles.append(Obstacle(code.co_filename, line, reason))
                 if name not in self._seen:
                     self._seen.add(name)
                     self._add_member(name)
@@ -142,13 +192,13 @@ class Sources:
         elif is_library(value) and hasattr(value, "__name__") and not inspect.ismethod(value):
             self._facts.append((name, home_of(value), value.__name__))
         elif name != "__class__":
-            self.obstacle = self.obstacle or f"it uses {name}, a {type(value).__name__}"
+            self.obstacles.append(Obstacle(*self._place, about_value(name, value)))
 
     def _refuse_unseeded(self, module: str, name: str) -> None:
         if any(f"{module}.".startswith(f"{unseeded}.") for unseeded in UNSEEDED):
             raise ValueError(
                 f"{self.cls.__name__} draws from {name}, which the run's seed does not control. "
-                "Use self.random(), self.randint(n) or self.sample(probabilities)"
+                "Use self.rng, which has the methods of a NumPy Generator, or self.random()"
             )
 
 
@@ -156,43 +206,3 @@ class Sources:
 def _our_methods(cls: type) -> list[str]:
     ours = {name for base in cls.__mro__ if is_ours(base) for name in vars(base)}
     return [name for name in members_of(cls).code if name in ours]
-
-
-class Bytecode(NamedTuple):
-    """What a function does, with the functions nested in it."""
-
-    fingerprint: list[object]
-    paths: list[list[str]]  # the names that it reads, such as ["np", "max"]; a local variable is ""
-    written: set[str]  # the attributes that it assigns to, as in `self.t = 0` and `self.visits[s, a] += 1`
-
-
-@lru_cache(maxsize=1024)
-def read_bytecode(code: CodeType) -> Bytecode:
-    constants = [  # the order of a set differs between processes
-        sorted(map(repr, c)) if isinstance(c, frozenset) else c
-        for c in code.co_consts
-        if not isinstance(c, CodeType)
-    ]
-    names = (code.co_names, code.co_varnames, code.co_freevars, code.co_argcount)
-    found = Bytecode([code.co_code, code.co_exceptiontable, names, constants], [], set())
-    chained, attributes_at = False, defaultdict(set)
-    for op in dis.get_instructions(code):
-        start = op.positions and op.positions.col_offset and (op.positions.lineno, op.positions.col_offset)
-        if op.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
-            found.paths.append([op.argval])
-        elif op.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
-            found.paths.append([*(found.paths.pop() if chained else [""]), op.argval])
-            attributes_at[start].add(op.argval)
-        elif op.opname == "IMPORT_NAME":
-            found.paths.append(["import", op.argval])
-        elif op.opname == "STORE_ATTR":
-            found.written.add(op.argval)
-        elif op.opname in ("STORE_SUBSCR", "STORE_SLICE") and start:
-            found.written.update(attributes_at[start])
-        if op.opname != "EXTENDED_ARG":
-            chained = op.opname in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR")
-    for nested in (read_bytecode(inner) for inner in code.co_consts if isinstance(inner, CodeType)):
-        found.fingerprint.append(nested.fingerprint)
-        found.paths.extend(nested.paths)
-        found.written.update(nested.written)
-    return found

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gridrl_agents.core.schedules import Schedule
+from gridrl_agents.rules.buffer import Buffer, Buffers, Rows
 from gridrl_agents.rules.declare import ACTIONS, ROWS, STATES, Table, Variable, fields_of
+from gridrl_envs import checks
 
 MAX_BYTES = 4 << 30  # of one run's tables
 COUNTS, MOST_UNROLLED = (ACTIONS, "n_ways"), 12  # loops over small counts are unrolled
@@ -26,11 +28,12 @@ class TableKind(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """What a record holds: the numbers, then each table's address (`q@`) and sizes (`q#0`, `q#1`)."""
+    """A record holds the numbers, the address (`q@`) of each table and buffer, and the sizes (`q#0`)."""
 
     cls: type
     numbers: dict[str, str]  # name -> dtype
     tables: dict[str, TableKind]
+    buffers: dict[str, tuple[type, ...]]  # name -> columns
 
     @cached_property
     def dtype(self) -> np.dtype:
@@ -40,7 +43,7 @@ class Layout:
                 (f"{name}@", "i8"),
                 *((f"{name}#{axis}", "i8") for axis in range(len(kind.is_actions))),
             ]
-        return np.dtype(fields, align=True)
+        return np.dtype(fields + [(f"{name}@", "i8") for name in self.buffers], align=True)
 
     def is_writable(self, name: str) -> bool:
         """A rule may change its variables, and its float settings as a schedule does."""
@@ -51,6 +54,7 @@ class Members(NamedTuple):
     values: tuple[str, ...]  # settings, cached properties and plain class attributes
     variables: dict[str, float]
     tables: dict[str, Table]
+    buffers: dict[str, Rows]
     code: tuple[str, ...]  # methods and properties
 
 
@@ -61,16 +65,18 @@ def members_of(cls: type) -> Members:
     found = {name: member for name, member in found.items() if not name.startswith("__")}
     variables = {name: member.initial for name, member in found.items() if isinstance(member, Variable)}
     tables = {name: member for name, member in found.items() if isinstance(member, Table)}
+    buffers = {name: member for name, member in found.items() if isinstance(member, Rows)}
     code = [name for name, m in found.items() if hasattr(m, "__get__") and not isinstance(m, cached_property)]
-    values = tuple(name for name in found if name not in {*variables, *tables, *code})
-    return Members(values, variables, tables, tuple(code))
+    values = tuple(name for name in found if name not in {*variables, *tables, *buffers, *code})
+    return Members(values, variables, tables, buffers, tuple(code))
 
 
 @cache
 def _layout(
     cls: type, numbers: tuple[tuple[str, str], ...], tables: tuple[tuple[str, TableKind], ...]
 ) -> Layout:
-    return Layout(cls, dict(numbers), dict(tables))
+    buffers = {name: rows.columns for name, rows in members_of(cls).buffers.items()}
+    return Layout(cls, dict(numbers), dict(tables), buffers)
 
 
 def _dtype_of(number: object) -> str:
@@ -105,6 +111,8 @@ class Store:
         self.constants: dict[str, Any] = {}
         self.tables: dict[str, np.ndarray] = {}
         self.containers: dict[str, object] = {}
+        self.buffers: dict[str, Buffers] = {}
+        self._attributes: dict[int, dict[str, object]] = {}
         numbers: dict[str, float | np.number] = dict(self.members.variables)
         arrays = {}
         for name in self.members.values:
@@ -137,6 +145,15 @@ class Store:
             self.attach(name, array)
         for name, shape in shapes.items():
             self.attach(name, self._blank(name, shape))
+        for name, rows in self.members.buffers.items():
+            size = (
+                (numbers | self.constants).get(rows.size, rows.size)
+                if isinstance(rows.size, str)
+                else rows.size
+            )
+            size = checks.integer(f"the size of the buffer {name!r}", size, 1, 2**62)
+            kept = self.buffers[name] = Buffers(rows.columns, size, runs)
+            self.records[f"{name}@"] = kept.counts.ctypes.data + np.arange(runs) * kept.counts.strides[0]
 
     def _plan_tables(self, known: dict[str, Any]) -> tuple[dict[str, tuple[int, ...]], dict[str, np.ndarray]]:
         """The shapes and initial values of the tables that each run has for itself."""
@@ -185,6 +202,18 @@ class Store:
         self.records[f"{name}@"] = array.ctypes.data + apart
         for axis, size in enumerate(shape):
             self.records[f"{name}#{axis}"] = size
+        for run, attributes in self._attributes.items():
+            attributes[name] = array if kind.shared else array[run]
+
+    def attributes(self, run: int) -> dict[str, object]:
+        """All that a run has but its numbers, by name. The dict follows the tables when they are replaced."""
+        if run not in self._attributes:
+            shared = {name for name, kind in self.layout.tables.items() if kind.shared}
+            tables = {name: array if name in shared else array[run] for name, array in self.tables.items()}
+            buffers = {name: Buffer(kept, run) for name, kept in self.buffers.items()}
+            self._attributes[run] = vars(self.source) | tables | buffers
+        self._attributes[run] |= self.constants | self.containers
+        return self._attributes[run]
 
     @cached_property
     def growing(self) -> list[str]:
@@ -219,7 +248,8 @@ class Store:
         """What one run has changed, by name. The tables are not copied."""
         record = dict(zip(self.layout.numbers, self.records[run].item(), strict=False))
         numbers = {name: value for name, value in record.items() if self.layout.is_writable(name)}
-        return numbers | self.containers | {name: self.tables[name][run] for name in self.fills}
+        buffers = {name: kept.dump(run) for name, kept in self.buffers.items()}
+        return numbers | self.containers | buffers | {name: self.tables[name][run] for name in self.fills}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Set every run to what `dump` gave. Anything that `state` lacks keeps its initial value."""
@@ -232,8 +262,14 @@ class Store:
         for name, value in state.items():
             if name in self.growing:
                 self.tables[name][(slice(None), *map(slice, np.shape(value)))] = value
+            elif name in self.buffers:
+                if np.shape(value)[1:] != (len(self.buffers[name].columns),):
+                    raise ValueError(f"the run's buffer {name!r} does not have the columns that are declared")
+                self.buffers[name].restore(value)
             elif name in self.containers and isinstance(value, CONTAINERS):
                 self.containers[name] = deepcopy(value)
+                for run in self._attributes:
+                    self.attributes(run)
             elif name in self.fills and np.shape(value) != self.tables[name].shape[1:]:
                 raise ValueError(f"the run's table {name!r} does not have the shape that these settings need")
             elif name in self.fills or (name in self.layout.numbers and self.layout.is_writable(name)):

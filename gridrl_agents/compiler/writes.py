@@ -4,7 +4,8 @@ import dis
 from functools import cache
 from types import CodeType
 
-from gridrl_agents.compiler.sources import Sources, is_ours, read_bytecode
+from gridrl_agents.compiler.bytecode import read_bytecode
+from gridrl_agents.compiler.sources import Sources, is_ours
 
 WRITING_CALLS = {"fill", "put", "at", "copyto", "place", "putmask"}  # NumPy's, which change an argument
 

@@ -2,10 +2,11 @@
 
 from gridrl_agents.rules.agent import Agent, OffPolicyAgent, PolicyAgent
 from gridrl_agents.rules.base import Algorithm
+from gridrl_agents.rules.buffer import buffer
 from gridrl_agents.rules.declare import ACTIONS, ROWS, STATES, setting, table, variable
 from gridrl_agents.rules.predictor import OffPolicyPredictor, Predictor
 
 __all__ = [
     "ACTIONS", "ROWS", "STATES", "Agent", "Algorithm", "OffPolicyAgent", "OffPolicyPredictor",
-    "PolicyAgent", "Predictor", "setting", "table", "variable",
+    "PolicyAgent", "Predictor", "buffer", "setting", "table", "variable",
 ]  # fmt: skip

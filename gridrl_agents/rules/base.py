@@ -27,6 +27,7 @@ from gridrl_agents.rules.declare import (
     table,
     variable,
 )
+from gridrl_agents.rules.rng import Rng
 from gridrl_agents.rules.scheduling import alpha_at, follow_visits, look_at
 from gridrl_envs import sampling
 
@@ -106,6 +107,11 @@ class Algorithm(Bookkeeping):
         if self._alpha_by_visits:
             return alpha_at(self, self.visits[s, a])
         return self.alpha
+
+    @property
+    def rng(self) -> Rng:
+        """The run's own generator, with the methods of NumPy's."""
+        return Rng(self)
 
     def random(self) -> float:
         """A uniform number in [0, 1), from the run's own generator."""

@@ -1,10 +1,12 @@
 """Plain words for the mistakes that people make in a rule of their own."""
 
 import difflib
+import dis
 import inspect
 import re
-import traceback
 from types import FunctionType
+
+import numpy as np
 
 from gridrl_agents.rules.agent import Agent, PolicyAgent
 from gridrl_agents.rules.base import Algorithm
@@ -81,19 +83,39 @@ def _check_hooks(cls: type) -> None:
                 raise TypeError(f"nothing calls {cls.__name__}.{name}. Did you mean {_spelt_out(near[0])}?")
 
 
-def explained(error: Exception, agent: Algorithm) -> Exception:
-    """An error from a rule, with a message that names the likely cause."""
-    name, (*_, (frame, _)) = type(agent).__name__, traceback.walk_tb(error.__traceback__)
-    if str(error) == "index is out of bounds":  # compiled code reports no line and no values
-        cause = "the saved run is damaged" if is_ours(type(agent)) else "debug=True shows the line"
-        return IndexError(f"{name} used an index outside one of its tables; {cause}")
-    advice = ""
-    if "read-only" in str(error):
-        advice = "an array in the class body is a constant; to change one, declare it with table(...)"
-    elif frame.f_globals.get("__name__", "").startswith("gridrl_agents.") and "act returned" not in str(
-        error
-    ):
-        advice = MISUSE.get(frame.f_code.co_name, "")
-    if advice and not is_ours(type(agent)):
+class OutOfRangeError(IndexError):
+    """Compiled code met an index that is out of range."""
+
+
+def explain(error: Exception, agent: Algorithm) -> None:
+    """Give an error from a rule a message that names the likely cause."""
+    name = type(agent).__name__
+    if isinstance(error, OutOfRangeError):
+        cause = "the saved run is damaged" if is_ours(type(agent)) else "debug=True shows the values"
+        error.args = (f"{name} used an index outside an array or a buffer; {cause}",)
+    elif not is_ours(type(agent)) and (advice := _advice(error, agent)):
         error.args = (f"{name}: {advice} ({error})",)
-    return error
+
+
+def _advice(error: Exception, agent: Algorithm) -> str:
+    """Goes by the instruction that failed."""
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    steps = list(dis.get_instructions(trace.tb_frame.f_code)) if trace else []
+    failed = next((step for step in steps if trace and step.offset == trace.tb_lasti), None)
+    if not trace or not failed or failed.opname == "RAISE_VARARGS":  # then the message is meant as it is
+        return ""
+    if trace.tb_frame.f_globals.get("__name__", "").startswith("gridrl_agents."):
+        return MISUSE.get(trace.tb_frame.f_code.co_name, "")
+    if isinstance(error, ValueError) and (
+        failed.opname.startswith("STORE_S") or failed.argrepr.endswith("=")
+    ):
+        target = [step for step in steps if _start(step) == _start(failed) and step.opname == "LOAD_ATTR"]
+        if any(isinstance(getattr(agent, step.argval, None), np.ndarray) for step in target):
+            return "an array in the class body is a constant; to change one, declare it with table(...)"
+    return ""
+
+
+def _start(step: dis.Instruction) -> object:
+    return step.positions and (step.positions.lineno, step.positions.col_offset)

@@ -54,6 +54,9 @@ class Settings:
             elif name in vars(cls) and not isinstance(vars(cls)[name], dataclasses.Field):
                 annotations[name] = inherited.type
                 setattr(cls, name, dataclasses.field(default=vars(cls)[name], metadata=inherited.metadata))
+        for name, annotation in annotations.items():
+            if "ClassVar" not in str(annotation):
+                _allow_array_default(cls, name)
         if not is_ours(cls):
             _refuse_clashes(cls, [*vars(cls), *annotations])
         for hook, private in HOOKS.items():
@@ -97,6 +100,15 @@ class Settings:
     def replace(self, **changes: object) -> Self:
         """The same algorithm with some settings changed."""
         return type(self)(**self.settings | changes)
+
+
+def _allow_array_default(cls: type, name: str) -> None:
+    """A dataclass refuses a default that could change. A setting's array cannot, as it is frozen."""
+    given = vars(cls).get(name)
+    default = given.default if isinstance(given, dataclasses.Field) else given
+    if isinstance(default, np.ndarray):
+        metadata = given.metadata if isinstance(given, dataclasses.Field) else None
+        setattr(cls, name, dataclasses.field(default_factory=default.copy, metadata=metadata))
 
 
 def _refuse_clashes(cls: type, names: list[str]) -> None:

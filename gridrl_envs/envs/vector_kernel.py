@@ -20,7 +20,7 @@ Records = NDArray[np.void]
 
 
 def _record(**fields: str) -> np.dtype[np.void]:
-    return np.dtype(list(fields.items()), align=True)
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))  # has attributes in Python too
 
 
 ENV = _record(stream="u8", clock="i8", elapsed="i8", state="u4", action="i4", phase="u4", status="u4")

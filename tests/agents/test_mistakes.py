@@ -76,7 +76,7 @@ def test_an_index_that_numba_would_not_check_is_left_to_python(env):
 
 
 def test_a_slow_rule_is_reported_once_and_not_for_each_run(env):
-    agent = rule(LEARN + "super().learn(s, a, reward, next_s, terminated)")()
+    agent = rule(LEARN + "self.q.tolist()")()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("default")
         for seed in range(3):

@@ -122,12 +122,12 @@ class Exact(Agent):
         self.update(s, a, float(Fraction(reward)) + (0 if terminated else self.max_q(next_s)))
 
 
-@pytest.mark.parametrize(("cls", "why"), [(Logging, "super()"), (Exact, "Fraction")])
+@pytest.mark.parametrize(("cls", "why"), [(Logging, "SEEN is a list"), (Exact, "Fraction")])
 def test_a_rule_that_cannot_compile_still_runs(env, cls, why):
     with pytest.warns(rl.NotCompiledWarning) as caught:
         run = rl.train(cls(), env, episodes=10)
     (line,) = [str(warning.message) for warning in caught]
-    assert why in line and "\n" not in line
+    assert why in line and "test_own_rules.py, line" in line
     assert not run.compiled
     np.testing.assert_array_equal(run.q, rl.train(rl.QLearning(), env, episodes=10).q)
 
@@ -175,7 +175,7 @@ class Faulty(Agent):
     [
         (1, ValueError, "act returned"),
         (2, ValueError, "act returned"),
-        (3, IndexError, "Faulty used an index outside.*debug=True"),
+        (3, IndexError, "Faulty used an index outside"),
         (4, IndexError, "outside"),
         (5, rl.DivergenceError, "Faulty diverged.*state 0"),
         (6, rl.DivergenceError, "nan"),
@@ -221,14 +221,15 @@ def test_an_edit_in_a_notebook_takes_effect(env):
 
 RULE = """
 import gymnasium as gym, gridrl_envs, gridrl_agents as rl
-import helpers
+import helpers, numba
 
 class Rule(rl.Agent):
     def learn(self, s, a, reward, next_s, terminated):
         self.update(s, a, helpers.target() + {own})
 
-run = rl.train(Rule(alpha=1), gym.make("CliffWalk-v0"), steps=1, compiled=True)
-print(run.q.max())
+with numba.core.event.install_recorder("numba:compile") as compilations:
+    run = rl.train(Rule(alpha=1), gym.make("CliffWalk-v0"), steps=1, compiled=True)
+print(len(compilations.buffer), run.q.max())
 """
 
 
@@ -238,13 +239,13 @@ def test_edits_take_effect_across_processes_and_the_cache_is_used(tmp_path):
         (tmp_path / "rule.py").write_text(textwrap.dedent(RULE).format(own=own))
         (tmp_path / "helpers.py").write_text(f"from constants import C\ndef target(): return {factor} * C\n")
         (tmp_path / "constants.py").write_text(f"C = {constant}\n")
-        variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_DEBUG_CACHE": "1"}
+        variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
         command = [sys.executable, "-B", "rule.py"]
         return subprocess.Popen(command, cwd=tmp_path, env=variables, stdout=subprocess.PIPE, text=True)
 
     def result(process):
         output = process.communicate()[0]
-        return float(output.split()[-1]), "data loaded" in output
+        return float(output.split()[-1]), output.split()[-2] == "0"
 
     first = start()
     second = subprocess.Popen(first.args, cwd=tmp_path, stdout=subprocess.PIPE, text=True,

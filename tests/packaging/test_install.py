@@ -90,7 +90,7 @@ def test_the_demo_runs_from_a_wheel_when_the_install_and_the_home_are_read_only(
     assert subprocess.run([*prefix, "touch", venv / "probe"], capture_output=True).returncode
     homes = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"), str(home))
     check_demo(venv, folder / "work", prefix, **homes)
-    assert not [*venv.rglob("*.nbi"), *home.iterdir()]
+    assert not [*venv.rglob("*.nbc"), *home.iterdir()]
 
 
 def test_the_demo_runs_from_a_git_url(folder):

@@ -15,7 +15,7 @@ from gridrl_agents.core.policies import as_probabilities, legal_actions
 from gridrl_agents.core.task import Task
 from gridrl_agents.planning import Truth
 from gridrl_agents.rules import Agent, Algorithm, OffPolicyPredictor, Predictor
-from gridrl_agents.rules.mistakes import checked_algorithm, explained
+from gridrl_agents.rules.mistakes import checked_algorithm, explain
 from gridrl_agents.rules.scheduling import follow_time
 from gridrl_agents.training.engine import loop, reading, weights
 from gridrl_envs import sampling
@@ -195,9 +195,8 @@ class Engine:
             if len(self.seeds) == 1:
                 with suppress(IndexError, ValueError, TypeError):  # then the mistake is in a hook
                     self.refuse_divergence()
-            if (clearer := explained(error, self.agent)) is error:
-                raise
-            raise clearer from None
+            explain(error, self.agent)
+            raise
 
     def make_room(self, run: int = 0) -> bool:
         """Grow whatever this run has filled. Returns whether there was anything."""

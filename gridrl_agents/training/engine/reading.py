@@ -33,7 +33,7 @@ def own_state(cls: type) -> list[str]:
     """The tables, variables and containers that a user's class adds."""
     members, users = members_of(cls), [base for base in cls.__mro__ if not is_ours(base)]
     containers = [name for name in members.values if hasattr(getattr(cls, name, None), "clear")]
-    declared = [*members.tables, *members.variables, *containers]
+    declared = [*members.tables, *members.variables, *members.buffers, *containers]
     return [name for name in declared if any(name in vars(base) for base in users)]
 
 

@@ -1,0 +1,109 @@
+"""`@` and `np.dot`, for any mixture of floats and ints."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numba import types
+from numba.np.numpy_support import as_dtype
+
+from gridrl_agents.compiler.library.arrays import fill
+from gridrl_agents.compiler.library.defining import by_types, compilable, is_number
+
+WORTH_BLAS = 128  # elements of a matrix; for fewer, the call costs more than the arithmetic
+
+
+@by_types
+def dot(a: types.Type, b: types.Type) -> Callable | None:
+    if is_number(a) or is_number(b):
+        return lambda a, b: a * b
+    return (lambda a, b: matmul(a, b)) if getattr(b, "ndim", 1) <= 2 else None
+
+
+@by_types
+def matmul(a: types.Type, b: types.Type) -> Callable | None:
+    if not (isinstance(a, types.Array) and isinstance(b, types.Array) and a.ndim and b.ndim):
+        return None
+    kind = np.result_type(as_dtype(a.dtype), as_dtype(b.dtype))
+    if kind.kind != "f" and kind != np.int64:
+        return None
+    dtype = kind.type
+    blas = kind.kind == "f" and a.dtype == b.dtype and {a.layout, b.layout} <= {"C", "F"}
+
+    def vectors(a: np.ndarray, b: np.ndarray) -> float:
+        _match(len(a), len(b))
+        if blas and len(a) >= WORTH_BLAS:
+            return np.dot(a, b)
+        return _inner(a, b, dtype(0))
+
+    def matrix_vector(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        _match(a.shape[1], len(b))
+        if blas and a.size >= WORTH_BLAS:
+            return np.dot(a, b)
+        out = np.empty(len(a), dtype)
+        for i in range(len(a)):
+            out[i] = _inner(a[i], b, dtype(0))
+        return out
+
+    def matrices(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        _match(a.shape[1], len(b))
+        if blas:
+            return np.dot(a, b)
+        out = np.empty((len(a), b.shape[1]), dtype)
+        for i in range(len(a)):
+            fill(out[i], matmul(b.T, a[i]))
+        return out
+
+    rows = a.ndim - 1
+
+    def each_of_a(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        out = np.empty(a.shape[:rows] + b.shape[1:], dtype)
+        for i in range(len(a)):
+            fill(out[i], matmul(a[i], b))
+        return out
+
+    def each_of_b(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        out = np.empty((len(b),) + a.shape[:rows] + b.shape[2:], dtype)  # noqa: RUF005
+        for i in range(len(b)):
+            fill(out[i], matmul(a, b[i]))
+        return out
+
+    def pairs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        count = np.broadcast_shapes(a.shape[:1], b.shape[:1])[0]
+        out = np.empty((count, a.shape[1], b.shape[2]), dtype)
+        for i in range(count):
+            fill(out[i], matmul(a[i % len(a)], b[i % len(b)]))
+        return out
+
+    if a.ndim > 2 and b.ndim <= 2:
+        return each_of_a
+    code: dict[tuple[int, int], Callable] = {
+        (1, 1): vectors,
+        (2, 1): matrix_vector,
+        (1, 2): lambda a, b: matmul(b.T, a),
+        (2, 2): matrices,
+        (1, 3): each_of_b,
+        (2, 3): each_of_b,
+        (3, 3): pairs,
+    }
+    return code.get((a.ndim, b.ndim))
+
+
+@compilable
+def _match(columns: int, rows: int) -> None:
+    if columns != rows:
+        raise ValueError("the sizes of the two sides of a matrix product do not match")
+
+
+@compilable
+def _inner(a: np.ndarray, b: np.ndarray, zero: float) -> float:
+    w = x = y = z = zero  # four sums, which the processor works on at once
+    whole = len(a) & ~3
+    for i in range(0, whole, 4):
+        w += a[i] * b[i]
+        x += a[i + 1] * b[i + 1]
+        y += a[i + 2] * b[i + 2]
+        z += a[i + 3] * b[i + 3]
+    total = (w + y) + (x + z)
+    for i in range(whole, len(a)):
+        total += a[i] * b[i]
+    return total

@@ -1,0 +1,191 @@
+"""Rewrites what Python and NumPy allow and numba's types do not, in a user's function."""
+
+import numpy as np
+from numba import types
+from numba.core import ir
+from numba.core.inline_closurecall import inline_closure_call
+from numba.np.numpy_support import as_dtype
+
+from gridrl_agents.compiler.body import Body, operation
+from gridrl_agents.compiler.library import arrays, sequences
+from gridrl_agents.compiler.library.defining import is_number
+from gridrl_agents.compiler.powers import mend_powers
+
+MOST_ROUNDS = 50
+DTYPES = {float: np.float64, bool: np.bool_}
+
+
+def paste_keyed_extremes(body: Body) -> None:
+    """Replace `max(items, key=f)` with a loop, into which numba can paste a lambda."""
+    loops = {max: sequences.max_by, min: sequences.min_by}
+    pending = list(body.blocks.items())
+    while pending:
+        _, block = pending.pop()
+        for i, statement in enumerate(block.body):
+            call = operation(statement, "call")
+            if call and len(call.args) == 1 and [name for name, _ in call.kws] == ["key"]:
+                for builtin in loops:
+                    if body.constant(call.func) is builtin:
+                        inline_closure_call(
+                            body.state.func_ir, {}, block, i, loops[builtin], work_list=pending
+                        )
+                        return paste_keyed_extremes(Body(body.state))
+    return None
+
+
+def hide_np_array(body: Body) -> None:
+    """numba fuses `np.array([... for ...])` into one loop, which fails if the items are arrays."""
+
+    def edit(statement: ir.Stmt) -> None:
+        if (call := operation(statement, "call")) and len(call.args) == 1 and not call.kws:
+            callee = body.source(call.func, "getattr")
+            if callee and callee.attr == "array" and body.constant(callee.value) is np:
+                call.func = body.emit(ir.Global("np.array", arrays.array, statement.loc))
+
+    body.rewrite(edit)
+
+
+def mend(body: Body) -> None:
+    """Mend what can be mended. Each mend can reveal the types of later statements, so this takes rounds."""
+    mender = _Mender(body)
+    for _ in range(MOST_ROUNDS):
+        body.infer()
+        if not (
+            mender.pick_unit_vectors()
+            or mender.widen_numbers()
+            or mend_powers(body)
+            or mender.convert_operands()
+        ):
+            return
+
+
+class _Mender:
+    def __init__(self, body: Body) -> None:
+        self.body = body
+        self.tried: set[int] = set()
+
+    def pick_unit_vectors(self) -> bool:
+        """`np.eye(n)[i]` needs only one row, and the whole matrix would cost n times as much."""
+        body, found = self.body, []
+
+        def edit(statement: ir.Stmt) -> None:
+            if (read := operation(statement, "getitem")) and read.value.is_temp:
+                made, is_one = (
+                    body.source(read.value, "call"),
+                    isinstance(body.type_of(read.index), types.Integer),
+                )
+                if (
+                    made
+                    and body.constant(made.func) is np.eye
+                    and is_one
+                    and len(made.args) == 1
+                    and not made.kws
+                ):
+                    statement.value = body.call(arrays.unit_vector, made.args[0], read.index)
+                    found.append(made)
+
+        def drop_matrix(statement: ir.Stmt) -> None:
+            if any(operation(statement, "call") is made for made in found):
+                body.drop()
+
+        body.rewrite(edit)
+        body.rewrite(drop_matrix)
+        return bool(found)
+
+    def widen_numbers(self) -> bool:
+        """Where a number meets an array, as in `0.0 if terminated else row`, make it a one-element array."""
+        body, pending = self.body, []
+        for statement in body:
+            if phi := operation(statement, "phi"):
+                for i, like in self._numbers_among_arrays(phi.incoming_values):
+                    pending.append((phi.incoming_blocks[i], phi.incoming_values, i, like))
+        returns = [cast for statement in body if (cast := operation(statement, "cast"))]
+        returned = {
+            id(returns[i]): like for i, like in self._numbers_among_arrays([r.value for r in returns])
+        }
+
+        def widened(number: ir.Var, like: types.Array) -> ir.Var:
+            return body.run(arrays.one_element, number, as_dtype(like.dtype).type, (1,) * like.ndim)
+
+        def edit(statement: ir.Stmt) -> None:
+            if isinstance(statement, ir.Terminator):
+                for label, values, i, like in pending:
+                    if label == body.label:
+                        values[i] = widened(values[i], like)
+            elif (cast := operation(statement, "cast")) and id(cast) in returned:
+                cast.value = widened(cast.value, returned[id(cast)])
+
+        if pending or returned:
+            body.rewrite(edit)
+        return bool(pending or returned)
+
+    def _numbers_among_arrays(self, values: list[ir.Var]) -> list[tuple[int, types.Array]]:
+        kinds = [self.body.type_of(value) if isinstance(value, ir.Var) else None for value in values]
+        like = next((kind for kind in kinds if isinstance(kind, types.Array)), None)
+        return [
+            (i, like)
+            for i, kind in enumerate(kinds)
+            if like and is_number(kind) and np.can_cast(as_dtype(kind), as_dtype(like.dtype))
+        ]
+
+    def convert_operands(self) -> bool:
+        """Give each failing statement one more try, with its operands converted as NumPy would."""
+        body = self.body
+        failed = {id(statement) for statement in body.failed} - self.tried
+        self.tried |= failed
+
+        def edit(statement: ir.Stmt) -> None:
+            if id(statement) in failed:
+                self._convert(statement)
+
+        body.rewrite(edit)
+        return bool(failed)
+
+    def _convert(self, statement: ir.Stmt) -> None:
+        body = self.body
+        if call := operation(statement, "call"):
+            if body.constant(call.func) is float and [body.type_of(a) for a in call.args] == [types.boolean]:
+                call.func = body.emit(ir.Global("float", np.float64, statement.loc))
+            call.args = [self._converted(argument) for argument in call.args]
+            call.kws = [(name, self._converted(argument)) for name, argument in call.kws]
+        elif both := operation(statement, "binop", "inplace_binop"):
+            if both.op == "inplace_binop" and is_number(body.type_of(both.lhs)):  # as in `total += row`
+                statement.value = ir.Expr.binop(both.immutable_fn, both.lhs, both.rhs, statement.loc)
+            elif any(isinstance(body.type_of(side), types.Array) for side in (both.lhs, both.rhs)):
+                both.lhs, both.rhs = (self._converted(side, tuples=True) for side in (both.lhs, both.rhs))
+        elif (read := operation(statement, "getitem")) and isinstance(body.type_of(read.value), types.Array):
+            read.index = self._converted(read.index)
+        elif (read := operation(statement, "static_getitem")) and isinstance(
+            body.type_of(read.value), types.Array
+        ):
+            statement.value = ir.Expr.getitem(read.value, self._converted(read.index_var), statement.loc)
+        elif isinstance(statement, ir.SetItem | ir.StaticSetItem):
+            if isinstance(body.type_of(statement.target), types.Array):
+                statement.value = self._converted(statement.value, tuples=True)
+                if isinstance(statement, ir.SetItem):
+                    statement.index = self._converted(statement.index)
+                else:
+                    body.replace(
+                        ir.SetItem(
+                            statement.target,
+                            self._converted(statement.index_var),
+                            statement.value,
+                            statement.loc,
+                        )
+                    )
+        elif isinstance(statement, ir.SetAttr):
+            statement.value = self._converted(statement.value, tuples=True)
+
+    def _converted(self, operand: ir.Var, *, tuples: bool = False) -> ir.Var:
+        body, kind = self.body, self.body.type_of(operand)
+        if isinstance(kind, types.Function) and kind.typing_key in DTYPES:  # as in `dtype=float`
+            return body.emit(DTYPES[kind.typing_key])
+        if isinstance(kind, types.Array) and kind.ndim == 0:
+            return body.run(ir.Expr.getattr(operand, "item", operand.loc))
+        if isinstance(kind, types.List | types.RangeType) or (tuples and isinstance(kind, types.BaseTuple)):
+            return body.run(arrays.as_array, operand)
+        if source := body.source(operand, "build_tuple"):  # an index
+            items = [self._converted(item) for item in source.items]
+            if any(new is not old for new, old in zip(items, source.items, strict=True)):
+                return body.emit(ir.Expr.build_tuple(items, operand.loc))
+        return operand
