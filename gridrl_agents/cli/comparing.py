@@ -153,10 +153,10 @@ def _keeping(folder: Path | None) -> Iterator[None]:
 
 def print_study(study: studies.Study) -> None:
     """The table, the optimum, the differences and the notes."""
-    everyone, protocol = list(study.values()), study.protocol
-    size = counted(getattr(protocol, protocol.unit), protocol.unit.removesuffix("s"))
+    everyone, plan = list(study.values()), study.plan
+    size = counted(plan.length, plan.unit.removesuffix("s"))
     envs = {results.env: results for results in everyone}
-    terminal.heading(f"{', '.join(envs)}: {counted(protocol.runs, 'run')} of {size}")
+    terminal.heading(f"{', '.join(envs)}: {counted(plan.runs, 'run')} of {size}")
     print_table(study)
     measure = main_measure(everyone)
     best = study.best(measure)
@@ -199,7 +199,7 @@ def _write_results(study: studies.Study, folder: Path, overwrite: bool) -> None:
     writers: dict[str, Any] = {
         f"{rows}.csv": partial(study.to_csv, rows=rows) for rows in ("summary", "runs")
     }
-    if all(results.ok.any() for results in best.values()) and study.protocol.keeps("curves"):
+    if all(results.ok.any() for results in best.values()) and study.plan.keeps("curves"):
         writers["curves.csv"] = partial(study.to_csv, rows="curves")
         writers["curves.png"] = partial(save_chart, partial(views.plot_curves, best))
     if len(best) < len(study) and any(results.ok.any() for results in everyone):

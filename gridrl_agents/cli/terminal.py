@@ -7,8 +7,11 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+from rich.box import SIMPLE_HEAD
 from rich.console import Console
 from rich.text import Text
+
+from gridrl_agents.core.printing import table_of
 
 QUIET_SECONDS = 0.5  # shorter work gets no progress bar
 WIDEST_PROSE = 100
@@ -42,16 +45,8 @@ def facts(rows: dict[str, str]) -> None:
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, numbers: bool = True) -> None:
     """With `numbers`, all columns but the first are set to the right."""
-    from rich import box
-    from rich.table import Table
-
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for place, title in enumerate(headings):
-        grid.add_column(Text(title), justify="right" if numbers and place else "left", overflow="fold")
-    for row in rows:
-        grid.add_row(*map(Text, row))
     print()
-    _console().print(grid)
+    _console().print(table_of(headings, rows, SIMPLE_HEAD, numbers))
 
 
 def number(value: float) -> str:

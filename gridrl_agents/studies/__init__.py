@@ -1,7 +1,7 @@
 """Many runs of many agents, and what can be concluded from them.
 
-Reading order: `api` (the `study` function), `plan` (what is to be run), `batch` (running some seeds), then
-`results` and `comparison` (what comes back).
+Reading order: `api` (the `study` function), `plan` (what is to be run), `running` (training some seeds),
+then `results` and `comparison` (what comes back).
 """
 
 from gridrl_agents.studies.api import StudyInterrupted, StudyWarning, load_study, study

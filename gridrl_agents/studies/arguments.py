@@ -1,7 +1,6 @@
 """The arguments of `study`, checked and made into a plan."""
 
 import functools
-import inspect
 import itertools
 import math
 from collections.abc import Mapping
@@ -9,52 +8,64 @@ from typing import Any
 
 import numpy as np
 
-from gridrl_agents.evaluation.outside import checked_learner
+from gridrl_agents.core.budget import Budget
+from gridrl_agents.evaluation import outside
 from gridrl_agents.rules import Algorithm, Predictor
 from gridrl_agents.rules.mistakes import checked_algorithm
+from gridrl_agents.studies.batch import COLUMN_NAMES, TABLE_NAMES
+from gridrl_agents.studies.envs import EnvSource
 from gridrl_agents.studies.metrics import METRICS, Metric
-from gridrl_agents.studies.places import Place
-from gridrl_agents.studies.plan import COLUMN_NAMES, KEEPS, TABLE_NAMES, Arm, Label, Protocol, shown
+from gridrl_agents.studies.plan import KEEPS, Experiment, Label, Plan, shown
+from gridrl_agents.studies.scoring import Judge
 from gridrl_envs import checks
 
-MOST_ARMS = 10_000
+MOST_EXPERIMENTS = 10_000
 MOST_CHECKPOINTS = 1_000_000
 USUAL_CHECKPOINTS = 100
 USUAL_BYTES, MOST_BYTES = 1 << 30, 8 << 30  # of results: unless `keep` asks for more, and even then
 SUMMARY_BYTES = 64  # of one run
 
 
-def arms_of(agents: Any, envs: Any, grid: Any, masks: bool, first_seed: int) -> list[Arm]:
-    agents, grid = _named_agents(agents), _checked_grid(grid)
-    places = {
-        name: Place(env, masks, first_seed)
-        for name, env in (_checked_names("env", envs) if isinstance(envs, Mapping) else {"": envs}).items()
-    }
-    takes = {name: _settings_of(agent) for name, agent in agents.items()}
-    for setting in grid:
+def experiments_of(
+    agents: object, envs: object, grid: object, masks: bool, first_seed: int
+) -> list[Experiment]:
+    named, values = _named_agents(agents), _checked_grid(grid)
+    given: Mapping = _checked_names("env", envs) if isinstance(envs, Mapping) else {"": envs}
+    takes = {name: _settings_of(agent) for name, agent in named.items()}
+    for setting in values:
         checks.choice("grid setting", setting, sorted(set().union(*takes.values())))
-    varied = {name: [setting for setting in grid if setting in takes[name]] for name in agents}
-    count = len(places) * sum(math.prod(len(grid[setting]) for setting in some) for some in varied.values())
-    if count > MOST_ARMS:
-        raise ValueError(f"agents, envs and grid make {count:,} combinations; the limit is {MOST_ARMS:,}")
-    arms = []
-    for (where, place), (name, agent) in itertools.product(places.items(), agents.items()):
-        env_name = where or _env_name(place.sample)
-        for values in itertools.product(*(grid[setting] for setting in varied[name])):
-            settings = dict(zip(varied[name], values, strict=True))
-            words = [name, *(f"{setting}={shown(value)}" for setting, value in settings.items())]
-            words += ["on", where] if len(places) > 1 else []
-            label = Label(" ".join(words), name, env_name, settings, isinstance(agent, Predictor))
-            arms.append(Arm(label, _with(agent, settings), place))
-    _refuse_twins("results", [arm.label.name for arm in arms])
-    return arms
+    grids = {name: {key: values[key] for key in values if key in takes[name]} for name in named}
+    count = len(given) * sum(math.prod(map(len, each.values())) for each in grids.values())
+    if count > MOST_EXPERIMENTS:
+        raise ValueError(
+            f"agents, envs and grid make {count:,} combinations; the limit is {MOST_EXPERIMENTS:,}"
+        )
+    experiments, judge_of = [], functools.cache(Judge)  # agents with the same discount share one
+    for where, env in given.items():
+        source = EnvSource(env, masks, first_seed)
+        for name, agent in named.items():
+            for settings in _combinations(grids[name]):
+                words = [name, *(f"{setting}={shown(value)}" for setting, value in settings.items())]
+                words += ["on", where] if len(given) > 1 else []
+                label = Label(
+                    " ".join(words), name, where or source.task.name, settings, isinstance(agent, Predictor)
+                )
+                changed = _with(agent, settings)
+                own = changed.gamma if isinstance(changed, Algorithm) else None
+                experiments.append(
+                    Experiment(
+                        label, changed, source, judge_of(source, source.task.gamma if own is None else own)
+                    )
+                )
+    _refuse_twins("results", [each.label.name for each in experiments])
+    return experiments
 
 
-def _env_name(env: Any) -> str:
-    return str(env.unwrapped.spec.id if env.unwrapped.spec else type(env.unwrapped).__name__)
+def _combinations(grid: dict[str, list]) -> list[dict[str, object]]:
+    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
 
 
-def _named_agents(agents: Any) -> dict[str, Any]:
+def _named_agents(agents: object) -> dict[str, object]:
     if not isinstance(agents, Mapping):
         listed = list(agents) if isinstance(agents, list | tuple) else [agents]
         names = [getattr(agent, "__name__", type(agent).__name__) for agent in listed]
@@ -62,11 +73,11 @@ def _named_agents(agents: Any) -> dict[str, Any]:
         agents = dict(zip(names, listed, strict=True))
     for agent in _checked_names("agent", agents).values():
         ours = isinstance(agent, Algorithm) or (isinstance(agent, type) and issubclass(agent, Algorithm))
-        (checked_algorithm if ours else checked_learner)(agent)
+        (checked_algorithm if ours else outside.checked_learner)(agent)
     return dict(agents)
 
 
-def _checked_names(what: str, named: Mapping[Any, Any]) -> Mapping[str, Any]:
+def _checked_names(what: str, named: Mapping) -> Mapping:
     if not named:
         raise ValueError(f"give at least one {what}")
     for name in named:
@@ -81,7 +92,7 @@ def _refuse_twins(what: str, names: list[str]) -> None:
         raise ValueError(f"two {what} would both be called {twin!r}; give each its own name or settings")
 
 
-def _checked_grid(grid: Any) -> dict[str, list[Any]]:
+def _checked_grid(grid: object) -> dict[str, list]:
     if not isinstance(grid, Mapping | None):
         raise TypeError(f'grid must be like {{"alpha": [0.1, 0.5]}}, not {grid!r:.60}')
     checked = {}
@@ -89,25 +100,22 @@ def _checked_grid(grid: Any) -> dict[str, list[Any]]:
         values = values.tolist() if isinstance(values, np.ndarray) and values.ndim < 2 else values
         if not isinstance(values, list | tuple | range | np.ndarray):
             raise TypeError(f"the grid needs a list of values for {setting}, not {values!r:.60}")
-        checks.integer(f"the number of values for {setting}", len(values), 1, MOST_ARMS)
+        checks.integer(f"the number of values for {setting}", len(values), 1, MOST_EXPERIMENTS)
         checked[setting] = [value.item() if isinstance(value, np.generic) else value for value in values]
     return checked
 
 
-def _settings_of(agent: Any) -> set[str]:
-    if isinstance(agent, Algorithm):
-        return set(agent.settings)
-    makes = isinstance(agent, type) or (callable(agent) and not hasattr(agent, "act"))
-    return set(inspect.signature(agent).parameters) - {"env", "seed"} if makes else set()
+def _settings_of(agent: object) -> set[str]:
+    return set(agent.settings) if isinstance(agent, Algorithm) else outside.settings_of(agent)
 
 
-def _with(agent: Any, settings: dict[str, Any]) -> Any:
+def _with(agent: Any, settings: dict[str, object]) -> object:
     if not settings:
         return agent
     return agent.replace(**settings) if isinstance(agent, Algorithm) else functools.partial(agent, **settings)
 
 
-def checked_metrics(metrics: Any, arms: list[Arm]) -> dict[str, Metric]:
+def checked_metrics(metrics: Any, experiments: list[Experiment]) -> dict[str, Metric]:
     if not isinstance(metrics, Mapping):
         listed = [] if metrics is None else metrics if isinstance(metrics, list | tuple) else [metrics]
         names = [getattr(getattr(metric, "function", metric), "__name__", metric) for metric in listed]
@@ -119,7 +127,7 @@ def checked_metrics(metrics: Any, arms: list[Arm]) -> dict[str, Metric]:
             raise ValueError(f"a study measures {name!r} by itself; give your metric another name")
         if isinstance(metric, str):
             metric = METRICS[checks.choice("metric", metric, METRICS)]
-            if lacking := [arm.label.env for arm in arms if arm.place.model is None]:
+            if lacking := [each.label.env for each in experiments if each.judge.env.task.model is None]:
                 raise ValueError(f"the metric {name!r} needs the exact answer, but {lacking[0]} has no Model")
         elif not (isinstance(metric, Metric) or callable(metric)):
             raise TypeError(f"the metric {name!r} must be a function of a run, not {metric!r:.60}")
@@ -127,7 +135,7 @@ def checked_metrics(metrics: Any, arms: list[Arm]) -> dict[str, Metric]:
     return checked
 
 
-def _is_taken(name: str, metrics: Mapping[str, Any]) -> bool:
+def _is_taken(name: str, metrics: Mapping) -> bool:
     """By a column that a study makes, perhaps from another metric."""
     stem, _, end = name.rpartition("_")
     return (
@@ -138,27 +146,28 @@ def _is_taken(name: str, metrics: Mapping[str, Any]) -> bool:
     )
 
 
-def checked_checkpoints(checkpoints: Any, budget: int, *, needed: bool) -> tuple[int, ...]:
+def checked_checkpoints(checkpoints: object, budget: Budget, *, needed: bool) -> tuple[int, ...]:
+    end = getattr(budget, budget.unit)
     if checkpoints is None:
         if not needed:
             return ()
-        checkpoints = math.ceil(budget / USUAL_CHECKPOINTS)
+        checkpoints = math.ceil(end / USUAL_CHECKPOINTS)
     if not isinstance(checkpoints, list | tuple | range | np.ndarray):
         every = checks.integer("checkpoints", checkpoints, 1)
-        checkpoints = range(every, budget, every)
+        checkpoints = range(every, end, every)
     if len(checkpoints[: MOST_CHECKPOINTS + 1]) > MOST_CHECKPOINTS:
         raise ValueError(f"the number of checkpoints must be at most {MOST_CHECKPOINTS:,}")
-    return tuple(sorted({budget, *(checks.integer("a checkpoint", at, 0, budget) for at in checkpoints)}))
+    return tuple(sorted({end, *(checks.integer("a checkpoint", at, 0, end) for at in checkpoints)}))
 
 
-def checked_keep(keep: Any, arms: list[Arm], protocol: Protocol) -> str:
+def checked_keep(keep: str | None, experiments: list[Experiment], plan: Plan) -> str:
     """`keep` if the results will fit in memory, and by default the most, short of tables, that fits well."""
-    curves = 2 * protocol.most_episodes + len(protocol.checkpoints) * (len(protocol.metrics) + 3)
-    needs = {"summary": len(arms) * protocol.runs * (SUMMARY_BYTES + 16 * len(protocol.metrics))}
-    needs["curves"] = needs["summary"] + len(arms) * 24 * curves
-    policies = sum(arm.place.model.n_states for arm in arms if arm.place.model)
-    needs["episodes"] = needs["summary"] + protocol.runs * (len(arms) * 8 * curves + policies)
-    needs["tables"] = needs["episodes"] + protocol.runs * sum(arm.table_bytes for arm in arms)
+    curves = 2 * plan.most_episodes + len(plan.checkpoints) * (len(plan.metrics) + 3)
+    needs = {"summary": len(experiments) * plan.runs * (SUMMARY_BYTES + 16 * len(plan.metrics))}
+    needs["curves"] = needs["summary"] + len(experiments) * 24 * curves
+    policies = sum(each.env.task.model.n_states for each in experiments if each.env.task.model)
+    needs["episodes"] = needs["summary"] + plan.runs * (len(experiments) * 8 * curves + policies)
+    needs["tables"] = needs["episodes"] + plan.runs * sum(each.needs.table_bytes for each in experiments)
     if keep is None:
         keep = next((level for level in ("episodes", "curves") if needs[level] <= USUAL_BYTES), "summary")
     if needs[checks.choice("keep", keep, KEEPS)] > MOST_BYTES:
@@ -168,4 +177,4 @@ def checked_keep(keep: Any, arms: list[Arm], protocol: Protocol) -> str:
             f'keep="{keep}" would need about {needs[keep] >> 30:,} GiB of memory, and the limit is '
             f"{MOST_BYTES >> 30} GiB. {advice}"
         )
-    return str(keep)
+    return keep

@@ -1,106 +1,140 @@
-"""Running one batch of seeds: together in the compiled loop where that serves, and else one by one."""
+"""The results of a batch of runs, as columns that can be sent between processes and saved."""
 
-import pickle
-import threading
-import traceback
-from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gridrl_agents.core.budget import Budget
-from gridrl_agents.core.estimates import Estimates
-from gridrl_agents.studies.log import Ending, Groups, Log, RunError, Stopped, training
-from gridrl_agents.studies.metrics import RunsTables, phases_of
-from gridrl_agents.studies.part import DIVERGED, ENDLESS, FAILED, OK, Part, lengths_or_nan
-from gridrl_agents.studies.plan import Arm, Protocol
-from gridrl_agents.studies.recorder import train_outside
+from gridrl_agents.studies.metrics import Tally
+from gridrl_agents.studies.plan import Plan
 from gridrl_agents.studies.statistics import Moments
-from gridrl_agents.training.engine import CompiledDriver, DivergenceError, Driver, Engine, SteppingDriver
+
+STATUSES = ("ok", "diverged", "endless", "failed")
+OK, DIVERGED, ENDLESS, FAILED = range(len(STATUSES))
+BY_EPISODE = ("returns", "lengths")
+TABLE_NAMES = (*BY_EPISODE, "q", "v", "policy", "probabilities")
+COLUMN_NAMES = {  # of results and their CSV files
+    *("name", "agent", "env", "runs", "seed", "status", "episode", "step", "return", "length", *STATUSES),
+    *("mean_return", "mean_length", "total_reward", "last_return", "steps", "episodes", "cut_off", "optimal"),
+    *("curve", "unit", "at", "mean", "low", "high"),
+}
+Columns = dict[str, np.ndarray]
 
 
-@dataclass(frozen=True)
-class Job:
-    arm: Arm
-    protocol: Protocol
-    scores_later: bool  # keep the greedy policies, to be scored when first asked for
+@dataclass
+class Batch:
+    """Each column has a row for every run. Those named `curve.NAME` have a value at every checkpoint."""
 
-    def run(self, first: int, end: int, stop: threading.Event | None = None) -> Part:
-        """The runs from `first` to `end - 1`."""
+    columns: Columns
+    curves: dict[str, Moments] = field(default_factory=dict)  # in place of columns that are not kept
+    errors: dict[int, str] = field(default_factory=dict)  # tracebacks, by seed
 
-        def heed() -> None:
-            if stop and stop.is_set():
-                raise Stopped
+    @property
+    def runs(self) -> int:
+        return len(self.columns["status"])
 
-        seeds = self.protocol.seeds(first, end)
-        together = self.arm.is_compiled and not self.arm.place.varies
-        groups = [seeds] if together else np.split(seeds, len(seeds))
-        part = Part.joined([self._attempt(group, heed) for group in groups])
-        if self.protocol.keep == "curves":
-            names = [name for name in part.columns if name.startswith("curve.")]
-            curves = {"returns": part.columns.pop("returns")}
-            curves["lengths"] = lengths_or_nan(part.columns.pop("lengths"))
-            curves |= {name.removeprefix("curve."): part.columns.pop(name) for name in names}
-            part.curves = {name: Moments.of(values) for name, values in curves.items()}
-        return part
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        if len(batches) == 1:
+            return batches[0]
+        names = dict.fromkeys(name for batch in batches for name in batch.columns)
+        columns = {name: stacked([batch.columns for batch in batches], name) for name in names}
+        return cls(columns, errors={seed: text for batch in batches for seed, text in batch.errors.items()})
 
-    def _attempt(self, seeds: NDArray[np.int64], heed: Callable[[], None]) -> Part:
-        heed()
-        seed = int(seeds[0])
-        log = Log(self.arm, self.protocol, self.arm.place.at(seed), len(seeds), heed, self.scores_later)
-        try:
-            return _train(log, seeds) if self.arm.is_ours else train_outside(log, seed)
-        except RunError as failure:
-            if len(seeds) > 1:  # find the runs at fault by halving
-                return Part.joined([self._attempt(half, heed) for half in np.array_split(seeds, 2)])
-            if isinstance(failure.__cause__, DivergenceError):
-                return log.nothing(DIVERGED)
-            text = "".join(traceback.format_exception(failure.__cause__))
-            return Part(log.nothing(FAILED).columns, errors={seed: text})
+    def difference_from(self, earlier: list[Columns]) -> tuple[int, str] | None:
+        """A row that came out otherwise than in these batches of one, and how. None if all are alike."""
+        for name in (name for name in self.columns if any(name in run for run in earlier)):
+            old, new = stacked([*earlier, self.columns], name).reshape(2, self.runs, -1)
+            if not (alike := np.isclose(old, new, rtol=1e-9, atol=1e-12, equal_nan=True)).all():
+                row, at = np.argwhere(~alike)[0]
+                return row, f"{name.removeprefix('curve.')} {new[row, at]}, not {old[row, at]}"
+        return None
+
+    def average_curves(self) -> None:
+        """Keep the mean of each curve over the runs, and no longer each run's own."""
+        for name in [name for name in self.columns if name in BY_EPISODE or name.startswith("curve.")]:
+            values = self.columns.pop(name)
+            self.curves[name.removeprefix("curve.")] = Moments.of(with_nan(values))
 
 
-def run_packed(job: bytes, first: int, end: int) -> Part:
-    """`Job.run`, in another process."""
-    return _unpacked(job).run(first, end)
+class Log:
+    """What is noted of some runs at their checkpoints."""
+
+    def __init__(self, plan: Plan, runs: int) -> None:
+        self.plan, shape = plan, (runs, len(plan.checkpoints))
+        self.episodes, self.unfinished = np.zeros(shape, np.int64), np.zeros(shape)
+        self.metrics = {name: np.full(shape, np.nan) for name in plan.metrics}
+
+    def batch(self, status: np.ndarray, end: Tally, final: Columns) -> Batch:
+        """`final` is what the runs' last tables gave. A run that is not ok has only its counts."""
+        width, ok = int(end.episodes.max()), status == OK
+        returns, lengths = end.returns[:, :width], end.lengths[:, :width]
+        total, ended = returns.sum(axis=1), np.where(end.episodes > 0, end.episodes, np.nan)
+        measures = {
+            "mean_return": total / ended,
+            "mean_length": (lengths.sum(axis=1) if self.plan.budget.steps else end.steps) / ended,
+            "total_reward": total + end.unfinished,
+        }
+        for name, values in self.metrics.items():
+            with np.errstate(invalid="ignore"):
+                measures |= {name: values[:, -1].copy(), f"mean_{name}": values.mean(axis=1)}
+        if self.plan.keeps("curves"):
+            measures |= {"returns": returns, "lengths": lengths} | self._curves(returns)
+            if end.episodes.min() < width:
+                returns[np.arange(width) >= end.episodes[:, None]] = np.nan
+        measures |= final
+        if not ok.all():
+            measures = {name: spread_out(values[ok], ok) for name, values in measures.items()}
+        counts = {
+            "status": status.astype(np.int8),
+            "steps": end.steps.astype(np.int64),
+            "episodes": end.episodes.astype(np.int32),
+            "cut_off": end.cut_off[:, :width].sum(axis=1, dtype=np.int32),
+        }
+        return Batch(counts | measures)
+
+    def _curves(self, returns: np.ndarray) -> Columns:
+        curves = dict(self.metrics)
+        if self.plan.checkpoints:
+            padded = np.pad(returns, ((0, 0), (1, 0)))
+            last, before = (np.take_along_axis(a, self.episodes, 1) for a in (padded, padded.cumsum(axis=1)))
+            curves["total_reward"] = before + self.unfinished
+            if self.plan.unit == "steps":
+                curves["episodes"] = self.episodes.astype(np.float64)
+                curves["last_return"] = np.where(self.episodes > 0, last, np.nan)
+        return {f"curve.{name}": values for name, values in curves.items()}
 
 
-@lru_cache(maxsize=16)
-def _unpacked(job: bytes) -> Job:
-    return pickle.loads(job)  # sent by the study itself, and never read from a file
+def without_results(plan: Plan, status: int) -> Batch:
+    """Of one run that went wrong."""
+    zero, none = np.zeros(1, np.int64), np.zeros((1, 0), np.int64)
+    return Log(plan, 1).batch(zero + status, Tally(zero, zero, zero, none + 0.0, none, none), {})
 
 
-def _train(log: Log, seeds: NDArray[np.int64]) -> Part:
-    runs = Engine(log.arm.agent, log.place.task, seeds)
-    if log.arm.is_compiled and not runs.task.why_stepped:
-        return _drive(log, runs, CompiledDriver(runs))
-    with closing(log.place.new_env(int(seeds[0]))) as env:
-        return _drive(log, runs, SteppingDriver(runs, env))
+def _blank(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    return np.full(shape, np.nan if dtype.kind == "f" else 0, dtype)
 
 
-def _drive(log: Log, runs: Engine, driver: Driver) -> Part:
-    agents, progress, protocol = runs.agents, runs.progress, log.protocol
+def spread_out(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The values in those rows that are True, and NaN or 0 in the others."""
+    column = _blank((len(rows), *values.shape[1:]), values.dtype)
+    column[rows] = values
+    return column
 
-    def look() -> tuple[Estimates | None, NDArray[np.bool_]]:
-        estimates = runs.estimates() if runs.has_estimates else None
-        return estimates, ~runs.diverged(estimates)
 
-    def groups(estimates: Estimates | None, wanted: NDArray[np.bool_]) -> Groups:
-        indices = phases_of(runs.task.model, agents["steps"], wanted)
-        return [(rows, RunsTables(runs, estimates, rows, log.scorer)) for rows in indices]
+def stacked(batches: Sequence[Columns], name: str) -> np.ndarray:
+    """One column of many batches. What a batch lacks, rows or their ends, is NaN or 0."""
+    arrays = [batch[name] for batch in batches if name in batch]
+    if len(arrays) == len(batches) and len({array.shape[1:] for array in arrays}) == 1:
+        return np.concatenate(arrays)
+    ends = np.cumsum([len(batch["status"]) for batch in batches])
+    column = _blank((ends[-1], *np.max([array.shape for array in arrays], axis=0)[1:]), arrays[0].dtype)
+    for batch, end in zip(batches, ends, strict=True):
+        if name in batch:
+            column[(slice(end - len(batch[name]), end), *map(slice, batch[name].shape[1:]))] = batch[name]
+    return column
 
-    for point, totals in enumerate(protocol.totals()):
-        with training(), runs.explaining_errors():
-            for _ in driver.chunks(Budget(*reversed(totals)), patient=protocol.steps is not None):
-                log.heed()
-        if protocol.checkpoints:
-            measured = groups(*look()) if protocol.metrics else []
-            log.note(point, agents["episodes"], progress["total"], measured)
-    estimates, sound = look()
-    status = np.where(sound, np.where(progress["endless"], ENDLESS, OK), DIVERGED)
-    episodes = (progress[name] for name in ("total", "returns", "lengths", "cut_off"))
-    return log.part(
-        Ending(status, agents["steps"], agents["episodes"], *episodes), groups(estimates, status == OK)
-    )
+
+def with_nan(curves: np.ndarray) -> np.ndarray:
+    """Lengths, the only curves of integers, have 0 where a run had no such episode. This puts NaN there."""
+    return curves if curves.dtype.kind == "f" else np.where(curves > 0, curves, np.nan)

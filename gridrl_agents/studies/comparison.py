@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import numbers
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,10 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_agents.studies import report
-from gridrl_agents.studies.identity import plain
-from gridrl_agents.studies.plan import shown
+from gridrl_agents.studies.plan import plain, shown
 from gridrl_agents.studies.results import Results
-from gridrl_agents.studies.statistics import Difference, mean_interval, paired_differences
+from gridrl_agents.studies.statistics import Difference, Interval, mean_interval, paired_differences
 from gridrl_envs import checks
 
 if TYPE_CHECKING:
@@ -31,11 +30,11 @@ class Sensitivity(NamedTuple):
     name: str
     agent: str
     setting: str
-    values: list[Any]
+    values: list
     mean: NDArray[np.float64]
     low: NDArray[np.float64]
     high: NDArray[np.float64]
-    best: Any  # the value with the best mean
+    best: object  # the value with the best mean
     note: str  # if that lies at the edge of the grid
     label: str  # of the intervals
     counted: NDArray[np.float64]  # the share of the runs that is in each mean
@@ -48,10 +47,10 @@ class Study(Mapping[str, Results]):
     """
 
     def __init__(
-        self, results: list[Results], about: Callable[[], Any], rerun: Callable[..., Study] | None = None
+        self, results: list[Results], about: Callable[[], dict], rerun: Callable[..., Study] | None = None
     ) -> None:
         self._results, self._about, self._rerun = {each.name: each for each in results}, about, rerun
-        self.protocol = results[0].protocol
+        self.plan = results[0].plan
 
     def __getitem__(self, name: str) -> Results:
         if name not in self._results:
@@ -71,7 +70,7 @@ class Study(Mapping[str, Results]):
     @property
     def complete(self) -> bool:
         """False if the study was stopped before every run was carried out."""
-        return all(each.runs == self.protocol.runs for each in self.values())
+        return all(each.runs == self.plan.runs for each in self.values())
 
     def checked_measure(self, measure: str | None) -> str:
         """The name of a measure that some run has; by default, the main one."""
@@ -82,7 +81,7 @@ class Study(Mapping[str, Results]):
 
     # ---- Picking ----
 
-    def select(self, agent: str | None = None, env: str | None = None, **settings: Any) -> Study:
+    def select(self, agent: str | None = None, env: str | None = None, **settings: object) -> Study:
         """The part with this agent, env and settings. An agent that lacks a setting is not left out by it."""
         chosen = list(self.values())
         for part, wanted in (("agent", agent), ("env", env)):
@@ -96,7 +95,7 @@ class Study(Mapping[str, Results]):
             chosen = [each for each in chosen if tried.get(each.name, shown(value)) == shown(value)]
         return Study(chosen, self._about, self._rerun)
 
-    def one(self, agent: str | None = None, env: str | None = None, **settings: Any) -> Results:
+    def one(self, agent: str | None = None, env: str | None = None, **settings: object) -> Results:
         """The only Results that `select` leaves, as in `one("sarsa", alpha=0.5)`."""
         first, *others = self.select(agent, env, **settings).values()
         if others:
@@ -120,7 +119,7 @@ class Study(Mapping[str, Results]):
         *,
         lower: bool | None = None,
         runs: int | None = None,
-        **options: Any,
+        **options: object,
     ) -> Study:
         """Run the `best` settings again on fresh seeds, which takes away the luck of having been picked.
 
@@ -131,7 +130,7 @@ class Study(Mapping[str, Results]):
                 "a loaded study does not hold its agents. Call study(...) again with the same folder, which "
                 "trains nothing anew, and rescore what that returns"
             )
-        return self._rerun(list(self.best(measure, lower=lower)), runs, **options)
+        return self._rerun(list(self.best(measure, lower=lower)), runs, options)
 
     # ---- Comparing ----
 
@@ -183,13 +182,13 @@ class Study(Mapping[str, Results]):
 
     # ---- Showing ----
 
-    def summary(self, confidence: float = 0.95) -> list[dict[str, Any]]:
+    def summary(self, confidence: float = 0.95) -> list[report.Row]:
         """A row of plain data for each Results: counts, and means with their `_low` and `_high` bounds."""
         return [report.summary_row(each, confidence) for each in self.values()]
 
     def table(self, confidence: float = 0.95) -> list[list[str]]:
         """The summary as text to lay out: the headings, then a row for each Results."""
-        return report.table(self.summary(confidence), list(self.protocol.metrics))
+        return report.table(self.summary(confidence), list(self.plan.metrics))
 
     def notes(self, confidence: float = 0.95) -> list[str]:
         """What a reader of the table must know: what it shows, and which runs it leaves out."""
@@ -204,14 +203,14 @@ class Study(Mapping[str, Results]):
 
         return write_csv(self, path, rows)
 
-    def plot(self, show: Any = None, **options: Any) -> Figure:
+    def plot(self, show: str | list[str] | None = None, **options: Any) -> Figure:
         """The learning curves or, for a grid of settings, `plot_sensitivity`. It takes their arguments."""
         from gridrl_agents import views
 
         return views.plot_study(self, show, **options)
 
     def __repr__(self) -> str:
-        return report.as_text(self.table(), self.notes())
+        return report.text(self)
 
     def _repr_png_(self) -> bytes | None:
         from gridrl_agents.views import figure_png
@@ -222,13 +221,13 @@ class Study(Mapping[str, Results]):
             return None
 
 
-class _Pairs(Mapping[tuple[str, str], tuple[Any, Any]]):
+class _Pairs(Mapping[tuple[str, str], tuple[np.ndarray, np.ndarray]]):
     """The samples of each pair on the seeds that both have, made one pair at a time."""
 
     def __init__(self, pairs: list[tuple[Results, Results]], measure: str) -> None:
         self.pairs, self.measure = {(a.name, b.name): (a, b) for a, b in pairs}, measure
 
-    def __getitem__(self, names: tuple[str, str]) -> tuple[Any, Any]:
+    def __getitem__(self, names: tuple[str, str]) -> tuple[np.ndarray, np.ndarray]:
         first, second = self.pairs[names]
         seeds = [each.seeds[each.counted(self.measure)] for each in (first, second)]
         values = [each.measure(self.measure)[each.counted(self.measure)] for each in (first, second)]
@@ -241,14 +240,14 @@ class _Pairs(Mapping[tuple[str, str], tuple[Any, Any]]):
         return len(self.pairs)
 
 
-def _grouped(results: Any, key: Callable[[Results], Any]) -> list[list[Results]]:
-    groups: dict[Any, list[Results]] = {}
+def _grouped(results: Iterable[Results], key: Callable[[Results], Hashable]) -> list[list[Results]]:
+    groups: dict[Hashable, list[Results]] = {}
     for each in results:
         groups.setdefault(key(each), []).append(each)
     return list(groups.values())
 
 
-def _mean(results: Results, measure: str, confidence: float = 0.95) -> Any:
+def _mean(results: Results, measure: str, confidence: float = 0.95) -> Interval:
     """NaN if no run has this measure."""
     return results.mean(measure, confidence) if measure in results.measures else mean_interval([], confidence)
 
@@ -272,7 +271,7 @@ def _line(
 
 
 def _best_of(group: list[Results], measure: str, lower: bool | None) -> Results:
-    """No setting wins by its survivors: those with the fewest runs left out of the mean come first."""
+    """A setting whose runs often fail must not win by the few that did not, so those rank lower."""
     lower = measure.removeprefix("mean_") in LOWER_IS_BETTER if lower is None else checks.flag("lower", lower)
     sign = -1 if lower else 1
 

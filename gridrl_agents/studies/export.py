@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gridrl_agents.studies.batch import BY_EPISODE, Columns
 from gridrl_agents.studies.report import identity_of
 from gridrl_agents.studies.results import Results
 from gridrl_envs import checks
@@ -44,14 +45,14 @@ def write_csv(study: Study, path: str | os.PathLike[str], rows: str) -> Path:
     return Path(path)
 
 
-def _rows(block: Block, columns: list[str]) -> Iterator[Any]:
+def _rows(block: Block, columns: list[str]) -> Iterator[tuple]:
     count = next((len(values) for values in block.values() if isinstance(values, np.ndarray)), 1)
     for first in range(0, count, ROWS_AT_ONCE):
         some = slice(first, min(first + ROWS_AT_ONCE, count))
         yield from zip(*(_cells(block.get(name), some) for name in columns), strict=True)
 
 
-def _cells(values: Any, some: slice) -> Any:
+def _cells(values: object, some: slice) -> list:
     if not isinstance(values, np.ndarray):
         return [_cell(values)] * (some.stop - some.start)
     values = values[some]
@@ -60,7 +61,7 @@ def _cells(values: Any, some: slice) -> Any:
     return (values.astype(np.int8) if values.dtype.kind == "b" else values).tolist()
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     """Empty for NaN. An apostrophe keeps a spreadsheet from taking a name for a formula."""
     if isinstance(value, str):
         return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
@@ -75,7 +76,7 @@ def _runs(results: Results) -> Iterator[Block]:
 
 
 def _long(
-    results: Results, unit: str, x: Any, tables: dict[str, Any], present: Any = None
+    results: Results, unit: str, x: np.ndarray, tables: Columns, present: np.ndarray | None = None
 ) -> Iterator[Block]:
     """Tables of (runs, points), with a row for each entry that is present."""
     seeds, size = results.seeds, max(1, ROWS_AT_ONCE // max(len(x), 1))
@@ -95,13 +96,11 @@ def _episodes(results: Results) -> Iterator[Block]:
 
 
 def _checkpoints(results: Results) -> Iterator[Block]:
-    if not results.protocol.checkpoints:
+    if not results.plan.checkpoints:
         raise ValueError('this study has no checkpoints; give it metrics=..., or write rows="episodes"')
-    names = dict.fromkeys(
-        ["total_reward", *(name for name in results.curves if name not in ("returns", "lengths"))]
-    )
+    names = dict.fromkeys(["total_reward", *(name for name in results.curves if name not in BY_EPISODE)])
     tables = {name: results.metric(name) for name in names}
-    return _long(results, results.protocol.unit.removesuffix("s"), results.checkpoints, tables)
+    return _long(results, results.plan.unit.removesuffix("s"), results.checkpoints, tables)
 
 
 def _curves(results: Results) -> Iterator[Block]:

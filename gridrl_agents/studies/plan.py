@@ -1,9 +1,10 @@
 """What a study is to run: what all runs share, each agent on each env, and the size of their batches."""
 
+import hashlib
 import math
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,14 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_agents.compiler import is_ours
+from gridrl_agents.core.budget import MOST_EPISODES, NEVER, Budget
 from gridrl_agents.core.schedules import Schedule
-from gridrl_agents.planning.scorer import Scorer
 from gridrl_agents.rules import Algorithm
-from gridrl_agents.studies.part import STATUSES
-from gridrl_agents.studies.places import Place
+from gridrl_agents.studies.envs import EnvSource
+from gridrl_agents.studies.metrics import Metric
+from gridrl_agents.studies.scoring import Judge, return_baselines
 from gridrl_agents.training.engine import CompiledDriver, Engine
-from gridrl_agents.training.engine.reading import learned_by
-from gridrl_envs import sampling
 
 KEEPS = ("summary", "curves", "episodes", "tables")  # each keeps all that those before it do
 SEEDS = 2**32  # NumPy's global generator, and so many a library, takes no larger seed
@@ -28,12 +28,6 @@ USUAL_BATCHES, FEWEST_BATCHES = 24, 4  # in a short study, and in a very short o
 # Python's work for a batch, and for each of its checkpoints, is small beside this many compiled steps.
 START_STEPS, PAUSE_STEPS = 600_000, 100_000
 FEW_RUNS = 4  # to a batch, where there are enough: the compiled loop interleaves them in pairs
-COLUMN_NAMES = {  # of results and their CSV files
-    *("name", "agent", "env", "runs", "seed", "status", "episode", "step", "return", "length", *STATUSES),
-    *("mean_return", "mean_length", "total_reward", "last_return", "steps", "episodes", "cut_off", "optimal"),
-    *("curve", "unit", "at", "mean", "low", "high"),
-}
-TABLE_NAMES = ("returns", "lengths", "q", "v", "policy", "probabilities")
 
 
 class Label(NamedTuple):
@@ -47,121 +41,127 @@ class Label(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Protocol:
+class Plan:
     """What is the same for every run: the budget, and what is measured and kept."""
 
     runs: int
     first_seed: int
-    episodes: int | None
-    steps: int | None
+    budget: Budget
     checkpoints: tuple[int, ...]  # empty, or ending with the budget
-    metrics: Mapping[str, Any]
+    metrics: Mapping[str, Metric | None]  # a loaded study has only their names
     keep: str
     score: bool
 
     @property
     def unit(self) -> str:
         """What checkpoints count."""
-        return "steps" if self.episodes is None else "episodes"
+        return self.budget.unit
+
+    @property
+    def length(self) -> int:
+        """The budget, in that unit."""
+        return getattr(self.budget, self.unit)
 
     def keeps(self, level: str) -> bool:
         return KEEPS.index(self.keep) >= KEEPS.index(level)
 
-    def seeds(self, first: int, end: int) -> NDArray[np.int64]:
-        return (self.first_seed + np.arange(first, end)) % SEEDS
+    def seeds(self, runs: Sequence[int] | np.ndarray) -> NDArray[np.int64]:
+        return (self.first_seed + np.asarray(runs, np.int64)) % SEEDS
 
-    def totals(self) -> Iterator[tuple[int | None, int | None]]:
-        """The steps and episodes at which to pause."""
-        for point in self.checkpoints or [getattr(self, self.unit)]:
-            yield (point, None) if self.episodes is None else (self.steps, point)
+    def pauses(self) -> list[Budget]:
+        """The totals at which to measure, or else just the end."""
+        return [self.budget._replace(**{self.unit: at}) for at in self.checkpoints] or [self.budget]
+
+    @staticmethod
+    def clock(pause: Budget) -> int:
+        """On a map that changes, all runs are scored on the one in force after this many steps."""
+        return NEVER if pause.steps is None else pause.steps
 
     @property
     def most_episodes(self) -> int:
         """A generous guess, if the budget is in steps."""
-        return min(self.episodes or MOST_RUNS * 2, self.steps // 4 + 1 if self.steps else MOST_RUNS * 2)
+        episodes, steps = self.budget
+        return min(episodes or MOST_EPISODES, steps // 4 + 1 if steps else MOST_EPISODES)
+
+
+class Needs(NamedTuple):
+    """What it takes to run an experiment."""
+
+    is_compiled: bool = False
+    table_bytes: int = 0  # of one run
+    is_stochastic: bool = False  # its policy is a table of probabilities
 
 
 @dataclass(frozen=True, eq=False)
-class Arm:
-    """One agent with one choice of settings on one env."""
+class Experiment:
+    """One agent, with one choice of settings, on one env."""
 
     label: Label
-    agent: Any
-    place: Place
-    _scorers: dict[Place, Scorer | None] = field(default_factory=dict)
+    agent: object  # an Algorithm, or what an outside learner is made from
+    env: EnvSource
+    judge: Judge
 
-    def __reduce__(self) -> Any:
-        return Arm, (self.label, self.agent, self.place)
+    def __reduce__(self) -> tuple:
+        return Experiment, (self.label, self.agent, self.env, self.judge)
 
-    @property
-    def is_ours(self) -> bool:
-        return isinstance(self.agent, Algorithm)
-
-    @property
-    def predicts(self) -> bool:
-        return self.label.predicts
+    def of_run(self, seed: int) -> "Experiment":
+        """With the env of this run."""
+        env = self.env.of_run(seed)
+        return self if env is self.env else replace(self, env=env, judge=replace(self.judge, env=env))
 
     @cached_property
-    def _trial(self) -> tuple[bool, int]:
-        """Whether the compiled loop serves, and a run's bytes. Settings that misfit the env raise here."""
-        if not self.is_ours:
-            return False, 0
-        seeds = [0] if self.place.varies else [0, 1]  # one run and several compile to different loops
-        runs = Engine(self.agent, self.place.task, seeds)
-        tables = sum(runs.agents[name].nbytes for name in runs.agents.fills)
-        size = (tables + runs.agents.records.nbytes) // len(seeds)
-        if runs.task.why_stepped:
-            return False, size
-        driver = CompiledDriver(runs)
-        return is_ours(type(self.agent)) or driver.is_possible, size
+    def needs(self) -> Needs:
+        """Found by setting up a run or two, so settings that misfit the env raise here."""
+        if not isinstance(self.agent, Algorithm):
+            return Needs()
+        seeds = [0] if self.env.varies else [0, 1]  # one run and several compile to different loops
+        engine = Engine(self.agent, self.env.task, seeds)
+        arrays = {name: engine.agents[name] for name in engine.agents.fills} | {"": engine.agents.records}
+        learned = engine.estimates().tables if engine.has_estimates else {}
+        size = sum(array.nbytes for array in (arrays | learned).values()) // len(seeds)
+        driver = None if engine.task.why_stepped else CompiledDriver(engine)
+        is_compiled = driver is not None and (is_ours(type(self.agent)) or driver.is_possible)
+        return Needs(is_compiled, size, "probabilities" in learned)
 
     @property
-    def is_compiled(self) -> bool:
-        return self._trial[0]
-
-    @property
-    def table_bytes(self) -> int:
-        return self._trial[1]
-
-    def scorer(self, place: Place) -> Scorer | None:
-        """For `place`, which is the arm's own unless each run has another."""
-        if place in self._scorers:
-            return self._scorers[place]
-        if self.is_ours and not learned_by(type(self.agent)):
-            scorer = None
-        elif self.is_ours and self.agent.gamma is not None:
-            scorer = place.scorer(self.agent.gamma)
-        else:
-            scorer = place.scorer(place.gamma)
-        return self._scorers.setdefault(place, scorer) if place is self.place else scorer
+    def runs_together(self) -> bool:
+        """Whether the compiled loop takes a whole batch at once."""
+        return self.needs.is_compiled and not self.env.varies
 
     def baselines(self, name: str) -> dict[str, float]:
-        scorer, anywhere = self.scorer(self.place), getattr(self.agent, "exploring_starts", False)
-        return self.place.baselines(name, scorer.gamma, exploring_starts=anywhere) if scorer else {}
+        """What the optimal and the random policy get of "returns" or "greedy_value"."""
+        if name == "returns" and not (self.env.varies or getattr(self.agent, "exploring_starts", False)):
+            return return_baselines(self.env.task.model, self.env.task.time_limit)
+        return self.judge.baselines if name == "greedy_value" else {}
 
-    def batch_size(self, protocol: Protocol, arms: int) -> int:
+    def batch_size(self, plan: Plan, experiments: int) -> int:
         """Runs to a batch. It must not depend on the workers, since sums are rounded batch by batch."""
-        steps = min(protocol.steps or math.inf, (protocol.episodes or math.inf) * self.place.usual_length)
-        size = self.table_bytes + 17 * protocol.most_episodes
-        size += 8 * len(protocol.checkpoints) * (len(protocol.metrics) + 4)
-        work = steps * (1 if self.is_compiled else 200) + 100_000 * self.place.varies  # of one run
-        total, interleaved = protocol.runs * arms, self.is_compiled and not self.place.varies
-        batches = min(USUAL_BATCHES, total * work / (START_STEPS + PAUSE_STEPS * len(protocol.checkpoints)))
-        if interleaved:
+        task, (episodes, steps) = self.env.task, plan.budget
+        usual_length = min(task.step_limit, task.model.n_states if task.model else 1000)
+        length = min(steps or math.inf, (episodes or math.inf) * usual_length)
+        work = length * (1 if self.needs.is_compiled else 200) + 100_000 * self.env.varies  # of one run
+        size = self.needs.table_bytes + 17 * plan.most_episodes
+        size += 8 * len(plan.checkpoints) * (len(plan.metrics) + 4)
+        total = plan.runs * experiments
+        batches = min(USUAL_BATCHES, total * work / (START_STEPS + PAUSE_STEPS * len(plan.checkpoints)))
+        if self.runs_together:
             batches = min(batches, max(total / FEW_RUNS, 2 * FEWEST_BATCHES))
         wanted = math.ceil(total / max(batches, FEWEST_BATCHES))
         runs = max(1, int(min(wanted, BATCH_BYTES / size, BATCH_STEPS / work)))
-        runs = math.ceil(protocol.runs / math.ceil(protocol.runs / runs))  # as even as they can be
-        return runs + runs % 2 if interleaved and runs > 1 else runs
+        runs = math.ceil(plan.runs / math.ceil(plan.runs / runs))  # as even as they can be
+        return runs + runs % 2 if self.runs_together and runs > 1 else runs
 
 
-def first_seed_of(seed: int) -> int:
-    """Seed 0 runs the seeds 0, 1, 2 and so on; any other starts far away, so that studies do not overlap."""
-    return int(sampling.bits(seed)) >> 32
-
-
-def shown(value: Any) -> str:
-    """A setting's value, as it appears in a name."""
+def shown(value: object) -> str:
+    """A setting's value, as it appears in a name. A table is known by its shape and a digest."""
     if isinstance(value, Schedule):
         return re.sub(r"start=|end=|, unit='episodes'", "", repr(value))
+    if isinstance(value, np.ndarray):
+        digest = hashlib.sha256(repr(value.tolist()).encode()).hexdigest()
+        return f"table({'x'.join(map(str, value.shape))}, {digest[:8]})"
     return f"{value:.12g}" if isinstance(value, float) else " ".join(str(value).split())
+
+
+def plain(value: object) -> int | float | str | None:
+    """A setting as JSON and CSV can hold it."""
+    return value if isinstance(value, int | float | str | None) else shown(value)

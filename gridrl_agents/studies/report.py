@@ -6,14 +6,13 @@ import math
 import textwrap
 from typing import TYPE_CHECKING, Any
 
-from gridrl_agents.studies.identity import plain
-from gridrl_agents.studies.part import STATUSES
-from gridrl_agents.studies.plan import COLUMN_NAMES
+from gridrl_agents.studies.batch import COLUMN_NAMES, STATUSES
+from gridrl_agents.studies.plan import plain
 from gridrl_agents.studies.results import Results
 from gridrl_agents.studies.statistics import percent
 
 if TYPE_CHECKING:
-    from gridrl_agents.studies.comparison import Study
+    from gridrl_agents.studies.comparison import Sensitivity, Study
 
 MEANS = ("mean_return", "mean_length", "total_reward", "greedy_value", "value_error")
 HEADINGS = {
@@ -23,18 +22,19 @@ HEADINGS = {
     "value_error": "value error",
 }
 MOST_NOTES = 8  # of one kind
+Row = dict[str, Any]  # of the summary
 
 
-def identity_of(results: Results) -> dict[str, Any]:
+def identity_of(results: Results) -> Row:
     """The columns that say whose a row is."""
-    taken = {*COLUMN_NAMES, *results.protocol.metrics}
+    taken = {*COLUMN_NAMES, *results.plan.metrics}
     settings = {"setting_" * (name in taken) + name: plain(value) for name, value in results.settings.items()}
     return {"name": results.name, "agent": results.agent, "env": results.env} | settings
 
 
-def summary_row(results: Results, confidence: float) -> dict[str, Any]:
+def summary_row(results: Results, confidence: float) -> Row:
     row = identity_of(results) | {"runs": results.runs} | results.counts
-    for name in dict.fromkeys([*MEANS, *results.protocol.metrics]):
+    for name in dict.fromkeys([*MEANS, *results.plan.metrics]):
         if name in results.measures and name != "loops":
             mean = results.mean(name, confidence)
             row |= {name: mean.estimate, f"{name}_low": mean.low, f"{name}_high": mean.high}
@@ -44,7 +44,7 @@ def summary_row(results: Results, confidence: float) -> dict[str, Any]:
     return row
 
 
-def table(rows: list[dict[str, Any]], metrics: list[str]) -> list[list[str]]:
+def table(rows: list[Row], metrics: list[str]) -> list[list[str]]:
     ended = any(not math.isnan(row.get("mean_return", math.nan)) for row in rows)
     names = ["name", "runs", *(status for status in STATUSES[1:] if any(row[status] for row in rows))]
     names += ["mean_return" if ended else "total_reward", "greedy_value", "optimal", "loops", "value_error"]
@@ -53,7 +53,7 @@ def table(rows: list[dict[str, Any]], metrics: list[str]) -> list[list[str]]:
     return [["agent", *headings[1:]], *([_cell(row, name) for name in names] for row in rows)]
 
 
-def _cell(row: dict[str, Any], name: str) -> str:
+def _cell(row: Row, name: str) -> str:
     value = row.get(name, math.nan)
     if not isinstance(value, float):
         return " ".join(value.split()) if isinstance(value, str) else f"{value:,}"
@@ -69,7 +69,7 @@ def _cell(row: dict[str, Any], name: str) -> str:
 
 
 def notes(study: Study, confidence: float) -> list[str]:
-    everyone, protocol = list(study.values()), study.protocol
+    everyone, plan = list(study.values()), study.plan
     said = [
         f"± is the {percent(confidence)} confidence interval of the mean over runs. Online return is the "
         "mean over a run's episodes, exploration included."
@@ -81,7 +81,7 @@ def notes(study: Study, confidence: float) -> list[str]:
         )
     if not study.complete:
         done = sum(each.runs for each in everyone)
-        said.append(f"Unfinished: {done:,} of {protocol.runs * len(everyone):,} runs were carried out.")
+        said.append(f"Unfinished: {done:,} of {plan.runs * len(everyone):,} runs were carried out.")
     said += _at_most(failures(everyone)) + _at_most(_without_values(everyone))
     varied = dict.fromkeys(name for each in everyone for name in each.settings)
     measure = study.checked_measure(None)
@@ -90,7 +90,7 @@ def notes(study: Study, confidence: float) -> list[str]:
     )
 
 
-def _best_lines(study: Study, setting: str, measure: str) -> list[Any]:
+def _best_lines(study: Study, setting: str, measure: str) -> list[Sensitivity]:
     """The sensitivity curves that pass through an agent's best settings."""
     lines = []
     for best in study.best(measure).values():
@@ -128,7 +128,7 @@ def _without_values(everyone: list[Results]) -> list[str]:
     """Runs that went well and are yet missing from a mean, unless the column of loops tells of them."""
     said = []
     for each in everyone:
-        for name in dict.fromkeys(["mean_return", *each.protocol.metrics]):
+        for name in dict.fromkeys(["mean_return", *each.plan.metrics]):
             if name not in each.measures or (name == "greedy_value" and "loops" in each.measures):
                 continue
             counted, ok = int(each.counted(name).sum()), int(each.ok.sum())
@@ -147,14 +147,8 @@ def _at_most(said: list[str]) -> list[str]:
     )
 
 
-def as_text(rows: list[list[str]], said: list[str]) -> str:
-    from rich.cells import cell_len
+def text(study: Study) -> str:
+    from gridrl_agents.core.printing import as_text
 
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for name, *cells in rows:
-        padded = (
-            " " * (width - cell_len(cell)) + cell for cell, width in zip(cells, widths[1:], strict=True)
-        )
-        lines.append("  ".join([name + " " * (widths[0] - cell_len(name)), *padded]))
-    return "\n".join([*lines, "", *(textwrap.fill(note, 100) for note in said)])
+    headings, *rows = study.table()
+    return "\n".join([as_text(headings, rows), *(textwrap.fill(note, 100) for note in study.notes())])

@@ -3,20 +3,28 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import loky
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.planning.scorer import Scorer
-from gridrl_agents.studies.metrics import STATES_SCORED_AT_ONCE, greedy_scores
-from gridrl_agents.studies.part import OK, STATUSES, Columns, Part, lengths_or_nan, stacked
-from gridrl_agents.studies.plan import TABLE_NAMES, Label, Protocol
-from gridrl_agents.studies.pools import usable_cores
+from gridrl_agents.studies.batch import (
+    BY_EPISODE,
+    OK,
+    STATUSES,
+    TABLE_NAMES,
+    Batch,
+    Columns,
+    spread_out,
+    stacked,
+    with_nan,
+)
+from gridrl_agents.studies.plan import Label, Plan
+from gridrl_agents.studies.scoring import SCORES, Judge
 from gridrl_agents.studies.statistics import Interval, Moments, mean_interval, tolerance_interval
 from gridrl_envs import checks
 
-SCORES = ("greedy_value", "loops", "optimal")
 NOT_MEASURES = ("status", *TABLE_NAMES)
 BANDS = ("confidence", "tolerance")
 ENTRIES_AT_ONCE = 1 << 18  # of a curve, so that its temporaries stay in the processor's cache
@@ -43,53 +51,69 @@ class Results:
     def __init__(
         self,
         label: Label,
-        protocol: Protocol,
-        baselines: Callable[[str], dict[str, float]],
-        scorer: Scorer | None = None,  # of the policies that are left to be scored
+        plan: Plan,
+        baselines: Callable[[str], dict[str, float] | None],
+        judge: Judge | None = None,  # of the policies that are left to be scored
     ) -> None:
         self.name, self.agent, self.env, self.settings, self.predicts = label
-        self.protocol, self._baselines, self._scorer = protocol, baselines, scorer
+        self.plan, self._baselines, self._judge = plan, baselines, judge
         self.errors: dict[int, str] = {}  # the traceback of each failed run, by seed
-        self._batches: list[Columns] = []
-        self._spans: list[tuple[int, int]] = []
-        self._moments: dict[str, Moments] = {}
-        self._columns: Columns = {}
-        self._waiting: dict[int, Part] = {}
+        self._batches: dict[int, Columns] = {}  # by the number of their first run
+        self._columns: Columns = {}  # those that have been read, and so joined
         self._names: dict[str, None] = {}  # of the columns, in order
+        self._summed: dict[str, Moments] = {}  # the mean curves of the runs before `_summed_to`
+        self._summed_to = 0
+        self._unsummed: dict[int, dict[str, Moments]] = {}
 
     # ---- Filling ----
 
-    def add(self, first: int, part: Part) -> None:
-        """Take in a batch. They count in the order of their runs, so that sums are always rounded alike."""
-        self._waiting[first] = part
-        while (following := self._spans[-1][1] if self._spans else 0) in self._waiting:
-            self._take(following)
+    def add(self, first: int, batch: Batch) -> None:
+        """Take in a batch. Mean curves are summed in the order of the runs, so as always to round alike."""
+        self._batches[first], self._unsummed[first] = batch.columns, batch.curves
+        self._names |= dict.fromkeys(batch.columns)
+        self.errors |= batch.errors
+        while self._summed_to in self._unsummed:
+            self._summed = _sum_of([self._summed, self._unsummed.pop(self._summed_to)])
+            self._summed_to += len(self._batches[self._summed_to]["status"])
 
-    def close(self) -> None:
-        """No more batches will come."""
-        for first in sorted(self._waiting):
-            self._take(first)
+    @property
+    def _spans(self) -> list[range]:
+        return [range(first, first + len(batch["status"])) for first, batch in sorted(self._batches.items())]
 
-    def _take(self, first: int) -> None:
-        part = self._waiting.pop(first)
-        self._batches.append(part.columns)
-        self._spans.append((first, first + len(part.columns["status"])))
-        self._names |= dict.fromkeys(part.columns)
-        self.errors |= part.errors
-        for name, moments in part.curves.items():
-            self._moments[name] = self._moments[name] + moments if name in self._moments else moments
+    @property
+    def gaps(self) -> list[range]:
+        """The numbers of the runs that are yet to be carried out."""
+        ends = [0, *(end for span in self._spans for end in (span.start, span.stop)), self.plan.runs]
+        return [gap for gap in map(range, ends[::2], ends[1::2]) if gap]
+
+    def notable_runs(self) -> dict[int, Columns]:
+        """The first, the best and the worst run so far, by number, each as a batch of one."""
+        batches = sorted(self._batches.items())
+        earned = stacked([batch for _, batch in batches], "total_reward")
+        rows = [0] if np.isnan(earned).all() else [0, int(np.nanargmax(earned)), int(np.nanargmin(earned))]
+        return {
+            run: {name: column[[run - first]] for name, column in batch.items()}
+            for run in np.unique(self._numbers[rows]).tolist()
+            for first, batch in batches
+            if 0 <= run - first < len(batch["status"])
+        }
 
     # ---- Run by run ----
 
     @property
     def runs(self) -> int:
         """How many were carried out, whatever their status."""
-        return sum(end - first for first, end in self._spans)
+        return sum(len(batch["status"]) for batch in self._batches.values())
+
+    @property
+    def _numbers(self) -> NDArray[np.int64]:
+        """Each run's place in the study. These skip some if it was stopped early."""
+        return np.concatenate([np.arange(0), *(np.arange(span.start, span.stop) for span in self._spans)])
 
     @property
     def seeds(self) -> NDArray[np.int64]:
         """`train(agent, env, seed=seeds[i])` repeats run `i`."""
-        return np.concatenate([np.zeros(0, np.int64), *(self.protocol.seeds(*span) for span in self._spans)])
+        return self.plan.seeds(self._numbers)
 
     @property
     def status(self) -> NDArray[np.str_]:
@@ -133,11 +157,11 @@ class Results:
 
     @property
     def checkpoints(self) -> NDArray[np.int64]:
-        return np.array(self.protocol.checkpoints, np.int64)
+        return np.array(self.plan.checkpoints, np.int64)
 
     def metric(self, name: str) -> NDArray[np.float64]:
         """(runs, checkpoints): a metric or "total_reward"; by step also "episodes" and "last_return"."""
-        checks.choice("metric", name, [curve for curve in self.curves if curve not in ("returns", "lengths")])
+        checks.choice("metric", name, [curve for curve in self.curves if curve not in BY_EPISODE])
         return self._kept(f"curve.{name}", "episodes")
 
     @property
@@ -146,7 +170,7 @@ class Results:
         names = [name for name in self._names if name not in NOT_MEASURES and not name.startswith("curve.")]
         return list(dict.fromkeys([*names, *(SCORES if self._unscored else ())]))
 
-    def measure(self, name: str = "mean_return") -> NDArray[Any]:
+    def measure(self, name: str = "mean_return") -> np.ndarray:
         """(runs,): one number about each run.
 
         While learning: "mean_return", "mean_length", "total_reward", "steps", "episodes", "cut_off".
@@ -179,7 +203,7 @@ class Results:
     def curves(self) -> list[str]:
         """The names that `curve` takes."""
         names = (name.removeprefix("curve.") for name in self._names if name.startswith("curve."))
-        return [*self._moments] or [*(name for name in ("returns", "lengths") if name in self._names), *names]
+        return [*self._moments] or [*(name for name in BY_EPISODE if name in self._names), *names]
 
     def curve(
         self,
@@ -194,7 +218,7 @@ class Results:
         band: "confidence" bounds the mean, and "tolerance" holds `coverage` of single runs.
         """
         self._need("curves", "curves")
-        by_episode = checks.choice("curve", name, self.curves) in ("returns", "lengths")
+        by_episode = checks.choice("curve", name, self.curves) in BY_EPISODE
         moments = self._moments[name] if self._moments else self._moments_of(name)
         # A budget in steps gives some runs more episodes, and those runs are no fair sample.
         size = int(self._column("episodes")[self.ok].min(initial=len(moments.n))) if by_episode else None
@@ -205,37 +229,41 @@ class Results:
             _, low, high, _, label = tolerance_interval(np.where(whole, values, 0), coverage, confidence)
             low, high = np.where(whole, low, np.nan), np.where(whole, high, np.nan)
         x = np.arange(1, len(mean) + 1) if by_episode else self.checkpoints
-        unit = "episodes" if by_episode else self.protocol.unit
+        unit = "episodes" if by_episode else self.plan.unit
         return Curve(x[:size], mean[:size], low[:size], high[:size], n[:size], unit, label)
 
     def baselines(self, name: str = "returns") -> dict[str, float]:
         """The "optimal" and the "random" policy's value of a curve or measure, where a model gives them."""
-        return self._baselines({"mean_return": "returns", "last_return": "returns"}.get(name, name))
+        return dict(self._baselines("returns" if name in ("mean_return", "last_return") else name) or {})
+
+    @cached_property
+    def _moments(self) -> dict[str, Moments]:
+        return _sum_of([self._summed, *(self._unsummed[first] for first in sorted(self._unsummed))])
 
     def _moments_of(self, name: str) -> Moments:
-        values = getattr(self, name) if name in ("returns", "lengths") else self.metric(name)
+        values = getattr(self, name) if name in BY_EPISODE else self.metric(name)
         size = max(1, ENTRIES_AT_ONCE // max(values.shape[1], 1))
         slices = np.split(values, range(size, len(values), size))
-        first, *rest = (Moments.of(lengths_or_nan(some) if name == "lengths" else some) for some in slices)
+        first, *rest = (Moments.of(with_nan(some)) for some in slices)
         return sum(rest, first)
 
     # ---- Columns, joined when first read ----
 
-    def _column(self, name: str) -> NDArray[Any]:
+    def _column(self, name: str) -> np.ndarray:
         if not self._batches:
             return np.zeros(0, np.int8)
         if name not in self._columns:
-            self._columns[name] = stacked(self._batches, name)
+            self._columns[name] = stacked([batch for _, batch in sorted(self._batches.items())], name)
             self._columns[name].setflags(write=False)
-            for batch in self._batches if name != "status" else ():
+            for batch in self._batches.values() if name != "status" else ():
                 batch.pop(name, None)
         return self._columns[name]
 
     def _need(self, what: str, level: str) -> None:
-        if not self.protocol.keeps(level):
-            raise ValueError(f'this study has keep="{self.protocol.keep}"; for {what}, use keep="{level}"')
+        if not self.plan.keeps(level):
+            raise ValueError(f'this study has keep="{self.plan.keep}"; for {what}, use keep="{level}"')
 
-    def _kept(self, name: str, level: str) -> NDArray[Any]:
+    def _kept(self, name: str, level: str) -> np.ndarray:
         self._need(f"each run's {name.removeprefix('curve.')}", level)
         if name not in self._names:
             raise ValueError(f"no run of {self.name} has left its {name}")
@@ -243,28 +271,28 @@ class Results:
 
     @property
     def _unscored(self) -> bool:
-        return self._scorer is not None and "policy" in self._names
+        return self._judge is not None and "policy" in self._names
 
     @cached_property
     def _scores(self) -> Columns:
-        scorer, columns = (
-            self._scorer,
-            (
-                self._column("probabilities" if "probabilities" in self._names else "policy"),
-                self._column("steps"),
-                self.ok,
-            ),
-        )
-        assert scorer is not None
-        _ = scorer.truth_at(int(columns[1].max())).solution  # once, and not in every thread
-        size = max(1, STATES_SCORED_AT_ONCE // scorer.model.n_states)
-        pool = ThreadPoolExecutor(usable_cores())
+        assert self._judge
+        pool = ThreadPoolExecutor(loky.cpu_count())
         try:
-            slices = (np.split(column, range(size, self.runs, size)) for column in columns)
-            parts = list(pool.map(lambda *some: greedy_scores(scorer, *some), *slices))
+            scores = self._judge.scores(
+                self._column("policy")[self.ok], Plan.clock(self.plan.budget), pool.map
+            )
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-        return {name: np.concatenate([part[name] for part in parts]) for name in SCORES}
+        return {name: spread_out(values, self.ok) for name, values in scores.items()}
 
     def __repr__(self) -> str:
         return f"<Results of {self.name} on {self.env}: {self.runs:,} runs>"
+
+
+def _sum_of(batches: list[dict[str, Moments]]) -> dict[str, Moments]:
+    total: dict[str, Moments] = {}
+    for curves in batches:
+        total |= {
+            name: total[name] + moments if name in total else moments for name, moments in curves.items()
+        }
+    return total

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gridrl_envs import checks
 
@@ -63,12 +63,12 @@ class Moments:
     squares: NDArray[np.float64]
 
     @classmethod
-    def of(cls, sample: Any) -> "Moments":
+    def of(cls, sample: ArrayLike) -> "Moments":
         """Of the finite entries in each column."""
         sample = np.asarray(sample, np.float64)
         known = np.isfinite(sample)
         n = known.sum(axis=0).astype(np.float64)
-        where: Any = True if known.all() else known
+        where = np.True_ if known.all() else known
         mean = sample.sum(axis=0, where=where) / np.maximum(n, 1)
         return cls(n, mean, np.square(sample - mean).sum(axis=0, where=where))
 
@@ -88,7 +88,7 @@ class Moments:
         return np.pad(self.packed, ((0, 0), (0, size - len(self.n))))
 
     @property
-    def standard_error(self) -> Any:
+    def standard_error(self) -> NDArray[np.float64]:
         with np.errstate(all="ignore"):
             return np.sqrt(self.squares / (self.n - 1) / self.n)
 
@@ -103,7 +103,7 @@ class Moments:
         return _interval(mean, mean - half, mean + half, self.n.astype(np.int64), label)
 
 
-def mean_interval(sample: Any, confidence: float = 0.95) -> Interval:
+def mean_interval(sample: ArrayLike, confidence: float = 0.95) -> Interval:
     """The mean and Student's t interval for it: where the mean of endless runs would lie."""
     return Moments.of(_finite(sample)).interval(confidence)
 
@@ -118,7 +118,7 @@ def share_interval(successes: int, n: int, confidence: float = 0.95) -> Interval
     return _interval(successes / n, low, high, n, f"{percent(confidence)} confidence interval of the share")
 
 
-def tolerance_interval(sample: Any, coverage: float = 0.9, confidence: float = 0.95) -> Interval:
+def tolerance_interval(sample: ArrayLike, coverage: float = 0.9, confidence: float = 0.95) -> Interval:
     """The median, and bounds that hold at least `coverage` of single runs, with this confidence.
 
     The bounds are order statistics (Wilks, 1941), so they assume nothing about the distribution.
@@ -137,7 +137,7 @@ def tolerance_interval(sample: Any, coverage: float = 0.9, confidence: float = 0
 
 
 def paired_differences(
-    pairs: Mapping[tuple[str, str], tuple[Any, Any]], confidence: float = 0.95
+    pairs: Mapping[tuple[str, str], tuple[ArrayLike, ArrayLike]], confidence: float = 0.95
 ) -> list[Difference]:
     """Paired t tests of several pairs of samples, corrected by Bonferroni's rule.
 
@@ -165,7 +165,7 @@ def paired_differences(
     return differences
 
 
-def checked_share(name: str, value: Any) -> float:
+def checked_share(name: str, value: float) -> float:
     if not 0 < checks.number(name, value) < 1:
         raise ValueError(f"{name} must lie between 0 and 1, as in 0.95, not {value}")
     return float(value)
@@ -185,15 +185,13 @@ def _runs_needed(coverage: float, confidence: float) -> int:
     return math.ceil(brentq(missed, 1, 1e18, maxiter=500))
 
 
-def _finite(sample: Any) -> NDArray[np.float64]:
+def _finite(sample: ArrayLike) -> NDArray[np.float64]:
     sample = np.asarray(sample, np.float64)
     if not sample.ndim or not np.isfinite(sample).all():
         raise ValueError("a sample must hold a finite number for each run, and no NaN or infinity")
     return sample
 
 
-def _interval(estimate: Any, low: Any, high: Any, n: Any, label: str) -> Interval:
-    def plain(value: Any) -> Any:
-        return value if np.ndim(value) else np.asarray(value).item()
-
-    return Interval(plain(estimate), plain(low), plain(high), plain(n), label)
+def _interval(estimate: ArrayLike, low: ArrayLike, high: ArrayLike, n: ArrayLike, label: str) -> Interval:
+    parts = (part if np.ndim(part) else np.asarray(part).item() for part in (estimate, low, high, n))
+    return Interval._make([*parts, label])

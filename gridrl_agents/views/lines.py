@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from gridrl_agents.studies.comparison import Study
-from gridrl_agents.studies.places import Place
+from gridrl_agents.studies.envs import EnvSource
 from gridrl_agents.studies.results import Curve, Results
+from gridrl_agents.studies.scoring import Judge, return_baselines
 from gridrl_agents.studies.statistics import Moments, tolerance_interval
 from gridrl_agents.training import LiveRun, Run
 from gridrl_envs import NoModelError, make
@@ -83,5 +84,7 @@ def _baselines(runs: list[Run], name: str) -> dict[str, float]:
         env = make(run.task.need_model(), max_episode_steps=run.task.time_limit or -1)
     except NoModelError:
         return {}
-    exploring_starts = getattr(run.agent, "exploring_starts", False)
-    return Place(env, run.task.masks, 0).baselines(name, run.gamma, exploring_starts=exploring_starts)
+    if name == "greedy_value":
+        return Judge(EnvSource(env, run.task.masks, 0), run.gamma).baselines
+    anywhere = getattr(run.agent, "exploring_starts", False)
+    return {} if anywhere else return_baselines(run.task.need_model(), run.task.time_limit)

@@ -183,7 +183,7 @@ def _title(study: Study, title: str | None, ax: Any) -> str | None:
 def _runs(study: Study) -> str:
     counts = [each.runs for each in study.values()]
     runs = f"{max(counts):,}" if min(counts) == max(counts) else f"{min(counts):,} to {max(counts):,}"
-    return f"{runs} runs of {getattr(study.protocol, study.protocol.unit):,} {study.protocol.unit}."
+    return f"{runs} runs of {study.plan.length:,} {study.plan.unit}."
 
 
 def _left_out(study: Study, measure: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shutil
 import signal
 import subprocess
@@ -82,14 +83,14 @@ def scaled(factor):
         ({}, {"runs": 3}, "runs is 2 there, not 3"),
         ({}, {"seed": 1}, "first_seed"),
         ({}, {"agents": AGENTS | {"q": QLearning(alpha=0.4)}}, "alpha is 0.5 there, not 0.4"),
-        ({}, {"agents": {"q": AGENTS["q"]}}, "it has sarsa, q, not q"),
+        ({}, {"agents": {"q": AGENTS["q"]}}, "agents is"),
         ({}, {"env": gym.make("CliffWalk-v0", slip=0.1)}, "CliffWalk-v0/"),
         ({}, {"env": gym.make("CliffWalk-v0", max_episode_steps=9)}, "time_limit"),
-        ({"env": scaled(1)}, {"env": scaled(2)}, "behaviour has changed"),
+        ({"env": scaled(1)}, {"env": scaled(2)}, "now gives mean_return"),
         (
             {"metrics": {"m": lambda run: run.q.max()}},
             {"metrics": {"m": lambda run: run.q.min()}},
-            "m has changed",
+            "now gives m ",
         ),
     ],
 )
@@ -105,18 +106,32 @@ def test_a_metric_that_keeps_notes_does_not_lock_its_own_folder(tmp_path):
     seen = []
     options = {"runs": 2, "checkpoints": 30, "metrics": {"m": lambda run: seen.append(run.seed) or 1}}
     assert run(tmp_path, **options).table() == run(tmp_path, **options).table()
-    assert len(seen) == 4
 
 
-def test_a_user_can_vouch_for_an_edit(tmp_path):
-    kept = run(tmp_path, runs=2, metrics={"m": lambda run: 1}).table()
-    with pytest.raises(StudyFolderError, match='put "any" in place of') as refusal:
-        run(tmp_path, runs=2, metrics={"m": lambda run: int("1")})
-    index, old = tmp_path / "study.json", str(refusal.value).split('"')[3]
-    index.write_text(index.read_text().replace(old, "any"))
-    assert run(tmp_path, runs=2, metrics={"m": lambda run: int("1")}).table() == kept
-    with pytest.raises(StudyFolderError):
-        run(tmp_path, runs=2, checkpoints=1)
+class Unseeded:
+    def act(self, s):
+        return secrets.randbelow(4)
+
+    def learn(self, *transition):
+        pass
+
+
+def test_a_learner_that_is_not_reproducible_carries_on_only_if_asked(tmp_path):
+    options = {"agents": Unseeded, "runs": 2, "workers": 1, "score": False}
+    kept = run(tmp_path, **options).table()
+    with pytest.raises(StudyFolderError, match="verify=False"):
+        run(tmp_path, **options)
+    assert run(tmp_path, verify=False, **options).table() == kept
+    with pytest.raises(StudyFolderError, match="episodes is 30"):
+        run(tmp_path, verify=False, episodes=3, **options)
+
+
+def test_two_studies_cannot_share_a_folder(tmp_path):
+    def intrude(_):
+        with pytest.raises(StudyFolderError, match="another study is running"):
+            run(tmp_path, agents=QLearning(alpha=0.9))
+
+    assert run(tmp_path, progress=intrude).table() == load_study(tmp_path).table()
 
 
 class Clumsy:

@@ -10,6 +10,7 @@ import pytest
 from gridrl_agents import (
     TD0,
     Agent,
+    DynaQ,
     QLearning,
     Sarsa,
     StudyWarning,
@@ -19,6 +20,8 @@ from gridrl_agents import (
     study,
     train,
 )
+from gridrl_agents.core.budget import Budget
+from gridrl_agents.planning import Truth
 from gridrl_agents.studies import arguments, mean_interval, plan
 from gridrl_envs.worlds.generators import maze
 
@@ -35,8 +38,8 @@ def cliff():
     ("runs", "episodes", "batch"), [(100, 500, 26), (40, 50_000, 4), (4, 50_000, 1), (50_000, 100, 2084)]
 )
 def test_a_batch_is_worth_starting_and_leaves_work_for_other_cores(cliff, runs, episodes, batch):
-    (arm,) = arguments.arms_of(Q, cliff, None, True, 0)
-    assert arm.batch_size(plan.Protocol(runs, 0, episodes, None, (), {}, "summary", True), 1) == batch
+    (experiment,) = arguments.experiments_of(Q, cliff, None, True, 0)
+    assert experiment.batch_size(plan.Plan(runs, 0, Budget(episodes), (), {}, "summary", True), 1) == batch
 
 
 def test_runs_that_are_missing_from_a_mean_are_owned_up_to(cliff):
@@ -136,14 +139,15 @@ def test_a_budget_in_steps_gives_curves_by_step():
     assert (results.curve("returns").n == 5).all()
 
 
-def test_runs_in_different_phases_are_each_scored_on_their_own_map():
+def test_on_a_map_that_changes_all_runs_are_scored_on_the_same_one():
     env = gym.make("BlockingMaze-v0")
-    results = study(Q, env, runs=40, episodes=3, metrics=["value_error"], checkpoints=1)["q"]
+    results = study(Q, env, runs=40, episodes=3, keep="tables")["q"]
     assert results.measure("steps").min() < 1000 < results.measure("steps").max()
-    for i in range(0, 40, 3):
-        exact = score(train(Q["q"], env, episodes=3, seed=i))
-        assert results.measure("value_error")[i] == pytest.approx(exact.value_error)
-        assert results.measure("loops")[i] == exact.loops
+    last = Truth(env, phase=1)
+    assert results.measure("greedy_value") == pytest.approx(last.start_values(results.policy))
+    early = study(DynaQ(alpha=1, planning_steps=50), env, runs=4, steps=999, keep="tables").one()
+    assert early.measure("greedy_value") == pytest.approx(Truth(env).start_values(early.policy))
+    assert early.measure("greedy_value").max() > 0
 
 
 def test_metrics_see_the_tables_at_each_checkpoint():
