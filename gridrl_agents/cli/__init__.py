@@ -4,6 +4,7 @@ import atexit
 import codecs
 import gc
 import io
+import os
 import pkgutil
 import sys
 import warnings
@@ -35,6 +36,9 @@ STAND_INS = {"↑": "^", "→": ">", "↓": "v", "←": "<", "±": "+-"}
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command line, by default this process's. Always ends by raising SystemExit."""
     if arguments is None:  # the process is ours, and collecting garbage would be a fifth of a short command
+        os.environ.setdefault(
+            "MPLBACKEND", "Agg"
+        )  # pictures go to files, so pyplot need not look for a screen
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]

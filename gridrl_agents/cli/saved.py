@@ -34,6 +34,14 @@ def env_of(run: Run, name: str | None, arguments: list[str] | None, tabulate: bo
     return gridrl_envs.tabulate(run.make_env(), masks=run.task.masks) if tabulate else run.make_env()
 
 
+def need_viewable(env: gym.Env) -> None:
+    """Raise, before any work is done, if a window could not show this env."""
+    from gridrl_agents.viewer.envs import draws_itself
+
+    if not draws_itself(env):
+        grid_of(env)
+
+
 def evaluate(
     file: Annotated[Path, Argument(metavar="RUN", help="A saved run.")],
     env: options.EnvOfRun = None,
@@ -50,7 +58,7 @@ def evaluate(
     run = load_run(file)
     made = env_of(run, env, env_arg, tabulate)
     if render:
-        grid_of(made)
+        need_viewable(made)
         from gridrl_envs.render.window import need_display
 
         need_display("To write a GIF instead, use --record FILE.gif.")

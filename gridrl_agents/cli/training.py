@@ -10,11 +10,10 @@ from typer import Option
 import gridrl_agents
 from gridrl_agents.cli import agents, options, outputs, terminal, values
 from gridrl_agents.cli.keeping import Keeper, load_run
-from gridrl_agents.cli.saved import env_of
+from gridrl_agents.cli.saved import env_of, need_viewable
 from gridrl_agents.compiler import is_ours
 from gridrl_agents.core.budget import Budget
 from gridrl_agents.training import Run
-from gridrl_agents.views.tables import grid_of
 
 
 @agents.with_settings
@@ -62,7 +61,7 @@ def train(
         made, seed = values.make_env(env, env_arg, tabulate, masks), seed or 0
         learner = agents.make_agent(typed or options.DEFAULT_AGENT, settings, made)
     if render:
-        grid_of(made)
+        need_viewable(made)
     viewer_can_train = masks and not (earlier or debug)
     if render and not viewer_can_train:
         raise ValueError("--render cannot go with --resume, --debug or --no-masks")
@@ -94,7 +93,8 @@ def train(
     if record:
         from gridrl_agents import viewer
 
-        if viewer_can_train:  # the seed gives the same run again, and the saved one is safe meanwhile
+        # The seed gives the same run again, and the saved one is safe meanwhile. Filming would give another.
+        if viewer_can_train and not viewer.draws_itself(made):
             film = partial(viewer.record, learner, made, seed=seed, **budget)
         else:
             film = partial(viewer.record, run, made, seed=seed)

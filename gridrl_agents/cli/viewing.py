@@ -1,5 +1,6 @@
 """`gridrl watch` and `gridrl play`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -10,9 +11,22 @@ from gridrl_agents.cli import agents, options, outputs, terminal, values
 from gridrl_agents.cli.keeping import Keeper
 from gridrl_agents.cli.terminal import counted
 from gridrl_agents.training import Run
+from gridrl_agents.viewer.displays import SMALLEST
 from gridrl_envs import checks
+from gridrl_envs.render.layout import checked_size
 
 Overlay = Annotated[str, Option(metavar="NAME", help=f"The first overlay: {', '.join(viewer.OVERLAYS)}.")]
+Size = Annotated[
+    str | None, Option(metavar="WIDTHxHEIGHT", help="Of the picture in pixels, such as 1920x1080.")
+]
+
+
+def _size(typed: str | None) -> tuple[int, int] | None:
+    if typed is None:
+        return None
+    if not (found := re.fullmatch(r"\s*(\d{1,9})\s*[xX\N{MULTIPLICATION SIGN},]\s*(\d{1,9})\s*", typed)):
+        raise ValueError(f"--size takes a width and a height in pixels, such as 1920x1080, not {typed!r:.60}")
+    return checked_size((int(found[1]), int(found[2])), SMALLEST)
 
 
 @agents.with_settings
@@ -25,6 +39,7 @@ def watch(
     env_arg: options.EnvArgs = None,
     tabulate: options.Tabulate = False,
     view: Overlay = "values",
+    size: Size = None,
     speed: Annotated[float | None, Option(metavar="X", help="Steps a second, up to inf.")] = None,
     paused: Annotated[bool, Option("--paused", help="Start paused.")] = False,
     record: Annotated[
@@ -41,7 +56,7 @@ def watch(
     --agent also takes value-iteration, policy-iteration, truncated-policy-iteration and policy-evaluation.
     """
     keeper, made = Keeper(out, overwrite), values.make_env(env, env_arg, tabulate)
-    record = record and outputs.claim(record, [".gif"], overwrite)
+    record, pixels = record and outputs.claim(record, [".gif"], overwrite), _size(size)
     view = checks.choice("view", view, viewer.OVERLAYS)
     if record and (paused or speed is not None):
         raise ValueError("--record opens no window, so leave out --speed and --paused")
@@ -60,12 +75,21 @@ def watch(
         if record and out:  # the seed gives the same run again, and the saved one is safe meanwhile
             (learner,) = learners.values()
             with keeper.rescuing(), terminal.progress_bar("Training") as bar:
-                keeper.save(train(learner, made, seed=seed, progress=bar, **budget))
+                compiled = False if viewer.draws_itself(made) else None  # as the recording will run
+                keeper.save(train(learner, made, seed=seed, compiled=compiled, progress=bar, **budget))
         if record:
-            results = viewer.record(shown, made, record, seed, show=view, **budget)
+            results = viewer.record(shown, made, record, seed, show=view, size=pixels, **budget)
         else:
             results = viewer.watch(
-                shown, made, seed, episodes=episodes, steps=steps, show=view, speed=speed, paused=paused
+                shown,
+                made,
+                seed,
+                episodes=episodes,
+                steps=steps,
+                show=view,
+                size=pixels,
+                speed=speed,
+                paused=paused,
             )
     for place, run in enumerate(run for run in results.values() if isinstance(run, Run)):
         print(end="\n" * bool(place))
@@ -81,6 +105,7 @@ def play(
     seed: options.Seed = 0,
     env_arg: options.EnvArgs = None,
     view: Overlay = "values",
+    size: Size = None,
     save: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Save your moves, for `gridrl fit`.")
     ] = None,
@@ -96,7 +121,7 @@ def play(
     keeper, made = Keeper(out, overwrite), values.make_env(env, env_arg)
     save = save and outputs.claim(save, [".csv"], overwrite)
     learner = agents.make_agent(typed, settings, made) if typed else None
-    game = viewer.Game(made, learner, seed, save=save, show=view)
+    game = viewer.Game(made, learner, seed, save=save, show=view, size=_size(size))
     try:
         game.run()
     finally:

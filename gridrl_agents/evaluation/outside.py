@@ -45,6 +45,21 @@ def is_stepwise(learner: object) -> bool:
     return hasattr(learner, "act") and hasattr(learner, "learn")
 
 
+def is_ready(source: object) -> bool:
+    """Whether this is a stepwise learner itself, and not something that makes or starts one."""
+    return is_stepwise(source) and not (isinstance(source, type) or hasattr(source, "start"))
+
+
+def may_learn(source: object) -> bool:
+    """Whether this is a learner, or a class or a function of (env, seed) that makes one. A policy is not."""
+    if isinstance(source, functools.partial) and isinstance(source.func, type):
+        source = source.func
+    if hasattr(source, "learn") or hasattr(source, "start"):
+        return True
+    parameters = inspect.signature(source).parameters.values() if inspect.isfunction(source) else ()
+    return sum(parameter.default is parameter.empty for parameter in parameters) == 2
+
+
 def is_model(learner: object) -> bool:
     return hasattr(learner, "learn") and hasattr(learner, "predict") and not hasattr(learner, "act")
 

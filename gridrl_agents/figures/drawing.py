@@ -10,6 +10,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from gridrl_agents.figures.numbers import Numbers
 from gridrl_agents.views.axes import new_axes, style_of
+from gridrl_agents.views.showing import new_figure
 from gridrl_envs.render import palette
 
 Drawn = tuple[Figure, Numbers]
@@ -27,7 +28,7 @@ class Options(TypedDict):
 
 def panels(mosaic: str, width: float, height: float, **options: Any) -> tuple[Figure, list[Axes]]:
     """A figure in inches, and its axes in alphabetical order. `mosaic` places them, as in "ab;cc"."""
-    figure = Figure((width, height), layout=ConstrainedLayoutEngine(h_pad=0.08, w_pad=0.08))
+    figure = new_figure((width, height), layout=ConstrainedLayoutEngine(h_pad=0.08, w_pad=0.08))
     axes = figure.subplot_mosaic(mosaic, subplot_kw={"anchor": "N"}, **options)
     return figure, [axes[letter] for letter in sorted(axes)]
 

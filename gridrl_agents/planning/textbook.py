@@ -54,6 +54,11 @@ class Sweep:
         """(states, actions): the method's current policy."""
         return self.problem.probabilities(self.policy if self.followed is None else self.followed)
 
+    def _repr_png_(self) -> bytes | None:
+        from gridrl_agents import views
+
+        return views.sweep_png(self)
+
 
 Stop = Callable[[Sweep], bool]
 

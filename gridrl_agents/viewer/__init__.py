@@ -1,6 +1,7 @@
 """Watching agents learn, playing by hand, and recording GIFs. Importing this loads pygame."""
 
 from gridrl_agents.viewer.arguments import PLANNERS
+from gridrl_agents.viewer.envs import draws_itself
 from gridrl_agents.viewer.playing import Game, Played, play
 from gridrl_agents.viewer.recording import record
 from gridrl_agents.viewer.stage import OVERLAYS
@@ -14,6 +15,7 @@ __all__ = [
     "NoDisplayError",
     "Played",
     "Viewer",
+    "draws_itself",
     "play",
     "record",
     "replay",

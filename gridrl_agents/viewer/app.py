@@ -1,25 +1,17 @@
-"""What `watch` and `play` share: a window, its keys, and the loop of frames."""
+"""What `watch` and `play` share: the keys, the mouse and the making of frames, on any display."""
 
 import itertools
 import os
 import re
-import time
-from collections.abc import Iterator
+import threading
 from pathlib import Path
 from typing import Self
 
-from gridrl_agents.core.budget import supervise
 from gridrl_agents.viewer import scene
+from gridrl_agents.viewer.displays import FPS, DesktopWindow, Input, Pointer, open_display
 from gridrl_agents.viewer.widgets import Control
-from gridrl_envs.render.layout import checked_size
-from gridrl_envs.render.paint_pygame import pygame
-from gridrl_envs.render.window import Window
 
-FPS = 60
-SIZE = (1280, 720)
-SMALLEST = (480, 320)
 NOTICE_SECONDS = 4.0
-ADVICE = "To write a GIF instead, use --record FILE.gif, or record(...) in Python."
 
 
 def unused_path(folder: str | os.PathLike[str], name: str, suffix: str) -> Path:
@@ -32,11 +24,12 @@ def unused_path(folder: str | os.PathLike[str], name: str, suffix: str) -> Path:
 class App:
     """Call `run`, or drive it yourself with `frame` until `closed`."""
 
-    def __init__(self, title: str, size: tuple[int, int]) -> None:
-        self.title = title
-        self.window = Window(f"gridrl: {title}", checked_size(size, SMALLEST), ADVICE, SMALLEST)
+    def __init__(self, title: str, size: tuple[int, int] | None, inline: bool) -> None:
+        self.title, self.inline = title, inline
+        self.window = open_display(title, size, inline)
         self.screen = scene.Screen([], [])
         self.notice, self._notice_left = "", 0.0
+        self._lock = threading.RLock()  # a notebook may make frames in one thread and run cells in another
 
     def controls(self) -> list[list[Control]]:
         """The keys, in rows."""
@@ -51,62 +44,70 @@ class App:
     def tick(self, seconds: float) -> None:
         """Let this much time pass."""
 
-    def point(self, event: pygame.event.Event) -> None:
+    def point(self, pointer: Pointer) -> None:
         """Answer the mouse, where it is not clicking a key."""
 
     def say(self, notice: str) -> None:
         self.notice, self._notice_left = notice, NOTICE_SECONDS
 
+    def window_controls(self) -> list[Control]:
+        close = Control("escape", "close", self.close)
+        if not isinstance(self.window, DesktopWindow):
+            return [close]
+        return [
+            Control("f", "full screen", self.window.switch_full_screen, self.window.is_full_screen),
+            close,
+        ]
+
     def press(self, key: str) -> None:
         """Do what the key of this name does."""
-        for row in self.controls():
-            for control in row:
-                if control.key == key:
-                    control.act()
+        with self._lock:
+            self._answer(key)
+            if self.inline:  # it may be resting
+                self.frame(0.0)
 
     def frame(self, seconds: float = 1 / FPS) -> None:
         """Answer the input, move on by `seconds`, and draw. It does not wait."""
-        for event in self.window.events():
-            self._answer(event)
-        if not self.closed:
-            self.tick(seconds)
-        if not self.closed:
-            self._notice_left -= seconds
-            status = self.notice if self._notice_left > 0 else self.status()
-            self.screen = scene.draw(self.window.surface, self.panels(), self.title, status, self.controls())
-            self.window.flip()
+        with self._lock:
+            for given in self.window.inputs():
+                self._answer(given)
+            if not self.closed:
+                self.tick(seconds)
+            if not self.closed:
+                self._notice_left -= seconds
+                status = self.notice if self._notice_left > 0 else self.status()
+                self.screen = scene.draw(
+                    self.window.surface, self.panels(), self.title, status, self.controls()
+                )
+                self.window.flip()
 
-    def _answer(self, event: pygame.event.Event) -> None:
-        if event.type == pygame.KEYDOWN:
-            self.press(pygame.key.name(event.key).strip("[]"))  # the keypad's 1 is "[1]"
+    def _answer(self, given: Input) -> None:
+        if self.closed:
             return
-        if event.type == pygame.MOUSEBUTTONDOWN and event.button == pygame.BUTTON_LEFT:
-            for area, control in self.screen.buttons:
-                if area.holds(*event.pos):
-                    control.act()
-                    return
-        self.point(event)
+        if isinstance(given, str):
+            chosen = [control for row in self.controls() for control in row if control.key == given]
+        else:
+            buttons = self.screen.buttons if given.pressed == "left" else []
+            chosen = [control for area, control in buttons if area.holds(given.x, given.y)]
+        if chosen:
+            chosen[0].act()
+        elif isinstance(given, Pointer):
+            self.point(given)
 
     def run(self) -> None:
-        """Show frames until the window is closed or Ctrl-C is pressed."""
-        with self:
-            supervise(self._frames())
+        """Show frames until the window is closed or Ctrl-C is pressed. In a notebook, return at once."""
+        self.window.animate(self.frame)
 
-    def _frames(self) -> Iterator[float]:
-        before = time.perf_counter()
-        while not self.closed:
-            now = time.perf_counter()
-            self.frame(min(now - before, 0.25))
-            self.window.wait(FPS)
-            before = now
-            yield 0.0
+    def _ipython_display_(self) -> None:
+        """It is on show already, so as a cell's last value it adds nothing."""
 
     @property
     def closed(self) -> bool:
         return self.window.closed
 
     def close(self) -> None:
-        self.window.close()
+        with self._lock:
+            self.window.close()
 
     def __enter__(self) -> Self:
         return self

@@ -5,7 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from gridrl_agents.core.budget import checked_seed
+from gridrl_agents.core.task import Task
+from gridrl_agents.evaluation.policy import as_policy
+from gridrl_agents.evaluation.rollout import rollout
+from gridrl_agents.viewer.learners import OutsideSubject
 from gridrl_agents.viewer.stage import Stage
+from gridrl_agents.viewer.subjects import Subject
 from gridrl_agents.views.problem_figures import chart_frame
 from gridrl_agents.views.problems import Chart, chart_of
 from gridrl_envs import ModelEnv, checks
@@ -21,7 +27,7 @@ def chart_pictures(
     show = checks.choice("show", stage.show, ("values", "actions", "policy"))
 
     def charts() -> list[Chart]:
-        return [chart_of(subject.source, subject.env, "policy") for subject in stage.subjects]
+        return list(map(_chart, stage.subjects))
 
     def picture(shown: list[Chart], states: Sequence[int | None]) -> NDArray[np.uint8]:
         titles = (" · ".join(filter(None, (each.name, each.progress()))) for each in stage.subjects)
@@ -38,13 +44,22 @@ def chart_pictures(
         yield picture(final, states), REST if step == longest - 1 else STEP
 
 
+def _chart(subject: Subject) -> Chart:
+    if not isinstance(subject, OutsideSubject):
+        return chart_of(subject.source, subject.env, "policy")
+    learned = subject.training.estimates
+    return chart_of(learned.preferred, subject.env, "policy" if learned.q is None else "actions")
+
+
 def _episode(chart: Chart, seed: int | None, most: int) -> list[int | None]:
-    """The states in which the greedy policy acts. Without a Model, no state is marked."""
-    if chart.model is None or chart.policy is None:
+    """The states in which the policy acts. Without a Model, no state is marked."""
+    if chart.model is None or chart.policy is None or chart.chosen is None:
         return [None]
-    env = ModelEnv(chart.model)
-    env.reset(seed=seed)
-    states: list[int | None] = [env.s]
-    while len(states) < most and not env.step(int(chart.policy[env.s]))[2]:
-        states.append(env.s)
+    env, seed = ModelEnv(chart.model), checked_seed(seed)
+    policy = as_policy(chart.policy if chart.chosen.dtype == bool else chart.chosen, Task.of(env), seed)
+    states: list[int | None] = []
+    for state, *_, terminated, truncated, _ in rollout(policy.act, env, seed, most):
+        states.append(state)
+        if terminated or truncated:
+            break
     return states

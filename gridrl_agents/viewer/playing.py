@@ -13,13 +13,15 @@ from gridrl_agents.core.task import Task, checked_env
 from gridrl_agents.evaluation.experience import Experience
 from gridrl_agents.rules import Algorithm, OffPolicyAgent
 from gridrl_agents.training import Run, Step
-from gridrl_agents.viewer.app import SIZE, App, unused_path
+from gridrl_agents.viewer.app import App, unused_path
 from gridrl_agents.viewer.arguments import as_env, check_options
 from gridrl_agents.viewer.curve import BlockMeans
+from gridrl_agents.viewer.displays import runs_inline
+from gridrl_agents.viewer.envs import private, state_of
 from gridrl_agents.viewer.inspector import figure, step_card
+from gridrl_agents.viewer.learners import TrainingSubject
 from gridrl_agents.viewer.scene import Panel
 from gridrl_agents.viewer.stage import OVERLAYS, Stage
-from gridrl_agents.viewer.subjects import TrainingSubject, private, state_of
 from gridrl_agents.viewer.switches import overlay_controls
 from gridrl_agents.viewer.widgets import Control
 from gridrl_agents.views.tables import grid_of
@@ -47,7 +49,8 @@ class Game(App):
         *,
         save: str | os.PathLike[str] | None = None,
         show: str = "values",
-        size: tuple[int, int] = SIZE,
+        size: tuple[int, int] | None = None,
+        inline: bool | None = None,
         folder: str | os.PathLike[str] = ".",
     ) -> None:
         env = checked_env(as_env(env))
@@ -67,7 +70,7 @@ class Game(App):
         self.returns: list[float] = []
         self._curve = BlockMeans()
         self._begin(seed)
-        super().__init__(self.world.name or "grid world", size)
+        super().__init__(self.world.name or "grid world", size, runs_inline(inline))
 
     def _begin(self, seed: int | None = None) -> None:
         self._observation, _ = self.env.reset(seed=seed)
@@ -89,6 +92,8 @@ class Game(App):
         if self.stage:
             self._pupil.remember_estimates()
             self._hand.learn(before, action, float(reward), self._observation, terminated, truncated, info)
+        if self.inline and self.path:  # a notebook may be left without ever closing its viewer
+            self._save_quietly()
         if terminated or truncated:
             self.returns.append(self._total)
             self._rest = REST
@@ -105,7 +110,7 @@ class Game(App):
             Control(KEYS.get(name, name), name, partial(self.move, action))
             for action, name in enumerate(self.world.actions)
         ]
-        keys += [Control("w", "save moves", self._save_now), Control("escape", "close", self.close)]
+        keys += [Control("w", "save moves", self._save_now), *self.window_controls()]
         return [keys, overlay_controls(self.stage, acting=False)] if self.stage else [keys]
 
     def status(self) -> str:
@@ -126,13 +131,20 @@ class Game(App):
         return Experience(**{name: [getattr(step, name) for step in self.steps] for name in Step._fields})
 
     def result(self) -> Played:
-        return Played(self.experience(), self._hand.snapshot() if self.stage else None)
+        with self._lock:
+            return Played(self.experience(), self._hand.snapshot() if self.stage else None)
 
     def save(self) -> Path:
         """Write every move so far to the file that was named, or else to a new one in the folder."""
         self.path = self.path or unused_path(self.folder, f"{self.title} played", ".csv")
         self.experience().save(self.path)
         return self.path
+
+    def _save_quietly(self) -> None:
+        try:
+            self.save()
+        except OSError as error:
+            self.say(f"Not saved: {error}")
 
     def _save_now(self) -> None:
         try:
@@ -169,13 +181,13 @@ def _writable(save: str | os.PathLike[str]) -> Path:
 
 def play(
     env: gym.Env | World, agent: Algorithm | str | None = None, seed: int | None = 0, **options: Any
-) -> Played:
+) -> Any:
     """Drive with the keyboard until the window closes. Returns the moves, and the agent's Run if any.
 
     agent: an off-policy algorithm, or its name, to learn from the moves.
     save: a .csv file, written when the window closes if any move was made.
     folder: where the save key puts a new file, if `save` names none.
-    show, size: as in `watch`.
+    show, size, inline: as in `watch`.
 
     Raises NoDisplayError if there is no display.
     """
@@ -186,4 +198,4 @@ def play(
     finally:
         if game.path and game.steps:
             game.save()
-    return game.result()
+    return game if game.inline else game.result()

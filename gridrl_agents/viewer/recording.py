@@ -12,12 +12,15 @@ import numpy as np
 from gridrl_agents.core.budget import Budget
 from gridrl_agents.planning.problem import magnitude
 from gridrl_agents.viewer import scene
-from gridrl_agents.viewer.app import SMALLEST
-from gridrl_agents.viewer.arguments import as_env, is_on_map, results_of, subjects_of
+from gridrl_agents.viewer.arguments import as_env, budget_of, need_pictures, results_of, subjects_of
 from gridrl_agents.viewer.chart_recording import chart_pictures
+from gridrl_agents.viewer.displays import SMALLEST
 from gridrl_agents.viewer.gif import write_gif
+from gridrl_agents.viewer.learners import LearningSubject
 from gridrl_agents.viewer.stage import Stage
-from gridrl_agents.viewer.subjects import PlanningSubject, TrainingSubject
+from gridrl_agents.viewer.subjects import PlanningSubject
+from gridrl_agents.views.output import in_notebook
+from gridrl_agents.views.problems import has_no_map
 from gridrl_envs import World, checks
 from gridrl_envs.atomic import atomic_write
 from gridrl_envs.render.layout import checked_size, natural_size
@@ -43,27 +46,30 @@ def record(
     fps: float = 10,
     size: tuple[int, int] | None = None,
 ) -> Any:
-    """Write a GIF, one frame at a time and with no display. Returns what `watch` would.
+    """Write a GIF, frame by frame and with no display. Returns what `watch` would. A notebook shows it.
 
     agents: as in `watch`. Algorithms are shown training, for `episodes` or `steps`, and then in a greedy
         episode; planners until they converge. Of a run, a solution or a policy table, only the greedy episode
         is shown, and `env` may be None if it has a grid of its own.
+        So it is of an outside learner, unless there is a budget.
     frames: the most for the training, and again for the episode. Early learning gets the larger share.
     """
     if Path(path).suffix.lower() != ".gif":
         raise ValueError(f"a recording is a GIF, so its name must end in .gif, unlike {os.fspath(path)!r}")
     frames, fps = checks.integer("frames", frames, 1, MOST_FRAMES), checks.number("fps", fps, 0.1, 50)
-    on_map = is_on_map(agents, env)
-    subjects = subjects_of(agents, as_env(env), seed, episodes, steps, on_map=on_map)
-    if (
-        episodes is None
-        and steps is None
-        and any(isinstance(subject, TrainingSubject) for subject in subjects)
-    ):
+    budget = budget_of(episodes, steps)
+    subjects = subjects_of(agents, as_env(env), seed, budget, learning=budget != Budget())
+    if budget == Budget() and any(isinstance(subject, LearningSubject) for subject in subjects):
         raise ValueError("give a budget for the training that is recorded: episodes=... or steps=...")
     stage = Stage(subjects, show, seed)
-    if on_map and size is None and len(subjects) == 1 and subjects[0].curve is None:
-        width, height = natural_size(subjects[0].world, cell=80)
+    is_charted = any(
+        has_no_map(each.source, each.env) and not (each.is_filmed and show == "values") for each in subjects
+    )
+    if not is_charted:
+        need_pictures(subjects)
+    if not is_charted and size is None and len(subjects) == 1 and subjects[0].curve is None:
+        only = subjects[0]
+        width, height = only.picture().shape[1::-1] if only.is_filmed else natural_size(only.world, cell=80)
         size = max(width, 640), max(height + 80, 320)
     surface = blank(checked_size(SIZE if size is None else size, SMALLEST))
 
@@ -74,7 +80,11 @@ def record(
 
     with atomic_write(path) as file:
         charted = chart_pictures(stage, _training(stage, frames, fps), frames, surface.get_size())
-        write_gif(file, pictures() if on_map else charted)
+        write_gif(file, charted if is_charted else pictures())
+    if in_notebook():
+        from IPython.display import Image, display
+
+        display(Image(Path(path).expanduser().read_bytes(), format="gif"))
     return results_of(agents, subjects)
 
 
@@ -100,7 +110,7 @@ def _training(stage: Stage, frames: int, fps: float) -> Iterator[float]:
         yield max(1 / fps, min(0.5, frames / fps / max(longest, 1)))  # a few sweeps are shown slowly
         for subject in stage.subjects:
             share = (frame / frames) ** 2.5
-            if isinstance(subject, TrainingSubject):
+            if isinstance(subject, LearningSubject):
                 _train_to(subject, share, wander=7 * frame % 11)
             elif isinstance(subject, PlanningSubject) and not subject.done:
                 numbers = sweeps[subject]
@@ -122,7 +132,7 @@ def _visible_sweeps(planner: PlanningSubject) -> list[int]:
     return numbers
 
 
-def _train_to(learner: TrainingSubject, share: float, wander: int) -> None:
+def _train_to(learner: LearningSubject, share: float, wander: int) -> None:
     """Spend this share of the budget, and `wander` more steps so that the agent is seen mid-episode."""
     due = Budget(*(limit and int(share * limit) for limit in learner.budget))
     while due.share(learner.training.episodes, learner.training.steps) < 1:

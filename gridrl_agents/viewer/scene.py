@@ -4,13 +4,16 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from gridrl_agents.viewer.curve import BlockMeans, chart
 from gridrl_agents.viewer.widgets import Area, Control, key_rows
 from gridrl_envs.render import Overlay, lay_out, palette
 from gridrl_envs.render.grid import Grid
 from gridrl_envs.render.lettering import SMALLEST, shortened, width_of
 from gridrl_envs.render.paint_pygame import paint, pygame
-from gridrl_envs.render.shapes import Box, Label, Shape
+from gridrl_envs.render.shapes import Box, Label, Raster, Shape
 from gridrl_envs.worlds import World
 
 CARD = 7.0  # the height of an inspector, in ems
@@ -30,7 +33,7 @@ class Panel(NamedTuple):
 
     name: str
     progress: str
-    world: World
+    world: World | NDArray[np.uint8]  # or the picture that an env drew of itself
     overlay: Overlay
     agent: tuple[int, tuple[int, int] | None] | None = None  # its state and its move
     card: Card | None = None
@@ -96,10 +99,11 @@ def _header(title: str, status: str, width: int, em: int) -> list[Shape]:
 def _tiled(body: Area, panels: Sequence[Panel], em: int) -> list[Area]:
     """An area for each panel, in as many columns as makes the cells largest."""
     world, count = panels[0].world, len(panels)
+    tall, wide = (world.cells if isinstance(world, World) else world).shape[:2]
 
     def cell_with(columns: int) -> float:
         rows = math.ceil(count / columns)
-        return min((body.width / columns - em) / world.width, (body.height / rows - 5 * em) / world.height)
+        return min((body.width / columns - em) / wide, (body.height / rows - 5 * em) / tall)
 
     columns = max(range(1, count + 1), key=cell_with)
     width, height = body.width / columns, body.height / math.ceil(count / columns)
@@ -119,11 +123,15 @@ def _paint_map(
     stacked = beside + 24 * small > area.width  # no room for the progress beside the name
     above = (2.6 if stacked else 1.4) * em
     box = surface.get_rect().clip(area.x, area.y + above, area.width, max(area.height - above, 1))
-    layer = panel.world.layer_of(panel.agent[0]) if panel.agent else 0
-    picture = lay_out(panel.world, panel.overlay, box.size, text=small, layer=layer)
+    if isinstance(panel.world, World):
+        layer = panel.world.layer_of(panel.agent[0]) if panel.agent else 0
+        picture = lay_out(panel.world, panel.overlay, box.size, text=small, layer=layer)
+        shapes, grid = picture.shapes + (picture.agent(*panel.agent) if panel.agent else []), picture.grid
+    else:
+        shapes, grid = _fitted(panel.world, box.size)
     if box:
-        paint(surface.subsurface(box), picture.shapes + (picture.agent(*panel.agent) if panel.agent else []))
-    grid = picture.grid._replace(x=picture.grid.x + box.x, y=picture.grid.y + box.y)
+        paint(surface.subsurface(box), shapes)
+    grid = grid._replace(x=grid.x + box.x, y=grid.y + box.y)
 
     span = min(area.width - em, max(grid.width, beside + 24 * small))
     left, y = area.x + (area.width - span) / 2, grid.y - above + 0.4 * em
@@ -134,6 +142,14 @@ def _paint_map(
         text = shortened(panel.progress, small, span - beside)
         progress = Label(left + span, y, text, small, palette.MUTED, "right")
     return [Label(left, y, name, em, colour, "left", bold=True), progress], grid
+
+
+def _fitted(pixels: NDArray[np.uint8], size: tuple[int, int]) -> tuple[list[Shape], Grid]:
+    """An env's own picture, as large as fits."""
+    rows, columns, _ = pixels.shape
+    grid = Grid(0, 0, min(size[0] / columns, size[1] / rows), columns, rows)
+    grid = grid._replace(x=(size[0] - grid.width) // 2, y=(size[1] - grid.height) // 2)
+    return [Raster(grid.x, grid.y, grid.width, grid.height, pixels)], grid
 
 
 def _sidebar(panels: Sequence[Panel], area: Area, em: int) -> list[Shape]:

@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Sequence
 
 from gridrl_agents.viewer.episodes import Episode, greedy_episode
+from gridrl_agents.viewer.learners import TrainingSubject
 from gridrl_agents.viewer.scene import Panel
-from gridrl_agents.viewer.subjects import Subject, TrainingSubject
+from gridrl_agents.viewer.subjects import Subject
 from gridrl_agents.views.grids import overlay_of
 from gridrl_agents.views.tables import Drawable
 from gridrl_envs import NoModelError, checks
@@ -30,7 +31,7 @@ class Stage:
 
     @property
     def replay_length(self) -> int:
-        return max(len(episode.poses) for episode in self.episodes)
+        return max(len(episode.totals) for episode in self.episodes)
 
     def start_replay(self) -> None:
         self.episodes = [greedy_episode(subject, self.seed) for subject in self.subjects]
@@ -40,11 +41,14 @@ class Stage:
         return [self._panel(subject, number, progress) for number, subject in enumerate(self.subjects)]
 
     def _panel(self, subject: Subject, number: int, progress: str) -> Panel:
-        drawn = subject.drawable()
+        episode = self.episodes[number] if self.episodes else None
+        moment = episode.moment(self.replayed) if episode else 0
+        progress = episode.line(moment) if episode else progress or subject.progress()
         card, changed = subject.inspect()
-        pose, progress = subject.pose(), progress or subject.progress()
-        if self.episodes:
-            pose, progress = self.episodes[number].at(int(self.replayed))
+        if subject.is_filmed:
+            picture = episode.picture(moment) if episode else subject.picture()
+            return Panel(subject.name, progress, picture, Overlay(), curve=subject.curve)
+        drawn, pose = subject.drawable(), episode.poses[moment] if episode else subject.pose()
         overlay, lacking = self._overlay(subject, drawn, drawn.world.layer_of(pose[0]) if pose else 0)
         if self.inspector and not self.episodes:
             overlay = dataclasses.replace(overlay, marks=changed)

@@ -10,20 +10,27 @@ from typing import Any
 
 import gymnasium as gym
 
-from gridrl_agents.core.task import checked_env
+from gridrl_agents.core.task import Task, checked_env
 from gridrl_agents.rules import Algorithm
-from gridrl_agents.viewer.app import ADVICE, SIZE, App, unused_path
-from gridrl_agents.viewer.arguments import as_env, check_options, results_of, subjects_of
+from gridrl_agents.viewer.app import App, unused_path
+from gridrl_agents.viewer.arguments import (
+    as_env,
+    budget_of,
+    check_options,
+    need_pictures,
+    results_of,
+    subjects_of,
+)
+from gridrl_agents.viewer.displays import Pointer, runs_inline
+from gridrl_agents.viewer.learners import LearningSubject, TrainingSubject
 from gridrl_agents.viewer.painting import Brush, cells_between, env_with, painted
 from gridrl_agents.viewer.scene import Panel
 from gridrl_agents.viewer.stage import Stage
-from gridrl_agents.viewer.subjects import PlanningSubject, TrainingSubject
+from gridrl_agents.viewer.subjects import PlanningSubject
 from gridrl_agents.viewer.switches import overlay_controls
 from gridrl_agents.viewer.widgets import Control
 from gridrl_agents.views.tables import grid_of
 from gridrl_envs import GridEnv, World, checks, model_of
-from gridrl_envs.render.paint_pygame import pygame
-from gridrl_envs.render.window import need_display
 
 SPEEDS = (1, 2, 5, 10, 30, 100, 300, 1000, 10_000, 100_000, 1_000_000, math.inf)  # steps a second
 LEVELS = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9, 1)  # of alpha and epsilon
@@ -31,11 +38,12 @@ WORK_SECONDS = 0.008  # of each frame
 SECONDS_A_GEAR = 1.5  # with a budget and no speed, it gathers pace
 REPLAY_SPEED, REPLAY_SECONDS, REPLAY_REST = 5, 12, 1.5
 LONGEST_EPISODE = 100_000  # that one press of a key takes
-PAINTING_BUTTONS = (pygame.BUTTON_LEFT, pygame.BUTTON_RIGHT)
 
 
 class Viewer(App):
     """The window of `watch`, which documents the arguments."""
+
+    trains_outside_learners = True
 
     def __init__(
         self,
@@ -49,38 +57,47 @@ class Viewer(App):
         speed: float | None = None,
         paused: bool = False,
         stay: bool | None = None,
-        size: tuple[int, int] = SIZE,
+        size: tuple[int, int] | None = None,
+        inline: bool | None = None,
         folder: str | os.PathLike[str] = ".",
     ) -> None:
         budgeted = episodes is not None or steps is not None
         self.paused = checks.flag("paused", paused)
         self.stay = not budgeted if stay is None else checks.flag("stay", stay)
         self._agents, self.env, self.folder = agents, as_env(env), os.fspath(folder)
-        need_display(ADVICE)  # before the wait for a rule to compile
-        self.subjects = subjects_of(agents, self.env, seed, episodes, steps)
+        inline = runs_inline(inline)  # before the wait for a rule to compile
+        budget = budget_of(episodes, steps)
+        self.subjects = subjects_of(agents, self.env, seed, budget, learning=self.trains_outside_learners)
+        need_pictures(self.subjects)
+        self._is_filmed = any(subject.is_filmed for subject in self.subjects)
         self.stage = Stage(self.subjects, show, seed)
         self._learners = [subject for subject in self.subjects if isinstance(subject, TrainingSubject)]
         self._changing = [
-            subject for subject in self.subjects if isinstance(subject, TrainingSubject | PlanningSubject)
+            subject for subject in self.subjects if isinstance(subject, LearningSubject | PlanningSubject)
         ]
+        self._counts_steps = any(isinstance(subject, LearningSubject) for subject in self.subjects)
         self._paintable = self._changing == self.subjects and isinstance(
             checked_env(self.env).unwrapped, GridEnv
         )
         self._gathering = speed is None and budgeted
         if speed is None:
-            speed = 10 if self._learners else 2
+            speed = 10 if self._counts_steps else 2
         self.speed = speed if speed == math.inf else checks.number("speed", speed, 1)
-        self.brush = Brush(self.subjects[0].world)
+        if self._paintable:
+            self.brush = Brush(self.subjects[0].world)
         self._stroke: str | None = None  # the symbol being dragged
         self._dragged_from: tuple[int, int] | None = None
         self._owed = self._in_gear = self._rested = 0.0
         self._burst = 1  # as many steps as fit in a frame
         self._replayed_result = self._was_paused = False
-        super().__init__(self.subjects[0].world.name or "grid world", size)
+        first = self.subjects[0]
+        title = Task.of(first.spare_env()).name if first.is_filmed else first.world.name or "grid world"
+        super().__init__(title, size, inline)
 
     def result(self) -> Any:
-        """What `watch` returns."""
-        return results_of(self._agents, self.subjects)
+        """The runs so far, in the form that the agents were given in."""
+        with self._lock:
+            return results_of(self._agents, self.subjects)
 
     # ---- What is shown ----
 
@@ -101,7 +118,7 @@ class Viewer(App):
         editing = []
         if self._changing:
             running += [
-                Control("e", "episode" if self._learners else "iteration", self._episode),
+                Control("e", "episode" if self._counts_steps else "iteration", self._episode),
                 Control("down", "", partial(self._shift_gear, -1)),
                 Control("up", "speed", partial(self._shift_gear, 1)),
                 Control("r", "reset", self._reset),
@@ -116,8 +133,8 @@ class Viewer(App):
                 Control("w", "save map", self._save),
                 Control("b", f"click: {self.brush.name}", self.brush.next),
             ]
-        running.append(Control("escape", "close", self.close))
-        return [running, overlay_controls(self.stage) + editing]
+        running += self.window_controls()
+        return [running] if self._is_filmed else [running, overlay_controls(self.stage) + editing]
 
     # ---- Time ----
 
@@ -211,12 +228,11 @@ class Viewer(App):
 
     # ---- The mouse ----
 
-    def point(self, event: pygame.event.Event) -> None:
-        pressed = event.type == pygame.MOUSEBUTTONDOWN and event.button in PAINTING_BUTTONS
-        hovering = event.type == pygame.MOUSEMOTION and not any(event.buttons)
-        if hovering or event.type == pygame.MOUSEBUTTONUP:
+    def point(self, pointer: Pointer) -> None:
+        pressed = pointer.pressed
+        if not pointer.held:
             self._stroke = None
-        cell = next(filter(None, (grid.cell_at(*event.pos) for grid in self.screen.grids)), None)
+        cell = next(filter(None, (grid.cell_at(pointer.x, pointer.y) for grid in self.screen.grids)), None)
         before, self._dragged_from = self._dragged_from, cell
         if cell is None or not (pressed or self._stroke):
             return
@@ -224,7 +240,7 @@ class Viewer(App):
             self.say("Painting needs agents or planners at work in one of gridrl's own worlds")
             return
         if pressed:
-            erasing = event.button == pygame.BUTTON_RIGHT or self._symbol_at(*cell) == self.brush.symbol
+            erasing = pressed == "right" or self._symbol_at(*cell) == self.brush.symbol
             self._stroke = self.brush.eraser if erasing else self.brush.symbol
         for x, y in cells_between(cell if pressed else before or cell, cell):
             if self._stroke and self._symbol_at(x, y) != self._stroke:
@@ -253,7 +269,7 @@ class Viewer(App):
             else:
                 subject.env = env
                 subject.reset()
-        if self._learners and not same_states:
+        if self._counts_steps and not same_states:
             self.say("The items have changed, and with them the states, so learning starts again")
 
 
@@ -263,16 +279,19 @@ def _next_along(levels: tuple[float, ...], value: float, direction: int) -> floa
 
 
 def watch(agents: object, env: gym.Env | World | None, seed: int | None = 0, **options: Any) -> Any:
-    """Open a window on learning in a grid world. Returns the Run so far when it closes, or on Ctrl-C.
+    """Open a window on learning. Returns the Run so far when it closes, or on Ctrl-C.
 
     agents: an algorithm, its name, or one of PLANNERS such as "value-iteration", for which the last Sweep is
-        returned. A list of them, or a dict by name, is shown side by side, and the like is returned.
+        returned. A learner with `act` and `learn` is trained in place, and returned.
+        A list of them, or a dict by name, is shown side by side, and the like is returned.
     episodes, steps: a budget. Once it is spent the greedy policy is replayed and the window closes.
     stay: keep the window open after that; the default without a budget.
     show: the first overlay, one of OVERLAYS.
     speed: steps a second, up to math.inf. By default 10, gathering pace if there is a budget.
     paused: start paused.
     size: of the window, in pixels.
+    inline: run in the notebook's cell, as is the default in a notebook. The call then returns the Viewer at
+        once: its `result()` gives the runs so far, and `close()` stops it.
     folder: where painted maps are saved, each under a new name.
 
     Raises NoDisplayError if there is no display.
@@ -280,7 +299,11 @@ def watch(agents: object, env: gym.Env | World | None, seed: int | None = 0, **o
     check_options("watch", options, Viewer)
     viewer = Viewer(agents, env, seed, **options)
     viewer.run()
-    return viewer.result()
+    return viewer if viewer.inline else viewer.result()
+
+
+class _Replay(Viewer):
+    trains_outside_learners = False
 
 
 def replay(
@@ -290,10 +313,10 @@ def replay(
     *,
     stay: bool = False,
     **options: Any,
-) -> None:
+) -> Viewer | None:
     """Show one greedy episode of a run, a solution or a policy table, or of a dict of them side by side.
 
-    The window closes afterwards unless told to `stay`. `show` and `size` are as in `watch`.
+    The window closes afterwards unless told to `stay`. `show`, `size` and `inline` are as in `watch`.
     """
     for each in policy.values() if isinstance(policy, Mapping) else [policy]:
         if isinstance(each, Algorithm):
@@ -301,4 +324,6 @@ def replay(
                 f"{type(each).__name__} has learned nothing yet: replay the Run that train returns"
             )
     check_options("replay", options, Viewer)
-    Viewer(policy, env, seed, stay=stay, **options).run()
+    viewer = _Replay(policy, env, seed, stay=stay, **options)
+    viewer.run()
+    return viewer if viewer.inline else None

@@ -2,6 +2,7 @@ from .curves import plot_curves as plot_curves
 from .grids import plot_grid as plot_grid
 from .grids import run_png as run_png
 from .grids import solution_png as solution_png
+from .grids import sweep_png as sweep_png
 from .measures import plot_means as plot_means
 from .measures import plot_sensitivity as plot_sensitivity
 from .measures import plot_study as plot_study

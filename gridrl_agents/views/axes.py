@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import textwrap
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gridrl_agents.views.output import figure_png, literal, with_fonts
+from gridrl_agents.views.output import literal, with_fonts
 from gridrl_envs.render import palette
 
 if TYPE_CHECKING:
@@ -43,13 +42,13 @@ class CrowdError(ValueError):
 def new_axes(rows: int, columns: int, given: Any, height: float = 3.8) -> tuple[Figure, Any]:
     """A figure and its (rows, columns) axes, or those that the user gave."""
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+
+    from gridrl_agents.views.showing import new_figure
 
     if given is None:
         size = (max(7.0, 5.4 * columns), height * rows + 0.6)
-        figure = Figure(figsize=size, layout="constrained", facecolor=palette.PAPER)
+        figure = new_figure(size, layout="constrained", facecolor=palette.PAPER)
         grid = figure.subplots(rows, columns, squeeze=False)
-        vars(figure)["_repr_png_"] = partial(figure_png, figure)  # a notebook shows it without pyplot
     elif not all(isinstance(ax, Axes) for ax in np.ravel(given)):
         raise TypeError(f"ax must be matplotlib axes, not {given!r:.60}")
     elif np.size(given) == rows * columns:

@@ -61,8 +61,8 @@ def plot_grid(
     ax: draw into these axes, and not into a new figure.
     """
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
+    from gridrl_agents.views.showing import new_figure
     from gridrl_envs.render.paint_matplotlib import paint
 
     if not isinstance(ax, Axes | None):
@@ -94,7 +94,7 @@ def plot_grid(
         title = None if title is None else _wrapped(str(title), size[0] - TITLE)
         above = 0 if title is None else 22 + 22 * len(title.splitlines())
         inches = size[0] / PIXELS_PER_INCH, (size[1] + above) / PIXELS_PER_INCH
-        figure = Figure(inches, facecolor=palette.PAPER)
+        figure = new_figure(inches, facecolor=palette.PAPER)
         ax = figure.add_axes((0, 0, 1, size[1] / (size[1] + above)))
     else:
         box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
@@ -167,6 +167,13 @@ def run_png(run: Run) -> bytes | None:
     if run.world is None:
         return None
     return figure_png(plot_grid(run, title=f"{run.agent_name} after {run.steps:,} steps"))
+
+
+def sweep_png(sweep: Sweep) -> bytes | None:
+    """A sweep's values and policy, for a notebook. None if it has no grid."""
+    return (
+        None if sweep.problem.world is None else figure_png(plot_grid(sweep, title=f"Sweep {sweep.number:,}"))
+    )
 
 
 def solution_png(solution: Solution) -> bytes | None:

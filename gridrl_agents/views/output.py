@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import re
+import sys
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -15,6 +16,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMATS = ("png", "svg", "pdf")
+
+
+def in_notebook() -> bool:
+    """Whether this is a Jupyter kernel."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return getattr(shell, "kernel", None) is not None
 
 
 def literal(text: object) -> str:
@@ -48,9 +55,13 @@ def save_figure(figure: Figure, path: str | os.PathLike[str], *, dpi: float = 20
 
 
 def figure_png(figure: Figure) -> bytes:
-    """The figure as a PNG file, at a size that suits a notebook."""
+    """The figure as a PNG for a notebook. pyplot lets go of it, so it shows only once."""
     file = io.BytesIO()
     _write(figure, file, "png", 100)
+    if figure.canvas.manager:
+        from matplotlib import pyplot
+
+        pyplot.close(figure)
     return file.getvalue()
 
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.views.output import figure_png, literal, with_fonts
+from gridrl_agents.views.output import literal, with_fonts
 from gridrl_agents.views.problems import Chart, Layout, lay_out
 from gridrl_envs import checks
 from gridrl_envs.models import labels
@@ -31,7 +30,7 @@ def plot_chart(
     chart: Chart, show: str | None, state: int | None, title: str | None, ax: Axes | None
 ) -> Figure:
     """By default the values and the policy. One `ax` takes only the first of these, and the first panel."""
-    from matplotlib.figure import Figure
+    from gridrl_agents.views.showing import new_figure
 
     layout = lay_out(chart)
     shows = _shows(chart, layout, show)
@@ -43,10 +42,9 @@ def plot_chart(
         return with_fonts(ax.figure.figure)
     rows, columns = _grid(layout, shows)
     width, height = (4.6, 3.7) if len(layout.axes) == 2 else (7.0, 2.6)
-    figure = Figure(
+    figure = new_figure(
         (max(width * columns, 6), height * rows + 0.6), layout="constrained", facecolor=palette.PAPER
     )
-    vars(figure)["_repr_png_"] = partial(figure_png, figure)  # a notebook shows it without pyplot
     _fill(figure, chart, layout, shows, state, title)
     return with_fonts(figure)
 

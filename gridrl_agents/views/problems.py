@@ -52,7 +52,11 @@ def has_no_map(source: object, env: object) -> bool:
         return isinstance(env, gym.Env | Model) and world_of(env) is None
     if isinstance(source, Solution | Sweep):
         return source.problem.world is None
-    return isinstance(source, Run | LiveRun) and source.world is None
+    if not isinstance(source, Run | LiveRun) or source.world is not None:
+        return False
+    if source.task.env is None and source.task.has_map:
+        source.task.make_env()  # raises if the run had a map that cannot be made again
+    return True
 
 
 def chart_of(source: object, env: object = None, holds: str | None = None) -> Chart:

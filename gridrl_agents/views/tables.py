@@ -60,10 +60,7 @@ def drawable_of(source: object, env: gym.Env | World | None = None, holds: str |
 
 def _world_for(source: object, env: gym.Env | World | None) -> World:
     own = source.problem.world if isinstance(source, Solution | Sweep) else None
-    if isinstance(source, Run | LiveRun):
-        own = source.world
-        if env is None and own is None and source.task.env is None and source.task.has_map:
-            source.task.make_env()  # says why the map cannot be made again
+    own = source.world if isinstance(source, Run | LiveRun) else own
     if env is not None and not (own and grid_of(env).changes):  # a source knows its own phase
         return grid_of(env)
     if own is not None:

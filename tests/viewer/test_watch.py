@@ -363,7 +363,7 @@ def test_replay_shows_an_episode_and_closes(monkeypatch):
         (lambda: watch(QLearning, cliff()), r"QLearning\(\)"),
         (lambda: watch({}, cliff()), "number of agents"),
         (lambda: watch(QLearning(), "CliffWalk-v0"), "gym.make"),
-        (lambda: watch(QLearning(), gym.make("Taxi-v4" if "Taxi-v4" in gym.registry else "Taxi-v3")), "grid"),
+        (lambda: watch(QLearning(), gym.make("MaximizationBias-v0")), "grid"),
         (lambda: watch(QLearning(), cliff(), show="value"), "Did you mean 'values'"),
         (lambda: watch(QLearning(), cliff(), speed=math.nan), "speed"),
         (lambda: watch(QLearning(), cliff(), size=(10, 10**9)), "width"),
