@@ -2,10 +2,20 @@
 
 from functools import cached_property
 
+from gridrl_agents.core.schedules import Schedule
 from gridrl_agents.rules import choosing, linear
 from gridrl_agents.rules.agent import PolicyAgent
 from gridrl_agents.rules.choosing import Row
-from gridrl_agents.rules.declare import ACTIONS, FEATURES, ROWS, FloatOrNone, setting, table, variable
+from gridrl_agents.rules.declare import (
+    ACTIONS,
+    FEATURES,
+    ROWS,
+    FloatOrNone,
+    Scheduled,
+    setting,
+    table,
+    variable,
+)
 from gridrl_agents.rules.predictor import NO_ACTION
 
 NEGLIGIBLE_TRACE = 1e-6
@@ -14,12 +24,15 @@ NEGLIGIBLE_TRACE = 1e-6
 class LinearActor(PolicyAgent):
     """h(s, a) = theta[a] . x(s) and V(s) = w . x(s). Without features, both are tables of the states."""
 
-    critic_alpha: FloatOrNone = setting(None, "the critic's step size; by default 0.1 / x.x", low=0, high=1)
+    critic_alpha: FloatOrNone = setting(
+        None, "the critic's step size; by default 0.1, less with traces or features", low=0, high=1
+    )
 
     theta = table(ACTIONS, FEATURES)
     w = table(FEATURES)
 
     _takes_features = True
+    _mean_square = 1.0  # of x . x
     _weights_are = "theta"
     _gradient_row = table(ACTIONS)
 
@@ -57,20 +70,21 @@ class LinearActor(PolicyAgent):
 
     def _fitted_settings(self, mean_square: float) -> dict[str, float]:
         """The book's rule of thumb for a step size with features (section 9.6)."""
-        usual = {"alpha": self._usual_alpha, "critic_alpha": 0.1}
-        return {name: step / mean_square for name, step in usual.items() if getattr(self, name) is None}
+        usual = {"alpha": 0.1 * self._share_kept**2, "critic_alpha": 0.1 * self._share_kept}
+        fitted = {name: step / mean_square for name, step in usual.items() if getattr(self, name) is None}
+        return fitted | {"_mean_square": mean_square}
 
-    @cached_property
-    def _usual_alpha(self) -> float:
-        return 0.1
+    @property
+    def _share_kept(self) -> float:
+        """A trace adds up about 1 / (1 - lambda) steps, so the step sizes must be that much smaller."""
+        lam = getattr(self, "lam", 0.0)
+        return max(1 - (lam.extremes[1] if isinstance(lam, Schedule) else lam), 0.05)
 
 
 class ActorTraces(LinearActor):
     """Keeps the traces of both theta and w, for those features whose traces are not yet negligible."""
 
-    lam: FloatOrNone = setting(
-        0.0, "lambda, the decay of the traces; 0 is the one-step method", low=0, high=1
-    )
+    lam: Scheduled = setting(0.0, "lambda, the decay of the traces; 0 is the one-step method", low=0, high=1)
 
     _n_listed = variable(0)
     _listed_feature = table(ROWS, dtype=int, when="_has_traces")

@@ -29,7 +29,9 @@ def steps_of(agent, env, **budget):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "agent", [*(rl.ALGORITHMS[name]() for name in LATER), rl.ActorCritic(lam=0.8)], ids=str
+    "agent",
+    [*(rl.ALGORITHMS[name]() for name in LATER), rl.ActorCritic(lam=0.8)],
+    ids=lambda agent: type(agent).__name__,
 )
 def test_both_loops_and_a_resumed_run_give_the_same_numbers(agent, tmp_path):
     env = small(slip=0.2, continuing=agent.average_reward)
@@ -148,3 +150,15 @@ def test_a_differential_method_is_scored_by_its_reward_per_step(rule):
     assert run.table("reward_rate") == pytest.approx(2.647 if rule.on_policy else 2.748, abs=0.1)
     with pytest.raises(ValueError, match="never ends"):
         rl.train(rule(), small(), steps=1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "agent",
+    [rl.Reinforce(), rl.ActorCritic(), rl.ActorCritic(lam=0.8)],
+    ids=lambda agent: type(agent).__name__,
+)
+@pytest.mark.parametrize(("name", "least"), [("GridWorld-v0", -18), ("CliffWalkTextbook-v0", -20)])
+def test_the_defaults_learn_whatever_the_size_of_the_returns(agent, name, least):
+    values = [rl.score(rl.train(agent, gym.make(name), episodes=2000, seed=seed)).value for seed in range(5)]
+    assert np.median(values) > least
