@@ -9,5 +9,5 @@ IMAGES = Path(__file__).resolve().parent.parent / "docs" / "images"
 
 if __name__ == "__main__":
     agents = {"Sarsa": Sarsa(alpha=0.5), "Q-learning": QLearning(alpha=0.5)}
-    env = gridrl_envs.make("CliffWalkTextbook-v0")
-    record(agents, env, IMAGES / "watch.gif", seed=1, episodes=500, frames=28, fps=5, size=(1000, 560))
+    env = gridrl_envs.make("CliffWalk-v0")
+    record(agents, env, IMAGES / "watch.gif", seed=0, episodes=500, frames=28, fps=5, size=(1000, 560))

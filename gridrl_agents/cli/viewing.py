@@ -78,7 +78,12 @@ def watch(
                 compiled = False if viewer.draws_itself(made) else None  # as the recording will run
                 keeper.save(train(learner, made, seed=seed, compiled=compiled, progress=bar, **budget))
         if record:
-            results = viewer.record(shown, made, record, seed, show=view, size=pixels, **budget)
+            results = {}
+
+            def film(path: Path) -> None:
+                results.update(viewer.record(shown, made, path, seed, show=view, size=pixels, **budget))
+
+            record = outputs.deliver(film, record, overwrite)
         else:
             results = viewer.watch(
                 shown,

@@ -28,7 +28,7 @@ def update_card(world: World, step: Step | None, updates: Sequence[Update]) -> C
     if step is None:
         return card
     if not updates:
-        return card._replace(heading="No update on this step")
+        return card._replace(heading="Nothing changed on this step")
     # Of several updates, the one for the step just taken; a rule that looks further back may have none.
     own = [update for update in updates if update.s == step.s and update.a in (step.a, -1)]
     s, a, old, target, error, new = (own or updates)[0]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from gridrl_envs.worlds import World
 
 CARD = 7.0  # the height of an inspector, in ems
 LEAST_CHART = 9
+STRIP = 9  # the height of an inspector and a curve beneath a wide map
 
 
 class Card(NamedTuple):
@@ -68,9 +70,21 @@ def draw(
         shapes += _header(title, status, width, em)
     body = Area(0.5 * em, top, width - em, max(bottom - top - 0.3 * em, 1))
     if any(panel.card or panel.curve for panel in panels) and body.width > 40 * em:
-        side = Area(body.right - 21.7 * em, body.y + 0.3 * em, 21.5 * em, body.height - 0.3 * em)
-        body = body._replace(width=body.width - 22.3 * em)
-        shapes += _sidebar(panels, side, em)
+        beside, above = (
+            body._replace(width=body.width - 22.3 * em),
+            body._replace(height=body.height - STRIP * em),
+        )
+        if (
+            len(panels) == 1
+            and panels[0].card
+            and _cell(above, panels, em, 1) > 1.1 * _cell(beside, panels, em, 1)
+        ):
+            shapes += _strip(panels[0], Area(body.x + em, above.bottom, body.width - 2 * em, STRIP * em), em)
+            body = above
+        else:
+            side = Area(body.right - 21.7 * em, body.y + 0.3 * em, 21.5 * em, body.height - 0.3 * em)
+            shapes += _sidebar(panels, side, em)
+            body = beside
 
     surface.fill(palette.PAPER)
     grids = []
@@ -96,16 +110,17 @@ def _header(title: str, status: str, width: int, em: int) -> list[Shape]:
     ]
 
 
+def _cell(body: Area, panels: Sequence[Panel], em: int, columns: int) -> float:
+    """About how large the cells would be, with the panels in this many columns."""
+    world, rows = panels[0].world, math.ceil(len(panels) / columns)
+    tall, wide = (world.cells if isinstance(world, World) else world).shape[:2]
+    return min((body.width / columns - em) / wide, (body.height / rows - 5 * em) / tall)
+
+
 def _tiled(body: Area, panels: Sequence[Panel], em: int) -> list[Area]:
     """An area for each panel, in as many columns as makes the cells largest."""
-    world, count = panels[0].world, len(panels)
-    tall, wide = (world.cells if isinstance(world, World) else world).shape[:2]
-
-    def cell_with(columns: int) -> float:
-        rows = math.ceil(count / columns)
-        return min((body.width / columns - em) / wide, (body.height / rows - 5 * em) / tall)
-
-    columns = max(range(1, count + 1), key=cell_with)
+    count = len(panels)
+    columns = max(range(1, count + 1), key=partial(_cell, body, panels, em))
     width, height = body.width / columns, body.height / math.ceil(count / columns)
     return [
         Area(body.x + i % columns * width, body.y + i // columns * height, width, height)
@@ -150,6 +165,16 @@ def _fitted(pixels: NDArray[np.uint8], size: tuple[int, int]) -> tuple[list[Shap
     grid = Grid(0, 0, min(size[0] / columns, size[1] / rows), columns, rows)
     grid = grid._replace(x=(size[0] - grid.width) // 2, y=(size[1] - grid.height) // 2)
     return [Raster(grid.x, grid.y, grid.width, grid.height, pixels)], grid
+
+
+def _strip(panel: Panel, area: Area, em: int) -> list[Shape]:
+    """The inspector and the curve side by side, so that a wide map has the whole width."""
+    width = min(26 * em, area.width / 2)
+    shapes = _card(panel, _colour(0), Area(area.x, area.y + 0.6 * em, width, (CARD - 0.5) * em), em, False)
+    if panel.curve:
+        rest = area._replace(x=area.x + width + 2 * em, width=area.width - width - 2 * em)
+        shapes += chart([(panel.curve, _colour(0))], *panel.axes, rest, em)
+    return shapes
 
 
 def _sidebar(panels: Sequence[Panel], area: Area, em: int) -> list[Shape]:

@@ -1,13 +1,15 @@
 """An overlay's shapes: wedges, numbers, arrows, marks and the agent."""
 
+import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_envs.render import palette
 from gridrl_envs.render.grid import Grid
-from gridrl_envs.render.lettering import SMALLEST, short, width_of
+from gridrl_envs.render.lettering import MINUS, SMALLEST, short, width_of
 from gridrl_envs.render.overlay import Scale
 from gridrl_envs.render.shapes import (
     Facets,
@@ -23,6 +25,8 @@ from gridrl_envs.render.shapes import (
     wedges,
 )
 
+LEGIBLE = 15  # pixels to the em
+
 Moves = tuple[tuple[int, int], ...]
 Values = NDArray[np.float64]
 States = NDArray[np.intp]
@@ -34,7 +38,7 @@ def action_wedges(q: Values, states: States, moves: Moves, grid: Grid, scale: Sc
         yield Facets(outlines[action], places, scale.colours(q[states, action]))
 
 
-def state_numbers(v: Values, states: States, grid: Grid, scale: Scale, low: bool) -> list[Shape]:
+def state_numbers(v: Values, states: States, grid: Grid, scale: Scale, low: bool) -> list[Label]:
     """Each cell's value, in its middle or low down to leave room for arrows. Nothing if it would not fit."""
     largest = grid.cell * (0.25 if low else 0.36)
     if largest < SMALLEST:
@@ -44,25 +48,39 @@ def state_numbers(v: Values, states: States, grid: Grid, scale: Scale, low: bool
     return [Label(x, y, text, size, palette.INK) for (x, y), text in zip(places, texts, strict=False)]
 
 
-def action_numbers(q: Values, states: States, moves: Moves, grid: Grid, scale: Scale) -> list[Shape]:
-    """Each action's value in its wedge, the best in bold. Nothing if they would not fit."""
-    largest = min(0.19 * grid.cell, 6 + 0.1 * grid.cell)
+def action_numbers(q: Values, states: States, moves: Moves, grid: Grid, scale: Scale) -> list[Label]:
+    """Each action's value in its wedge, the best in bold. Nothing if they would not fit.
+
+    Rather than shrink until they cannot be read across a room, they make do with two digits.
+    """
+    largest = min(0.2 * grid.cell, 8 + 0.1 * grid.cell)
+    three_abreast = any((dx == 0) == (dy == 0) for dx, dy in moves)
+    across, room = (0.32, 0.3 * grid.cell) if three_abreast else (0.25, 0.455 * grid.cell)
     if largest < SMALLEST:
         return []
-    three_abreast = any((dx == 0) == (dy == 0) for dx, dy in moves)
-    across, room = (0.31, 0.28) if three_abreast else (0.255, 0.43)
     rows = q[states]
-    texts, size = _fitted(rows.ravel(), scale.decimals, largest, room * grid.cell)
-    size = max(SMALLEST, int(0.92 * size))  # bold is wider
+    texts = [short(value, scale.decimals) for value in rows.ravel().tolist()]
+    size = int(min(largest, room / max((width_of(text, bold=True) for text in set(texts)), default=1)))
+    if size < LEGIBLE and size < (larger := int(min(largest, room / width_of(f"{MINUS}8.8", bold=True)))):
+        texts, size = [_two_digits(value, scale.decimals) for value in rows.ravel().tolist()], larger
+    if size < SMALLEST:
+        return []
     top, bottom = (pick.reduce(rows, axis=1) for pick in (np.fmax, np.fmin))
     best = ((top == rows.T) & (top > bottom)).tolist()
-    labels: list[Shape] = []
+    labels = []
     for action, (dx, dy) in enumerate(moves):
         places = grid.places(states, 0.5 + across * dx, 0.5 + 0.34 * dy)
         for (x, y), text, bold in zip(places, texts[action :: len(moves)], best[action], strict=False):
+            fitted = min(size, int(room / width_of(text, bold=bold)))  # a long one, such as -100, is smaller
             if text != "?":
-                labels.append(Label(x, y, text, size, palette.INK, bold=bold))
+                labels.append(Label(x, y, text, max(fitted, SMALLEST), palette.INK, bold=bold))
     return labels
+
+
+@lru_cache(maxsize=8192)
+def _two_digits(value: float, decimals: int) -> str:
+    kept = 0 if abs(value) >= 9.95 else 1 if abs(value) >= 0.995 else decimals
+    return re.sub(r"\b0\.", ".", short(value, min(kept, decimals))) if value else "0"
 
 
 def _fitted(values: Values, decimals: int, largest: float, room: float) -> tuple[list[str], int]:

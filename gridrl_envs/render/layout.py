@@ -12,8 +12,9 @@ from gridrl_envs.render import annotations as notes
 from gridrl_envs.render import legend, palette, terrain
 from gridrl_envs.render.grid import Grid
 from gridrl_envs.render.overlay import Overlay, Scale, checked_overlay, occupied, scale_of
-from gridrl_envs.render.shapes import Point, Raster, Shape, Stamps, disc
+from gridrl_envs.render.shapes import Label, Raster, Shape, Stamps, disc
 from gridrl_envs.render.terrain import DETAILED
+from gridrl_envs.render.trail import route, trail
 from gridrl_envs.worlds import Layer, World
 
 MARGIN = 8
@@ -127,19 +128,19 @@ def _map(
     shapes: list[Shape] = [
         Raster(grid.x, grid.y, grid.width, grid.height, _ground(layer, v, scale, busy, grid))
     ]
-    numbers: list[Shape] = []
+    numbers: list[Label] = []
     wedged = False
     if scale and q is not None and grid.cell >= WEDGED:
         wedged = True
         shapes += notes.action_wedges(q, states, moves, grid, scale)
         numbers = notes.action_numbers(q, states, moves, grid, scale) if overlay.numbers else []
     elif scale and v is not None and overlay.numbers:
-        numbers = notes.state_numbers(v, states, grid, scale, low=arrows)
+        numbers = notes.state_numbers(v, states, grid, scale, low=arrows or bool(len(overlay.path)))
 
     hub, reach, radius = 0.5, 0.44, RADIUS
     if numbers and wedged:
-        radius, arrows = 0.13, False  # the numbers fill the cell, and say which action is best
-    elif numbers and arrows:
+        hub, radius, arrows = 0.33, 0.11, False  # the numbers fill the cell, and say which action is best
+    elif numbers and (arrows or len(overlay.path)):
         hub, reach, radius = 0.36, 0.3, 0.22
 
     if scale and detailed:
@@ -149,8 +150,9 @@ def _map(
         shapes += terrain.jumps(world, grid)
         shapes += () if scale or arrows else terrain.gusts(world, grid)
     if len(overlay.path):
-        points = _route(overlay.path, grid, hub, ends=detailed and not live[overlay.path[-1]])
-        shapes += terrain.trail(points, grid.cell * (0.6 if numbers and wedged else 1))
+        lane = 0.2 if numbers and wedged else 0.5, hub
+        points = route(overlay.path, grid, lane, ends=detailed and not live[overlay.path[-1]])
+        shapes += trail(points, grid.cell * (0.5 if numbers and wedged else 1), numbers)
     if arrows:
         shapes += notes.policy_arrows(np.asarray(overlay.policy), states, moves, grid, hub, reach)
     if detailed:
@@ -163,17 +165,6 @@ def _map(
     if len(overlay.marks):
         shapes.append(notes.marks(overlay.marks, grid))
     return Picture(size, shapes, grid, hub, radius * grid.cell, busy)
-
-
-def _route(path: Sequence[int], grid: Grid, hub: float, ends: bool) -> list[Point]:
-    """A path's corners. If it `ends` the episode it stops at the last cell's edge, clear of the caption."""
-    points = grid.places(path, down=hub)
-    if ends and len(points) > 1:
-        (x0, y0), (x1, y1) = points[-2:]
-        ((_, middle),) = grid.places(path[-1:])
-        edge = 0.5 * grid.cell
-        points[-1] = x1 + edge * np.sign(x0 - x1), y1 if y0 == y1 else middle + edge * np.sign(y0 - y1)
-    return points
 
 
 def _ground(

@@ -10,7 +10,8 @@ from gridrl_envs.render import palette
 from gridrl_envs.render.lettering import shortened, signed, width_of
 from gridrl_envs.render.overlay import Overlay, Scale
 from gridrl_envs.render.shapes import Box, Label, Raster, Shape
-from gridrl_envs.render.terrain import has_own_reward, trail
+from gridrl_envs.render.terrain import has_own_reward
+from gridrl_envs.render.trail import trail
 from gridrl_envs.worlds import Layer, Tile, World
 
 ROW = 1.7  # the height of a row, in ems

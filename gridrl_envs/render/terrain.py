@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gridrl_envs.render import palette
 from gridrl_envs.render.grid import Grid
 from gridrl_envs.render.lettering import SMALLEST, signed, width_of
-from gridrl_envs.render.shapes import Box, Label, Line, Shape, Stamps, arrow, disc, frame
+from gridrl_envs.render.shapes import Box, Label, Shape, Stamps, arrow, disc, frame
 from gridrl_envs.worlds import Layer, Tile, World
 
 DETAILED = 12  # the smallest cell, in pixels, that has more than a colour
@@ -128,12 +128,3 @@ def _arc(source: complex, target: complex, grid: Grid) -> Iterator[Shape]:
     yield Stamps(disc(max(1.0, 0.025 * grid.cell)), dots[:-1], palette.MUTED)
     head = arrow((heading.real, heading.imag), 0.22 * grid.cell, 0.045 * grid.cell, -0.14 * grid.cell)
     yield Stamps(head, dots[-1:], palette.MUTED)
-
-
-def trail(points: list[tuple[float, float]], cell: float) -> Iterator[Shape]:
-    """A path as a bright band with a darker edge, and a dot where it begins."""
-    width = max(2.0, 0.13 * cell)
-    for extra, colour in ((2.0, palette.PATH_EDGE if cell >= DETAILED else palette.INK), (0.0, palette.PATH)):
-        if len(points) > 1:
-            yield Line(points, width + extra, colour)
-        yield Stamps(disc(0.9 * width + extra / 2), points[:1], colour)

@@ -17,6 +17,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from gridrl_agents import Experience
 from gridrl_envs.render import palette
 
 pytestmark = pytest.mark.browser
@@ -26,7 +27,7 @@ PATIENCE = 120  # seconds
 CELLS = [
     # The kernel writes down where things are and how the run stands, whenever the second cell is run.
     """import json, os, gymnasium as gym
-from gridrl_agents import QLearning, watch
+from gridrl_agents import QLearning, play, replay, solve, watch
 env = gym.make("CliffWalk-v0")
 viewer = watch(QLearning(alpha=0.5), env, speed=100)""",
     """run, grid = viewer.result(), viewer.screen.grids[0]
@@ -35,6 +36,8 @@ facts = {"buttons": buttons, "cell": grid.places([17])[0], "width": viewer.windo
 facts |= {"steps": run.steps, "row": run.world.layout[1], "closed": viewer.closed, "show": viewer.stage.show}
 with open("draft", "w") as file: json.dump(facts, file)
 os.replace("draft", "facts.json")""",
+    "viewer = play(env, save='moves.csv')",
+    "replay(solve(env))",
 ]
 
 
@@ -186,3 +189,14 @@ def test_a_student_watches_pauses_steps_paints_and_closes(page, tmp_path):
     assert (student.picture.count(), student.steady_steps()) == (0, steps)
     assert "Traceback" not in page.inner_text(".jp-Notebook")
     student.photograph("closed")
+
+    student.run_cell(2)
+    student.picture.click(position={"x": 20, "y": 100})
+    page.keyboard.press("ArrowUp")
+    until((tmp_path / "moves.csv").exists)
+    assert Experience.load(tmp_path / "moves.csv").next_s.tolist() == [24]
+    page.keyboard.press("Escape")
+    student.picture.wait_for(state="detached")
+    student.run_cell(3)
+    until(lambda: page.locator(".jp-RenderedImage img").count() == 3)  # the replay has ended by itself
+    student.photograph("replayed")

@@ -139,3 +139,19 @@ def test_play_saves_the_moves(gridrl, monkeypatch):
     assert "2 moves" in gridrl("play CliffWalk-v0 -a q-learning --alpha 1 --save me.csv --out me.npz").out
     assert Experience.load("me.csv").s.tolist() == [36, 24] and load("me.npz").q[36, 0] == -1
     assert "me.csv exists" in gridrl("play CliffWalk-v0 --save me.csv", fails=True).err
+
+
+def test_size_sets_the_picture(gridrl, tmp_path):
+    from PIL import Image
+
+    gridrl("watch CornerGrid-v0 -a value-iteration --record a.gif --size 500x330")
+    with Image.open(tmp_path / "a.gif") as gif:
+        assert gif.size == (500, 330)
+    assert "such as 1920x1080" in gridrl("play CliffWalk-v0 --size big", fails=True).err
+
+
+def test_no_command_takes_another_random_lake_for_a_runs_own(gridrl):
+    assert "exact value" in gridrl("train FrozenLake-v1 -e map_name=none --episodes 20 --out run.npz").out
+    assert "exact value" not in gridrl("show run.npz --no-picture").out
+    for line in ("show run.npz --view values", "evaluate run.npz", "train --resume run.npz"):
+        assert "pass the env" in gridrl(line, fails=True).err

@@ -10,9 +10,10 @@ from PIL import Image
 
 from gridrl_envs import World, maze
 from gridrl_envs.render import Overlay, lay_out, occupied, palette, policy_text, values_text
+from gridrl_envs.render.lettering import width_of
 from gridrl_envs.render.overlay import scale_of
 from gridrl_envs.render.paint_pygame import blank, paint, pixels_of
-from gridrl_envs.render.shapes import Facets, Label, Stamps
+from gridrl_envs.render.shapes import Facets, Label, Line, Stamps
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
 DEFICIENCIES = {
@@ -129,3 +130,21 @@ def test_a_world_shows_itself_in_a_notebook():
 def test_a_table_of_another_world_is_refused():
     with pytest.raises(ValueError, match=r"shape \(2,\)"):
         lay_out(World("SG"), Overlay(values=np.zeros(3)), (100, 100))
+
+
+@pytest.mark.parametrize("actions", [4, 5, 8])
+@pytest.mark.parametrize("show", ["values", "arrows", "action values"])
+def test_the_path_crosses_no_number(show, actions):
+    world = World(["S...", "....", "...G"], actions=actions)
+    q = -np.random.default_rng(0).uniform(10, 20, (12, actions))
+    tables = {"action_values": q} if show == "action values" else {"values": q.max(axis=1)}
+    path = [0, 1, 5, 6, 2, 3, 7, 11] if actions < 8 else [0, 5, 2, 7, 11]
+    overlay = Overlay(**tables, path=path, policy=q == q.max() if show == "arrows" else None)
+    shapes = lay_out(world, overlay, (640, 480), key=False).shapes
+    numbers = [shape for shape in shapes if isinstance(shape, Label) and shape.text[-1].isdigit()]
+    lines = [shape for shape in shapes if isinstance(shape, Line)]
+    points = np.concatenate([np.linspace(*line.points, 50) for line in lines])
+    assert len(numbers) >= 11
+    for label in numbers:
+        reach = np.array([width_of(label.text, label.size, label.bold), 0.7 * label.size]) + lines[0].width
+        assert (np.abs(points - (label.x, label.y)) >= reach / 2).any(axis=1).all(), label

@@ -25,10 +25,13 @@ from gridrl_agents import (
     train,
     watch,
 )
-from gridrl_agents.viewer import OVERLAYS, PLANNERS, Viewer
+from gridrl_agents.viewer import OVERLAYS, PLANNERS, Viewer, scene
+from gridrl_agents.viewer.displays import WINDOW_SIZE
 from gridrl_envs import World
+from gridrl_envs.render import lay_out
 from gridrl_envs.render.lettering import MINUS, width_of
-from gridrl_envs.render.paint_pygame import pygame
+from gridrl_envs.render.paint_pygame import blank, pygame
+from gridrl_envs.render.shapes import Label
 
 slow = pytest.mark.slow
 
@@ -416,3 +419,23 @@ def test_items_are_painted_and_the_agents_layer_is_shown(watching):
     assert user.app.result().world.layout == ["SK.DG"]
     user.click(1, 0, button=pygame.BUTTON_RIGHT)
     assert "Not painted: the goal" in user.text
+
+
+def test_action_values_on_the_cliff_are_large_at_the_default_size():
+    with Viewer(QLearning(alpha=0.5), cliff(), show="actions") as viewer:
+        viewer.subjects[0].advance(5000)
+        screen = scene.draw(blank(WINDOW_SIZE), viewer.panels(), viewer.title, "", viewer.controls())
+        (panel,), cell = viewer.panels(), screen.grids[0].cell
+    shapes = lay_out(panel.world, panel.overlay, (12 * cell + 16, 1000), key=False).shapes
+    sizes = [shape.size for shape in shapes if isinstance(shape, Label) and shape.text[-1].isdigit()]
+    assert (len(sizes), min(sizes) >= 15) == (4 * 37, True)
+
+
+def test_the_full_screen_key_goes_there_and_back(watching):
+    user = watching(QLearning(), cliff(), size=(640, 400))
+    user.press("f")
+    user.wait()
+    assert user.app.window.surface.get_size() == pygame.display.get_desktop_sizes()[0]
+    user.press("f")
+    user.wait()
+    assert user.app.window.surface.get_size() == (640, 400)
