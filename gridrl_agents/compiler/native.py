@@ -16,11 +16,12 @@ from numba.core.typing.templates import AttributeTemplate, Signature, infer_geta
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 from numba.np.arrayobj import populate_array
 
+from gridrl_agents.compiler import vectors
 from gridrl_agents.compiler.library.buffers import BufferType
 from gridrl_agents.compiler.library.draws import RNG
 from gridrl_agents.compiler.store import Layout
 from gridrl_agents.compiler.view import view_of
-from gridrl_agents.rules import scheduling
+from gridrl_agents.rules import linear, scheduling
 from gridrl_agents.rules.declare import ACTIONS
 from gridrl_agents.rules.rng import Rng
 
@@ -203,6 +204,8 @@ def check_in(view: object, run: int, copy: object) -> None:
 INSTRUCTIONS = {
     check_out: _check_out,
     check_in: _check_in,
+    linear.dot: vectors.dot,
+    linear.add_scaled: vectors.add_scaled,
     scheduling.assign: _assign_scheduled,
     Rng: _rng_of,
 }

@@ -16,7 +16,7 @@ from gridrl_agents.rules.declare import ACTIONS, ROWS, STATES, Table, Variable, 
 from gridrl_envs import checks
 
 MAX_BYTES = 4 << 30  # of one run's tables
-COUNTS, MOST_UNROLLED = (ACTIONS, "n_ways"), 12  # loops over small counts are unrolled
+COUNTS = {ACTIONS: 12, "n_ways": 12, "_n_active": 36}  # loops over counts up to these are unrolled
 CONTAINERS = (MutableMapping, MutableSequence, MutableSet)
 
 
@@ -117,7 +117,7 @@ class Store:
         arrays = {}
         for name in self.members.values:
             value: Any = facts[name] if name in facts else getattr(source, name)
-            if isinstance(value, bool | str | None) or (name in COUNTS and value <= MOST_UNROLLED):
+            if isinstance(value, bool | str | None) or (name in COUNTS and value <= COUNTS[name]):
                 self.constants[name] = value
             elif isinstance(value, float | int | np.floating | np.integer):
                 numbers[name] = value

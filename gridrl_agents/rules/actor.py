@@ -10,6 +10,7 @@ from gridrl_agents.rules.declare import (
     ACTIONS,
     FEATURES,
     ROWS,
+    STATES,
     FloatOrNone,
     Scheduled,
     setting,
@@ -19,6 +20,7 @@ from gridrl_agents.rules.declare import (
 from gridrl_agents.rules.predictor import NO_ACTION
 
 NEGLIGIBLE_TRACE = 1e-6
+UNKNOWN = -1.0
 
 
 class LinearActor(PolicyAgent):
@@ -35,6 +37,7 @@ class LinearActor(PolicyAgent):
     _mean_square = 1.0  # of x . x
     _weights_are = "theta"
     _gradient_row = table(ACTIONS)
+    _chance_table = table(STATES, ACTIONS, fill=UNKNOWN, when="_keeps_chances")
 
     def preferences(self, s: int) -> Row:
         return linear.values(self, self.theta, s, self._value_row)
@@ -43,14 +46,24 @@ class LinearActor(PolicyAgent):
         return linear.value(self, self.w, s)
 
     def act(self, s: int) -> int:
-        a = self.sample(self.probabilities(s))
-        self._chances_of = -1 if self._is_users else s  # the exponentials are most of a step's work
-        return a
+        return self.sample(self._chances(s))
+
+    def _chances(self, s: int) -> Row:
+        """pi(. | s). A table of them spares the next step from waiting for its exponentials."""
+        if not self._keeps_chances or self._is_masked:
+            return choosing.chances_in(self, s)
+        if self._chance_table[s, 0] == UNKNOWN:
+            self._note_chances(s)
+        return self._chance_table[s]
+
+    def _note_chances(self, s: int) -> None:
+        pi = self.probabilities(s)
+        for a in range(self.n_actions):
+            self._chance_table[s, a] = pi[a]
 
     def log_gradient(self, s: int, a: int) -> Row:
         """The gradient of ln pi(a | s) with respect to each h(s, b): 1[a = b] - pi(b | s)."""
-        pi = self._chance_row if self._chances_of == s else choosing.chances_in(self, s)
-        self._chances_of = -1
+        pi = self._chances(s)
         for b in range(self.n_actions):
             self._gradient_row[b] = (a == b) - pi[b]
         return self._gradient_row
@@ -60,6 +73,8 @@ class LinearActor(PolicyAgent):
         gradient, step = self.log_gradient(s, a), self.step_size(s, a) * amount
         for b in range(self.n_actions):
             linear.add(self, self.theta[b], s, step * gradient[b])
+        if self._keeps_chances and not self._is_masked:
+            self._note_chances(s)
 
     def shift(self, s: int, error: float) -> None:
         """w <- w + critic_alpha error x(s)."""
@@ -73,6 +88,11 @@ class LinearActor(PolicyAgent):
         usual = {"alpha": 0.1 * self._share_kept**2, "critic_alpha": 0.1 * self._share_kept}
         fitted = {name: step / mean_square for name, step in usual.items() if getattr(self, name) is None}
         return fitted | {"_mean_square": mean_square}
+
+    @cached_property
+    def _keeps_chances(self) -> bool:
+        """Only where `reinforce` alone changes the policy, and in one state at a time."""
+        return self._given_features is None and not self._is_users and getattr(self, "lam", 0) == 0
 
     @property
     def _share_kept(self) -> float:

@@ -38,7 +38,6 @@ class Bookkeeping(Settings):
     _chosen_in = variable(-1)  # the state, if any, in which the next action has been chosen
     _chosen_action = variable(0)
     _visits_in_force = variable(-1)  # the count at which the settings that go by visits stand
-    _chances_of = variable(-1)  # the state, if any, whose probabilities `_chance_row` still holds
     _n_logged = variable(0)
 
     _legal_mask = table(STATES, ACTIONS, dtype=bool, given=True)

@@ -60,6 +60,11 @@ def best_action(agent: Algorithm, values: Row, s: int, tiebreak: int) -> int:
         last = a if value >= best else last
         best = value if value > best else best
     if first == last:
+        if agent._is_dense:  # these values take so long that a branch, guessed while they come, is quicker
+            a = 0
+            while a + 1 < agent.n_actions and not (values[a] == best and agent.allowed(s, a)):
+                a += 1
+            return a
         return first
     skip = (tiebreak * n_tied(agent, values, s, best)) >> 32
     picked = passed = 0

@@ -25,11 +25,15 @@ def feature(agent: Bookkeeping, s: int, j: int) -> tuple[int, float]:
 
 
 def dot(w: Vector, x: Vector, n: int) -> float:
-    """The sum of the first n products, as four running sums. The compiler does the four at once."""
-    sums = [0.0, 0.0, 0.0, 0.0]
+    """The sum of the first n products, in the order in which a processor can take four at a time."""
+    sums = [-0.0] * 5  # adding to minus zero changes nothing, so the compiler can skip it
     for i in range(n):
-        sums[i % 4] += w[i] * x[i]
-    return (sums[0] + sums[2]) + (sums[1] + sums[3])
+        sums[i % 4 if i < n - n % 4 else 4] += w[i] * x[i]
+    return (sums[0] + sums[2]) + (sums[1] + sums[3]) + sums[4]
+
+
+def add_scaled(w: Vector, x: Vector, n: int, amount: float) -> None:
+    w[:n] += amount * x[:n]
 
 
 def value(agent: Bookkeeping, w: Vector, s: int) -> float:
@@ -54,6 +58,9 @@ def values(agent: Bookkeeping, w: NDArray[np.float64], s: int, row: Vector) -> V
 
 def add(agent: Bookkeeping, w: Vector, s: int, amount: float) -> None:
     """w <- w + amount x(s)."""
+    if agent._is_dense:
+        add_scaled(w, agent._feature_values[s], agent._n_active, amount)
+        return
     for j in range(agent._n_active):
         i, x = feature(agent, s, j)
         w[i] += amount * x

@@ -7,7 +7,6 @@ It does the same job: random ties, the time limit, episodes' returns.
 
 import os
 from functools import partial
-from itertools import permutations
 from typing import Any
 
 import gymnasium as gym
@@ -24,6 +23,7 @@ os.environ["XLA_FLAGS"] = (
 )
 import jax  # noqa: E402
 import jax.numpy as jnp  # noqa: E402
+import jax_linear  # noqa: E402
 
 jax.config.update("jax_threefry_partitionable", False)  # twice as quick, and quicker than "rbg"
 
@@ -44,25 +44,17 @@ def learner(rule: type, env: gym.Env, steps: int, episodes: int) -> Any:
     model, limit = gridrl_envs.model_of(env), gridrl_envs.time_limit_of(env)
     cumulative, next_state, rewards, ends = padded(model)
     start, actions, slips = int(model.start_states[0]), model.n_actions, cumulative.shape[2] > 1
-    rankings = 4 * jnp.array(list(permutations(range(1, 5)))) + jnp.arange(4)  # the low bits are the action
-
-    def choose(row: Any, u: Any) -> Any:
-        # One draw serves twice. Exploring makes every action tie, and the best of a random ranking wins.
-        explore = u < EPSILON
-        luck = jnp.where(explore, u / EPSILON, (u - EPSILON) / (1 - EPSILON))
-        ranking = rankings[(luck * len(rankings)).astype(jnp.uint32)]
-        return jnp.max(jnp.where((row == row.max()) | explore, ranking, 0)) & 3
 
     def step(carry: Any, u: Any) -> Any:
         q, returns, episode, s, a, t = carry
         if rule is not rl.Sarsa:
-            a = choose(q[s], u[0])
+            a = jax_linear.epsilon_greedy(q[s], u[0], EPSILON)
         k = jnp.sum(cumulative[s, a, :-1] <= u[-1]) if slips else 0
         next_s, reward, terminated = next_state[s, a, k], rewards[s, a, k], ends[s, a, k]
         over = terminated | (t + 1 >= limit)
         after, row, next_a = jnp.where(over, start, next_s), q[next_s], a
         if rule is rl.Sarsa:
-            next_a = choose(q[after], u[0])
+            next_a = jax_linear.epsilon_greedy(q[after], u[0], EPSILON)
             future = row[next_a]
         elif rule is rl.ExpectedSarsa:
             future = (1 - EPSILON) * row.max() + EPSILON / actions * row.sum()
@@ -103,6 +95,29 @@ def race_one_run(world: str, env: gym.Env, rule: type, steps: int = 2000 * BLOCK
     race(f"`train`, {rule.__name__}, {world}", ours, [peer], 2, unit="steps", rtol=0.03)
 
 
+def race_linear_methods(env: gym.Env, blocks: int = 1000) -> None:
+    model, limit, steps = gridrl_envs.model_of(env), gridrl_envs.time_limit_of(env), blocks * BLOCK
+    fourier = np.cos(np.pi * (model.coordinates / (11, 3)) @ np.indices((4, 4)).reshape(2, -1))
+    entrants = {
+        "ActorCritic": (rl.ActorCritic(), jax_linear.actor_critic(model.n_states, 0.1)),
+        "QLearning on 16 Fourier features": (
+            rl.QLearning(features=rl.Fourier(3), alpha=0.01, gamma=0.9),
+            jax_linear.linear_q(fourier, 0.01, EPSILON, 0.9),
+        ),
+    }
+    for name, (agent, method) in entrants.items():
+        run = jax_linear.trainer(method, padded(model), int(model.start_states[0]), limit, blocks, BLOCK)
+        ours = Side(
+            "gridrl", partial(rl.train, agent, env, steps=steps), lambda run: (steps, run.total_reward)
+        )
+        peer = Side(
+            "JAX `scan`",
+            lambda run=run: jax.block_until_ready(run(jax.random.key(0))),
+            lambda returns: (steps, np.sum(returns, dtype=float)),
+        )
+        race(f"`train`, {name}, cliff", ours, [peer], 2, unit="steps", rtol=0.05)
+
+
 def race_many_runs(world: str, env: gym.Env, rule: type, runs: int, target: float) -> None:
     agent = rule(alpha=ALPHA, epsilon=EPSILON)
     ours = Side(
@@ -134,6 +149,7 @@ def race_many_runs(world: str, env: gym.Env, rule: type, runs: int, target: floa
 if __name__ == "__main__":
     cliff = gym.make("CliffWalkTextbook-v0")
     grid = gym.make("GridWorld-v0", layout=["S" + "." * 99, *["." * 100] * 98, "." * 99 + "G"], slip=0.2)
+    race_linear_methods(cliff)
     for rule in (rl.QLearning, rl.Sarsa, rl.ExpectedSarsa):
         race_one_run("cliff", cliff, rule)
         race_one_run("slippery 100x100", grid, rule)

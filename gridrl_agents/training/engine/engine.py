@@ -29,7 +29,7 @@ NOT_KEPT = (
     "_chance_row",
     "_value_row",
     "_gradient_row",
-    "_chances_of",
+    "_chance_table",
     "_active_place",
     "_active_trace",
     "_visits_in_force",
@@ -140,7 +140,11 @@ class Engine:
         try:
             self._adopt(agent)
             self.agents.restore(
-                {k: value for k, value in state.items() if k not in (*changes, "_visits_in_force")}
+                {
+                    k: value
+                    for k, value in state.items()
+                    if k not in (*changes, "_visits_in_force", "_chance_table")
+                }
             )
         except Exception:
             vars(self).update(before)

@@ -81,7 +81,6 @@ def answers_of(
     view = view_of(agents)
     flags = {f"asks_{hook}": True for hook in hooks}
     answers = Store(Answers(), agents.runs, n_states=view.n_states, n_actions=view.n_actions, **flags)
-    agents["_chances_of"] = -1  # asking overwrites that row
     try:
         if not interpret:
             compiled(ask_all, agents, answers, checked=checked)(agents.runs)
