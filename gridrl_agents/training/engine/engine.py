@@ -308,7 +308,7 @@ class Engine:
             if not (np.abs(table[0]) < DIVERGED).all()
         )
         s = np.argwhere(~(np.abs(numbers) < DIVERGED))[0, 0]
-        label = self.task.model.name_of(s) if estimates and self.task.model else f"state {s}"
+        label = self.task.model.name_of(int(s)) if estimates and self.task.model else f"state {s}"
         where = f"{label} has the values" if estimates and name != "probabilities" else f"its {name} holds"
         raise DivergenceError(
             f"{type(self.agent).__name__} diverged within {self.steps:,} steps: {where} {numbers[s]}. "
