@@ -70,7 +70,7 @@ def shortened(text: str, size: float, room: float, bold: bool = False) -> str:
 
 def signed(reward: float) -> str:
     """A reward as the books print it: +1, 0, -100."""
-    return f"{reward:+.4g}".replace("-", MINUS) if reward else "0"
+    return f"{reward:+.4g}".replace("-", "\N{MINUS SIGN}") if reward else "0"
 
 
 def decimals_for(largest: float) -> int:

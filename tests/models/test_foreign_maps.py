@@ -7,11 +7,10 @@ from matplotlib.text import Text
 
 from gridrl_agents import plot_grid, solve
 from gridrl_envs import GridEnv, make, model_of, world_of
-from gridrl_envs.render.lettering import MINUS
 
 
 def legend(source):
-    texts = (text.get_text().replace(MINUS, "-") for text in plot_grid(source).findobj(Text))
+    texts = (text.get_text().replace("\N{MINUS SIGN}", "-") for text in plot_grid(source).findobj(Text))
     return {text for text in texts if text.startswith(("goal", "H ", "cliff", "step", "slip"))}
 
 
