@@ -2,7 +2,11 @@
 
 - store.py keeps the state: one record and a few tables for each run.
 - view.py and native.py give a method its `self`, in Python and in numba.
-- sources.py finds what a user's rule depends on, and binding.py hands that to numba.
+- sources.py and bytecode.py find what a user's rule depends on, and binding.py hands that to numba.
+- mending.py and library/ add the Python and NumPy that numba lacks.
+- guarding.py, powers.py, origins.py and replacing.py keep a user's compiled code true to Python.
+- obstacles.py and tracebacks.py say, by line, what does not compile and what went wrong.
+- pipeline.py orders these steps, which edit a function through body.py.
 - program.py puts them together.
 """
 

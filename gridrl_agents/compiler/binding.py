@@ -12,7 +12,7 @@ from numba.core import ir
 from gridrl_agents.compiler import library, obstacles
 from gridrl_agents.compiler.body import Body, operation
 from gridrl_agents.compiler.bytecode import Inherited
-from gridrl_agents.compiler.library import arrays, products
+from gridrl_agents.compiler.library import products
 from gridrl_agents.compiler.native import INSTRUCTIONS, Pointer, unsigned
 from gridrl_agents.compiler.sources import home_of, is_library, is_python_only, plain_function
 from gridrl_agents.rules.declare import fields_of
@@ -52,7 +52,7 @@ class Binder:
         if not isinstance(statement, ir.Assign):
             return
         value = statement.value
-        if isinstance(value, ir.Global | ir.FreeVar) and value.value is not arrays.array:
+        if isinstance(value, ir.Global | ir.FreeVar) and not library.defines(value.value):
             self.bind_global(statement, value.name, value.value)
         elif operation(statement, "getattr"):
             if pointer := self.pointer_in(value.value):

@@ -107,6 +107,10 @@ def _rewritten(code: CodeType, owner: type | None) -> CodeType:
     ops, raw = _instructions(code), bytearray(code.co_code)
     constants = [_rewritten(c, owner) if isinstance(c, CodeType) else c for c in code.co_consts]
     for i, op in enumerate(ops):
+        if op.opname == "UNPACK_SEQUENCE" and ops[i - 1].opname == "CALL":  # as in `x, y = (... for ...)`
+            made = [first for first in ops[:i] if first.positions == ops[i - 1].positions]
+            if (place := _generator_after(made)) is not None:
+                constants[place] = _as_list_maker(constants[place])
         if op.opname != "LOAD_GLOBAL":
             continue
         if (

@@ -3,6 +3,7 @@
 import numpy as np
 from numba import types
 from numba.core import ir
+from numba.core.compiler import StateDict
 from numba.core.inline_closurecall import inline_closure_call
 from numba.np.numpy_support import as_dtype
 
@@ -13,6 +14,26 @@ from gridrl_agents.compiler.powers import mend_powers
 
 MOST_ROUNDS = 50
 DTYPES = {float: np.float64, bool: np.bool_}
+
+
+def disguise_starred_names(state: StateDict) -> None:
+    """numba cannot read `first, *rest = row`. It reads a plain unpacking, which `split_starred` corrects."""
+    state.starred = {}
+    for offset, instruction in state.bc.table.items():
+        if instruction.opname == "UNPACK_EX":
+            after, before = divmod(instruction.arg, 256)
+            instruction.opname, instruction.arg = "UNPACK_SEQUENCE", before + 1 + after
+            state.starred[f"${offset}unpack_sequence"] = sequences.splitter(before, after)
+            state.typingctx.refresh()
+
+
+def split_starred(body: Body) -> None:
+    def edit(statement: ir.Stmt) -> None:
+        unpacking = operation(statement, "exhaust_iter")
+        if unpacking and (split := body.state.starred.get(statement.target.name.partition(".")[0])):
+            unpacking.value = body.run(ir.Global("*", split, statement.loc), unpacking.value)
+
+    body.rewrite(edit)
 
 
 def paste_keyed_extremes(body: Body) -> None:
@@ -52,6 +73,7 @@ def mend(body: Body) -> None:
         body.infer()
         if not (
             mender.pick_unit_vectors()
+            or mender.apply_masks()
             or mender.widen_numbers()
             or mend_powers(body)
             or mender.convert_operands()
@@ -62,7 +84,7 @@ def mend(body: Body) -> None:
 class _Mender:
     def __init__(self, body: Body) -> None:
         self.body = body
-        self.tried: set[int] = set()
+        self.tried: dict[int, ir.Stmt] = {}
 
     def pick_unit_vectors(self) -> bool:
         """`np.eye(n)[i]` needs only one row, and the whole matrix would cost n times as much."""
@@ -90,6 +112,31 @@ class _Mender:
 
         body.rewrite(edit)
         body.rewrite(drop_matrix)
+        return bool(found)
+
+    def apply_masks(self) -> bool:
+        """numba has only masks of one axis, and not `self.z[self.z < 0.01] = 0`."""
+        body, found = self.body, []
+
+        def is_masked(array: ir.Var, index: ir.Var) -> bool:
+            a, mask = body.type_of(array), body.type_of(index)
+            if isinstance(a, types.Array) and isinstance(mask, types.Array) and mask.dtype == types.boolean:
+                return a.ndim == mask.ndim > 1
+            return False
+
+        def edit(statement: ir.Stmt) -> None:
+            if (read := operation(statement, "getitem")) and is_masked(read.value, read.index):
+                statement.value = body.call(
+                    ir.Global("a mask", arrays.masked, statement.loc), read.value, read.index
+                )
+                found.append(statement)
+            elif isinstance(statement, ir.SetItem) and is_masked(statement.target, statement.index):
+                put = ir.Global("a mask", arrays.put_masked, statement.loc)
+                body.run(put, statement.target, statement.index, statement.value)
+                body.drop()
+                found.append(statement)
+
+        body.rewrite(edit)
         return bool(found)
 
     def widen_numbers(self) -> bool:
@@ -131,7 +178,7 @@ class _Mender:
     def convert_operands(self) -> bool:
         """Give each failing statement one more try, with its operands converted as NumPy would."""
         body = self.body
-        failed = {id(statement) for statement in body.failed} - self.tried
+        failed = {id(statement): statement for statement in body.failed if id(statement) not in self.tried}
         self.tried |= failed
 
         def edit(statement: ir.Stmt) -> None:
@@ -143,7 +190,9 @@ class _Mender:
 
     def _convert(self, statement: ir.Stmt) -> None:
         body = self.body
-        if call := operation(statement, "call"):
+        if (call := operation(statement, "call")) and (other := self._other_call(call)):
+            statement.value = other
+        elif call:
             if body.constant(call.func) is float and [body.type_of(a) for a in call.args] == [types.boolean]:
                 call.func = body.emit(ir.Global("float", np.float64, statement.loc))
             call.args = [self._converted(argument) for argument in call.args]
@@ -175,6 +224,20 @@ class _Mender:
                     )
         elif isinstance(statement, ir.SetAttr):
             statement.value = self._converted(statement.value, tuples=True)
+
+    def _other_call(self, call: ir.Expr) -> ir.Expr | None:
+        """The library's function for a form of a built-in one that numba lacks."""
+        body, function, keywords = self.body, self.body.constant(call.func), dict(call.kws)
+        kinds = [body.type_of(argument) for argument in call.args]
+        if function is zip and call.vararg and not kinds:
+            return body.call(ir.Global("zip", sequences.columns, call.loc), call.vararg)
+        if function is map and len(kinds) == 2 and isinstance(kinds[1], types.BaseTuple):
+            if isinstance(kinds[0], types.Function):  # a library's, so calling it early changes nothing
+                return body.call(ir.Global("map", sequences.map_tuple, call.loc), *call.args)
+        elif (function is max or function is min) and len(kinds) == 1 and list(keywords) == ["default"]:
+            stand_in = ir.Global(function.__name__, sequences.WITH_DEFAULT[function], call.loc)
+            return body.call(stand_in, *call.args, keywords["default"])
+        return None
 
     def _converted(self, operand: ir.Var, *, tuples: bool = False) -> ir.Var:
         body, kind = self.body, self.body.type_of(operand)

@@ -15,7 +15,8 @@ from gridrl_agents.compiler.sources import about_value
 
 MISSING = object()
 ADVICE = {  # by the last part of a function's name
-    "einsum": "use @, or multiply and then .sum(axis=...)",
+    "einsum": "write its subscripts in place, as letters only",
+    "*": "a starred name compiles only when a tuple is unpacked",
     "tensordot": "use @, or multiply and then .sum(axis=...)",
     "apply_along_axis": "loop over the rows",
     "tile": "use broadcasting, or assign to an array from np.empty",
@@ -27,6 +28,7 @@ ADVICE = {  # by the last part of a function's name
     "update": "it takes whole numbers for the state and the action, and one number as the target",
     "append": "a buffer takes one tuple with a number for each of its columns",
 }
+CONSTANT = "this changes a constant; to change an array, declare it with table(...)"
 GENERAL_ADVICE = "write it with simpler NumPy functions, or as a loop"
 
 
@@ -86,19 +88,21 @@ def about_statement(body: Body, statement: ir.Stmt) -> str:
     if read := operation(statement, "getattr"):
         return _about_attribute(body.type_of(read.value), read.attr)
     if both := operation(statement, "binop", "inplace_binop"):
+        if both.op == "inplace_binop" and _is_constant(body.type_of(both.lhs)):
+            return CONSTANT
         symbol = OPERATORS_TO_BUILTINS.get(both.fn, "this operator")
         return f"{symbol} does not compile between {words(both.lhs)} and {words(both.rhs)}"
     if phi := operation(statement, "phi"):
         name = "this expression" if statement.target.is_temp else statement.target.unversioned_name
         known = [v for v in phi.incoming_values if isinstance(v, ir.Var) and body.type_of(v) != types.unknown]
-        kinds = " or ".join(dict.fromkeys(map(words, known)))
+        kinds = " or ".join(sorted(set(map(words, known))))
         return f"{name} can be {kinds}; give it one type on every path, or use two variables"
     if read := operation(statement, "getitem", "static_getitem"):
         index = read.index if read.op == "getitem" else read.index_var
         return f"{words(read.value)} cannot be indexed by {_about_index(body, index)}"
     if isinstance(statement, ir.SetItem | ir.StaticSetItem):
-        if isinstance(target := body.type_of(statement.target), types.Array) and not target.mutable:
-            return "this changes a constant; to change an array, declare it with table(...)"
+        if _is_constant(body.type_of(statement.target)):
+            return CONSTANT
         index = _about_index(
             body, statement.index if isinstance(statement, ir.SetItem) else statement.index_var
         )
@@ -113,6 +117,10 @@ def about_statement(body: Body, statement: ir.Stmt) -> str:
         use = "looped over" if loop.op == "getiter" else "unpacked into these names"
         return f"{words(loop.value)} cannot be {use}"
     return f"this line does not compile; {GENERAL_ADVICE}"
+
+
+def _is_constant(kind: types.Type) -> bool:
+    return isinstance(kind, types.Array) and not kind.mutable
 
 
 def _about_index(body: Body, index: ir.Var | None) -> str:

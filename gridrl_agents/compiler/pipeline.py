@@ -1,5 +1,6 @@
 """numba's pipeline, arranged for a rule that is made of many small methods."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from types import CodeType, FunctionType
@@ -47,6 +48,7 @@ class Compilation:
                 passes = DefaultPassBuilder.define_nopython_pipeline(state)
                 passes.add_pass_after(BindNames, InlineClosureLikes)
                 if as_python:
+                    mending.disguise_starred_names(state)
                     passes.add_pass_after(PasteLoops, WithLifting)
                     passes.add_pass_after(FollowPython, LiteralPropagationSubPipelinePass)
                     passes.passes = [
@@ -77,11 +79,15 @@ def _obstacle(function: FunctionType, where: ir.Loc | None, reason: str) -> Obst
 
 
 def _unexplained(function: FunctionType, error: Exception) -> Obstacle:
-    reason = (
-        f"{function.__name__} uses Python that does not compile. The usual causes are a generator outside "
-        "sum, max or min, formatted text, * or ** in a call, and results of different types"
-    )
-    return _obstacle(function, getattr(error, "loc", None), reason)
+    where, reason = getattr(error, "loc", None), f"this does not compile; {obstacles.GENERAL_ADVICE}"
+    if not isinstance(error, errors.LoweringError):
+        reason = (
+            f"{function.__name__} uses Python that does not compile. The usual causes are a generator "
+            "outside sum, max or min, formatted text, ** in a call, and results of different types"
+        )
+    if where is None and (line := re.search(r"\((\d+)\)$", str(error))):  # unreadable bytecode has no `loc`
+        where = ir.Loc(function.__code__.co_filename, int(line[1]))
+    return _obstacle(function, where, reason)
 
 
 def _step(run: Callable[[StateDict], None]) -> type:
@@ -101,6 +107,7 @@ def _step(run: Callable[[StateDict], None]) -> type:
 
 
 def _paste_loops(state: StateDict) -> None:
+    mending.split_starred(Body(state))
     mending.paste_keyed_extremes(Body(state))
     mending.hide_np_array(Body(state))
 

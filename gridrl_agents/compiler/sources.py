@@ -191,6 +191,8 @@ class Sources:
             self._add_function(function)
         elif is_library(value) and hasattr(value, "__name__") and not inspect.ismethod(value):
             self._facts.append((name, home_of(value), value.__name__))
+        elif any(value is base for base in self.cls.__mro__):  # for `super`
+            self._facts.append(name)
         elif name != "__class__":
             self.obstacles.append(Obstacle(*self._place, about_value(name, value)))
 

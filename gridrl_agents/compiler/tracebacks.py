@@ -13,7 +13,7 @@ from typing import TypeVar
 
 import llvmlite.binding
 from llvmlite.ir import FunctionType, Ret, VoidType
-from numba.core import cgutils, ir
+from numba.core import cgutils, errors, ir
 from numba.core.lowering import Lower
 
 from gridrl_agents.rules.mistakes import OutOfRangeError
@@ -35,7 +35,10 @@ class NotingLower(Lower):
     def lower_inst(self, statement: ir.Stmt) -> None:
         builder, current = self.builder, self.builder.block
         known = len(builder.function.blocks)
-        super().lower_inst(statement)
+        try:
+            super().lower_inst(statement)
+        except Exception as error:  # so that the obstacle is named by its line
+            raise errors.LoweringError(repr(error), statement.loc) from error
         own, where = self.func_ir.func_id.code, statement.loc
         starts = [(code.co_filename, code.co_firstlineno) for code in self.metadata["codes"]]
         start = own.co_filename, own.co_firstlineno

@@ -22,6 +22,7 @@ RACES = [
     "solver_races",
     "tabulate_races",
     "startup_races",
+    "rule_races",
 ]
 GROUPS = {name.removesuffix("_races"): name for name in RACES} | {"wide": "wide"}
 PEERS = ["jax", "envpool", "minigrid", "quantecon", "mdpsolver", "tqdm"]

@@ -28,6 +28,9 @@ def learn(self, operation, n):
         for k, (whole, real, flag) in enumerate(reversed(self.rows)):
             self.seen += k * whole + real * flag
         self.seen += sum(self.plain) + sum(row[0] for row in self.rows)
+        if self.rows:
+            wholes, reals, _ = zip(*self.rows)
+            self.seen += max(wholes) + np.mean(reals) + np.array(self.rows)[:, 2].sum()
     elif operation == 8:
         self.rows.clear()
     elif operation == 9:
@@ -41,7 +44,7 @@ def operate(agent, operation: int, n: int):
     agent.learn(operation, n)
 
 
-@pytest.mark.parametrize("way", [compiled, interpreted])
+@pytest.mark.parametrize("way", [pytest.param(compiled, marks=pytest.mark.slow), interpreted])
 def test_a_buffer_behaves_as_a_deque(rule, way):
     cls, draw = rule(OPERATIONS), random.Random(0)
     for size in (1, 100, 10**9):

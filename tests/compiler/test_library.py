@@ -51,6 +51,7 @@ REDUCTIONS = [
 PRODUCTS = [
     "V @ V", "M @ V", "M[:, 0] @ M", "M @ M.T", "N @ V", "N @ N.T", "T @ M.T", "M[:, 0] @ T", "M.T @ T",
     "T @ T.transpose(0, 2, 1)", "LONG @ LONG[0]", "LONG[0].dot(LONG[1])", "np.dot(one, V)",
+    "np.einsum('sat,t->as', T, V)", "np.einsum('ij,ij', M, N)", "np.einsum('ii', M[:, :3])",
     "m = np.zeros((3, 4)); np.add.at(m, (N[0] % 3, N[1]), 1); np.maximum.at(m, (one, N[2]), V); m",
 ]  # fmt: skip
 PYTHON = [
@@ -60,6 +61,8 @@ PYTHON = [
     "any(x > 9 for x in V)", "all(V < 9)", "list(reversed(range(one, 9, 3)))", "list(reversed([1, 2]))",
     "np.clip(V[0], 0, None) + np.clip(V, -0.1, 0.1)", "np.exp([1.0, 2.0])", "V[[0, 2]]", "M[one, [0, 2]]",
     "np.zeros(2, dtype=bool) + N[0, :2].astype(float)", "np.array([row * 2 for row in M])",
+    "np.roll(M, -one, axis=1)", "np.stack([V, V * 2])", "x, *y, z = (1, 2.0, 3.0, yes); sum(y) + x + z",
+    "m = M.copy(); m[m < 0] = 0; m[N > 1] *= 2; m", "M[N > 1]",
     "V * [1, 2, 3, 4]", "np.eye(4)[one]", "np.eye(4)[-one] + np.eye(4)[N[0]]", "float('inf')",
     "float(np.where(yes, 1.0, 2.0))", "self.rows[:] = V[:3]; self.rows[:, one] = V[:1]; self.rows",
 ]  # fmt: skip
@@ -85,15 +88,8 @@ def outcome(agent, way, case):
     return store["out"][0]
 
 
-@pytest.mark.parametrize(
-    "lines",
-    [
-        pytest.param(EVERYDAY, id="everyday"),
-        pytest.param(REDUCTIONS, id="reductions", marks=pytest.mark.slow),
-        pytest.param(PRODUCTS, id="products", marks=pytest.mark.slow),
-        pytest.param(PYTHON, id="python", marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("lines", [EVERYDAY, REDUCTIONS, PRODUCTS, PYTHON], ids=lambda lines: lines[0])
 def test_each_line_gives_the_values_and_the_shape_that_numpy_gives(rule, lines):
     agent = agent_for(rule, lines)
     for case, line in enumerate(lines):

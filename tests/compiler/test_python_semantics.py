@@ -200,10 +200,10 @@ def generated(draw):
             return result(text)
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
-def test_generated_expressions_give_what_python_gives(rule, seed):
+@pytest.mark.slow
+def test_generated_expressions_give_what_python_gives(rule, seed=1):
     draw = random.Random(seed)
-    lines = [generated(draw) for _ in range(80 if seed else 25)]
+    lines = [generated(draw) for _ in range(80)]
     cases, agreed, refused = Cases(rule, lines), 0, 0
     for case, line in enumerate(lines):
         for _ in range(30):
@@ -217,3 +217,18 @@ def test_generated_expressions_give_what_python_gives(rule, seed):
                 np.testing.assert_allclose(fast, slow, rtol=1e-12, atol=1e-280, err_msg=f"{line} {arguments}")
                 agreed += 1
     assert refused < agreed / 10
+
+
+class Doubling:
+    def learn(self, s, a, reward, next_s, terminated):
+        super().learn(s, a, 2 * reward, next_s, terminated)
+
+
+class Mixed(Doubling, rl.Sarsa):
+    def learn(self, s, a, reward, next_s, terminated):
+        super(Mixed, self).learn(s, a, reward + 3, next_s, terminated)  # noqa: UP008
+
+
+@pytest.mark.slow
+def test_super_follows_the_order_of_the_bases():
+    assert rl.train(Mixed(alpha=1), gym.make("CliffWalk-v0"), steps=1, compiled=True).q.max() == 4

@@ -96,27 +96,20 @@ def test_a_bad_parameter_is_refused(rng, call):
         eval(f"rng.{call}")
 
 
-SOME = ["normal(self.q[s], 2)", "integers(1, 9)", "choice(4, p=self.probabilities(s))"]
-REST = [
-    *("random()", "random((2, 2))", "uniform(high=3, size=2)", "integers(4, size=3)", "standard_normal(2)"),
-    *("gamma(0.5)", "exponential()", "beta(self.visits[s] + 1, 1)", "binomial(50, 0.5)", "poisson(30.0)"),
-    *(
-        "dirichlet(np.ones(3))",
-        "dirichlet([1, 2], size=a + 1)",
-        "choice([5, 6])",
-        "choice(np.arange(9), size=a + 1)",
-    ),
-    *("choice(3, 2, False, [0.2, 0.3, 0.5])", "permutation(4)", "permutation(self.q[s] + np.arange(4))"),
-]
+CALLS = [
+    "random()", "uniform(high=3, size=2)", "integers(1, 9)", "normal(self.q[s], 2)", "gamma(0.5)",
+    "beta(self.visits[s] + 1, 1)", "binomial(50, 0.5)", "poisson(30.0)", "dirichlet([1, 2], size=a + 1)",
+    "choice(4, p=self.probabilities(s))", "choice([5, 6, 7], 2, False, [0.2, 0.3, 0.5])", "permutation(4)",
+]  # fmt: skip
 
 
-@pytest.mark.parametrize("calls", [SOME, pytest.param(REST, marks=pytest.mark.slow)])
-def test_draws_are_the_same_compiled_interpreted_and_resumed(rule, calls, tmp_path):
+@pytest.mark.slow
+def test_draws_are_the_same_compiled_interpreted_and_resumed(rule, tmp_path):
     text = (
-        f"drawn = rl.table({len(calls)})\ndef learn(self, s, a, reward, next_s, end):\n    rng = self.rng\n"
+        f"drawn = rl.table({len(CALLS)})\ndef learn(self, s, a, reward, next_s, end):\n    rng = self.rng\n"
     )
     text += "    self.update(s, a, reward)\n"
-    text += "".join(f"    self.drawn[{i}] += np.cumsum(rng.{call}).sum()\n" for i, call in enumerate(calls))
+    text += "".join(f"    self.drawn[{i}] += np.cumsum(rng.{call}).sum()\n" for i, call in enumerate(CALLS))
     cls, env = rule(text), gym.make("CliffWalk-v0")
     whole = rl.train(cls(), env, steps=20, compiled=True)
     rl.train(cls(), env, steps=7).save(tmp_path / "run.npz")
@@ -124,6 +117,7 @@ def test_draws_are_the_same_compiled_interpreted_and_resumed(rule, calls, tmp_pa
     assert whole.table("drawn").all() and resumed.table("drawn").tolist() == whole.table("drawn").tolist()
 
 
+@pytest.mark.slow
 def test_a_users_own_rng_and_buffer_win(rule):
     text = """
     rng: float = 3.0

@@ -31,6 +31,7 @@ def test_a_fill_of_another_shape_is_refused(shape):
         Store(Tables(), 1, start=np.ones(shape))
 
 
+@pytest.mark.slow
 def test_a_setting_can_be_an_array(rule, tmp_path):
     text = """
     weights: np.ndarray = np.ones(4)

@@ -11,7 +11,7 @@ import numpy as np
 
 from gridrl_agents.compiler.library import arrays, draws, products, reductions, sequences
 
-__all__ = ["METHODS", "NUMPY_STAND_INS", "draws", "stand_in"]
+__all__ = ["METHODS", "NUMPY_STAND_INS", "defines", "draws", "stand_in"]
 
 METHODS = {  # of an array
     **{name: reductions.REDUCTIONS[name] for name in reductions.METHODS},
@@ -26,6 +26,9 @@ _FUNCTIONS: dict[object, Callable] = {
     **{ufunc.at: arrays.at(ufunc) for ufunc in (np.add, np.subtract, np.multiply, np.maximum, np.minimum)},
     np.sort: reductions.sort,
     np.linalg.norm: reductions.norm,
+    np.einsum: products.einsum,
+    np.roll: reductions.roll,
+    np.stack: arrays.stack,
     np.matmul: products.matmul,
     math.log: arrays.log,
     reversed: sequences.backwards,
@@ -42,6 +45,10 @@ _SCIPY = {
 NUMPY_STAND_INS = {id(function) for function in (*_FUNCTIONS.values(), *_SCIPY.values())} - {
     id(_FUNCTIONS[function]) for function in (math.log, reversed, sum, any, all)
 }
+
+
+def defines(thing: object) -> bool:
+    return str(getattr(thing, "__module__", "")).startswith(__name__)
 
 
 def stand_in(function: Callable) -> Callable:

@@ -30,6 +30,13 @@ def array(a: types.Type) -> Callable:
     return (lambda a: a.copy()) if isinstance(a, types.Array) else (lambda a: as_array(a))
 
 
+@by_types
+def stack(arrays: types.Type, axis: types.Type | None = None) -> Callable:
+    if axis is None and isinstance(arrays, types.List):
+        return lambda arrays: as_array(arrays)
+    return lambda arrays, axis=0: np.stack(arrays, axis)
+
+
 def _stack(a: list[np.ndarray]) -> np.ndarray:
     out = np.empty((len(a),) + a[0].shape, a[0].dtype)  # noqa: RUF005
     for i, part in enumerate(a):
@@ -73,6 +80,27 @@ def unit_vector(size: int, i: int) -> np.ndarray:
     row = np.zeros(size)
     row[_checked(i, size)] = 1
     return row
+
+
+@compilable
+def masked(a: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """`a[mask]`, for a mask with as many axes as the array."""
+    if a.shape != mask.shape:
+        raise IndexError("a mask must have the shape of its array")
+    return a.ravel()[mask.ravel()]
+
+
+@compilable
+def put_masked(a: np.ndarray, mask: np.ndarray, values: np.ndarray) -> None:
+    if a.shape != mask.shape:
+        raise IndexError("a mask must have the shape of its array")
+    given, k = as_array(values).flatten(), 0
+    if len(given) != 1 and len(given) != np.count_nonzero(mask):
+        raise ValueError("there must be one value, or one for each element that the mask picks")
+    for index in np.ndindex(a.shape):
+        if mask[index]:
+            a[index] = given[k]
+            k += len(given) > 1
 
 
 @by_types

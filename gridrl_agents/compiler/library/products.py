@@ -1,4 +1,4 @@
-"""`@` and `np.dot`, for any mixture of floats and ints."""
+"""`@`, `np.dot` and `np.einsum`, for any mixture of floats and ints."""
 
 from collections.abc import Callable
 
@@ -88,10 +88,38 @@ def matmul(a: types.Type, b: types.Type) -> Callable | None:
     return code.get((a.ndim, b.ndim))
 
 
+def _einsum(subscripts: types.Type, *operands: types.Type) -> Callable | None:
+    """Writes out the loops that the subscripts stand for."""
+    text = getattr(subscripts, "literal_value", "...").replace(" ", "")
+    given, arrow, kept = text.partition("->")
+    terms, letters = given.split(","), given.replace(",", "")
+    kept = kept if arrow else "".join(sorted(x for x in letters if letters.count(x) == 1))
+    if [len(term) for term in terms] != [getattr(kind, "ndim", -1) for kind in operands]:
+        return None
+    dtype = np.result_type(*(as_dtype(kind.dtype) for kind in operands))
+    is_plain = letters.isascii() and letters.isalpha() and len(set(kept) & set(letters)) == len(kept)
+    if not is_plain or not all(terms) or (dtype.kind != "f" and dtype != np.int64):
+        return None
+    sizes = [(x, f"arrays[{k}].shape[{axis}]") for k, term in enumerate(terms) for axis, x in enumerate(term)]
+    order = list(dict.fromkeys(kept + letters))
+    lines = [f"n_{x} = {size}" for x, size in sizes] + [f"match(n_{x}, {size})" for x, size in sizes]
+    lines.append(f"out = np.zeros(({''.join(f'n_{x},' for x in kept)}), dtype)" if kept else "out = dtype(0)")
+    lines += [f"{' ' * depth}for {x} in range(n_{x}):" for depth, x in enumerate(order)]
+    product = " * ".join(f"arrays[{k}][{', '.join(term)}]" for k, term in enumerate(terms))
+    target = f"out[{', '.join(kept)}]" if kept else "out"
+    lines += [f"{' ' * len(order)}{target} += {product}", "return out"]
+    names: dict = {"np": np, "dtype": dtype.type, "match": _match}
+    exec("\n ".join(["def loops(subscripts, *arrays):", *lines]), names)
+    return names["loops"]
+
+
+einsum = by_types(_einsum, literally=True)
+
+
 @compilable
 def _match(columns: int, rows: int) -> None:
     if columns != rows:
-        raise ValueError("the sizes of the two sides of a matrix product do not match")
+        raise ValueError("the sizes of the sides of a product do not match")
 
 
 @compilable

@@ -153,10 +153,18 @@ def _mapping(of_lane: Callable, like: Callable, default: int | None, *, flattens
 # ---- One lane ----
 
 
-@compilable
-def _sum(lane: np.ndarray, zero: float, ddof: int = 0) -> float:
-    """Adds in NumPy's order, so that the rounding is the same."""
-    return _sum_block(lane, zero) if len(lane) <= BLOCK else _sum_halves(lane, zero)
+@by_types
+def _sum(lane: types.Array, zero: types.Number) -> Callable:
+    def count(lane: np.ndarray, zero: float) -> float:
+        total = 0
+        for i in range(len(lane)):
+            total += lane[i]
+        return zero + total
+
+    if lane.dtype == types.boolean:
+        return count
+    # In NumPy's order, so that the rounding is the same.
+    return lambda lane, zero: _sum_block(lane, zero) if len(lane) <= BLOCK else _sum_halves(lane, zero)
 
 
 @compilable
@@ -191,7 +199,7 @@ def _sum_halves(lane: np.ndarray, zero: float) -> float:
 
 
 @compilable
-def _mean(lane: np.ndarray, zero: float, ddof: int = 0) -> float:
+def _mean(lane: np.ndarray, zero: float) -> float:
     return _sum(lane, zero) / len(lane)
 
 
@@ -204,7 +212,7 @@ def _extreme(beats: Callable) -> tuple[Callable, Callable]:
     """The functions that give a lane's best value, and its first place. As in NumPy, NaN beats all."""
 
     @compilable
-    def value(lane: np.ndarray, zero: float = 0, ddof: int = 0) -> float:
+    def value(lane: np.ndarray) -> float:
         if not len(lane):
             raise ValueError("an empty array has no largest or smallest element")
         best, broken = lane[0], False
@@ -230,7 +238,7 @@ _min, _argmin = _extreme(operator.lt)
 
 
 @compilable
-def _logsumexp(lane: np.ndarray, zero: float = 0, ddof: int = 0) -> float:
+def _logsumexp(lane: np.ndarray) -> float:
     top, total = _max(lane), 0.0
     top = top if math.isfinite(top) else 0.0
     for x in lane:
@@ -285,6 +293,18 @@ sort = _mapping(lambda lane, dtype: np.sort(lane), np.sort, -1)
 argsort = _mapping(lambda lane, dtype: np.argsort(lane, kind="mergesort"), np.argsort, -1)
 softmax = _mapping(_softmax, _real, None, flattens=False)
 log_softmax = _mapping(lambda lane, dtype: lane - _logsumexp(lane), _real, None, flattens=False)
+
+
+@by_types
+def roll(a: types.Array, shift: types.Integer, axis: Kind = None) -> Callable:
+    def along(a: np.ndarray, shift: int, axis: int) -> np.ndarray:
+        out = np.empty(a.shape, a.dtype)
+        lanes, out_lanes = _lanes(a, axis), _lanes(out, axis)
+        for index in np.ndindex(lanes.shape):
+            out_lanes[index[:-1]][(index[-1] + shift) % lanes.shape[-1]] = lanes[index]
+        return out
+
+    return (lambda a, shift, axis=None: np.roll(a, shift)) if is_none(axis) else along
 
 
 _length = _reduction(lambda lane, zero, ddof: math.sqrt(_sum(lane * lane, zero)), _real)

@@ -1,6 +1,7 @@
 """Python's built-in functions of a sequence."""
 
 from collections.abc import Callable, Iterable
+from functools import cache
 
 import numpy as np
 from numba import types
@@ -76,6 +77,59 @@ def all_of(items: Iterable[object]) -> bool:
         if not item:
             return False
     return True
+
+
+def _with_default(extreme: Callable) -> Callable:
+    return compilable(lambda items, default: extreme(items) if len(items) else default)
+
+
+WITH_DEFAULT = {max: _with_default(max), min: _with_default(min)}
+
+
+@by_types
+def columns(rows: types.IterableType) -> Callable | None:
+    """`zip(*rows)`."""
+    row = rows.iterator_type.yield_type
+    if not isinstance(row, types.BaseTuple):
+        return None
+
+    def transposed(rows: list[tuple]) -> tuple:
+        if not len(rows):
+            raise ValueError("there are no rows to take apart")
+        return _columns(rows, rows[0])
+
+    return transposed
+
+
+@by_types
+def _columns(rows: types.IterableType, wanted: types.BaseTuple) -> Callable:
+    """The last columns, as many as `wanted` has items."""
+    place = len(rows.iterator_type.yield_type) - len(wanted)
+    if len(wanted) == 1:
+        return lambda rows, wanted: ([row[place] for row in rows],)
+    return lambda rows, wanted: ([row[place] for row in rows],) + _columns(rows, wanted[1:])  # noqa: RUF005
+
+
+@by_types
+def map_tuple(function: types.Function, items: types.BaseTuple) -> Callable:
+    """`map` over a tuple, whose items may differ in type."""
+    if len(items) == 1:
+        return lambda function, items: (function(items[0]),)
+    return lambda function, items: (function(items[0]),) + map_tuple(function, items[1:])  # noqa: RUF005
+
+
+@cache
+def splitter(before: int, after: int) -> Callable:
+    """The function that gives the parts for `first, *middle, last = items`."""
+
+    @by_types
+    def split(items: types.Type) -> Callable | None:
+        if not isinstance(items, types.BaseTuple) or len(items) < before + after:
+            return None
+        end = len(items) - after
+        return lambda items: items[:before] + (items[before:end],) + items[end:]  # noqa: RUF005
+
+    return split
 
 
 # The next two are pasted into the rule, where `key` can be a lambda that reads the rule's variables.
