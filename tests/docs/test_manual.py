@@ -23,7 +23,19 @@ def examples(page):
     ids=lambda page: page.name,
 )
 def test_the_examples_run(page, tmp_path):
-    (tmp_path / "examples.py").write_text("\n".join(examples(page)), encoding="utf-8")
+    assert_runs("\n".join(examples(page)), tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", sorted(ROOT.glob("tests/docs/first_release/*.txt")), ids=lambda page: page.stem
+)
+def test_the_examples_of_the_first_release_still_run(page, tmp_path):
+    assert_runs(page.read_text(encoding="utf-8"), tmp_path)
+
+
+def assert_runs(code, tmp_path):
+    (tmp_path / "examples.py").write_text(code, encoding="utf-8")
     done = subprocess.run([sys.executable, "examples.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "NotCompiledWarning" not in done.stderr
