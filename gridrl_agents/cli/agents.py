@@ -105,16 +105,28 @@ def make_agents(typed: list[str], settings: dict[str, str], env: gym.Env) -> dic
 
 def make_grid(
     typed: list[str], settings: dict[str, str], env: gym.Env
-) -> tuple[dict[str, Algorithm], dict[str, list[object]]]:
-    """Agents by label, and the grid of those settings that list several values."""
-    lists = {name: text.split(",") for name, text in settings.items() if re.match(r"[^([]*,", text)}
-    agents = make_agents(typed, settings | {name: texts[0] for name, texts in lists.items()}, env)
-    grid = {}
+) -> tuple[dict[str, Algorithm], dict[str, list | dict[str, list]]]:
+    """Agents by label, and the grid of those settings that list several values, for all or for one."""
+
+    def lists_in(texts: dict[str, str]) -> dict[str, list[str]]:
+        return {name: text.split(",") for name, text in texts.items() if re.match(r"[^([]*,", text)}
+
+    def listed(agent: Algorithm, name: str, texts: list[str]) -> list:
+        return [_value(type(agent), name, text, env) for text in texts]
+
+    parts = [re.split(r",\s*(?=[\w-]+=)", text) for text in typed]
+    own, lists = [lists_in(values.pairs("--agent", words)) for _, *words in parts], lists_in(settings)
+    fixed = [
+        ",".join([name, *(word for word in words if not lists_in({"": word}))]) for name, *words in parts
+    ]
+    agents = make_agents(fixed, settings | {name: texts[0] for name, texts in lists.items()}, env)
+    grid: dict[str, list | dict[str, list]] = {}
     for name, texts in lists.items():
-        cls = next(type(agent) for agent in agents.values() if name in agent.settings)
-        if kinds_of(fields_of(cls)[name]) >= POLICY or any(f" {name}=" in label for label in agents):
+        if any(f" {name}=" in label for label in agents):
             raise ValueError(f"give {name} to each agent and not as a list, as in --agent NAME,{name}=VALUE")
-        grid[name] = [_value(cls, name, text, env) for text in texts]
+        grid[name] = listed(next(agent for agent in agents.values() if name in agent.settings), name, texts)
+    for (label, agent), its in zip(agents.items(), own, strict=True):
+        grid |= {label: {name: listed(agent, name, texts) for name, texts in its.items()}} if its else {}
     return agents, grid
 
 

@@ -1,23 +1,27 @@
 """`gridrl compare`."""
 
+import itertools
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
+import gymnasium as gym
 from typer import Argument, Option
 
 from gridrl_agents import studies, views
 from gridrl_agents.cli import agents, options, outputs, terminal, values
 from gridrl_agents.cli.terminal import counted, number
+from gridrl_agents.studies.api import RunsWentWrongWarning
 from gridrl_agents.studies.folder import Folder
-from gridrl_agents.studies.report import HEADINGS, main_measure
-from gridrl_agents.views import save_figure
+from gridrl_agents.studies.plan import OF_THE_ENV
+from gridrl_agents.studies.report import MEANS, heading_of
 from gridrl_agents.views.axes import CrowdError
+from gridrl_envs import checks
 
 RESULTS = ("summary.csv", "runs.csv", "curves.csv", "curves.png", "sensitivity.png")
 RESCORED = "rescored"  # the folder, within a study's own, of its best settings on fresh seeds
@@ -42,11 +46,22 @@ def compare(
         list[str] | None,
         Option(metavar="NAME", help=f"An exact curve: {', '.join(studies.METRICS)}. Repeat it for more."),
     ] = None,
+    measure: Annotated[
+        str | None, Option(metavar="NAME", help="What to rank and test by, such as final_return or regret.")
+    ] = None,
+    score_gamma: Annotated[
+        float | None,
+        Option(metavar="X", help="Score at this discount. By default the agents', or the env's."),
+    ] = None,
     rescore: Annotated[bool, Option("--rescore", help="Run the best settings again on fresh seeds.")] = False,
     out: Annotated[
         Path | None,
-        Option(metavar="FOLDER", help="Keep the study, figures and CSV here. The same command resumes it."),
+        Option(
+            metavar="FOLDER",
+            help="Keep the study, figures and CSV here. A later command resumes or extends it.",
+        ),
     ] = None,
+    verify: Annotated[bool, Option(help="Repeat a few of the folder's runs before adding to them.")] = True,
     overwrite: options.Overwrite = False,
     workers: options.Workers = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
@@ -56,7 +71,8 @@ def compare(
 ) -> None:
     """Compare agents, by default q-learning and sarsa for 500 episodes, all on the same seeds.
 
-    A setting goes to every agent that has it, and a list of values makes a grid.
+    A setting goes to every agent that has it, and a list of values makes a grid. A list for one agent is
+    `-a sarsa,alpha=0.1,0.5`, and one for the env is `--set env.slip=0,0.1`.
 
     \b
     Example: gridrl compare CliffWalk-v0 -a sarsa -a q-learning --alpha 0.1,0.3,0.5 --out cliff
@@ -67,55 +83,90 @@ def compare(
             outputs.claim_folder(out / RESCORED, RESULTS, overwrite or Folder(out / RESCORED).index.exists())
     if len(set(envs)) < len(envs):
         raise ValueError("an env is named twice")
-    places: dict[str, Any] = {
-        name: partial(_seeded_env, name, env_arg, tabulate, masks)
-        if world_per_run
-        else values.make_env(name, env_arg, tabulate, masks)
-        for name in envs
+    env_grid = {name: _listed(text) for name, text in settings.items() if name.startswith(OF_THE_ENV)}
+    settings = {name: text for name, text in settings.items() if name not in env_grid}
+    makers = {
+        name: partial(_seeded_env if world_per_run else _env, name, env_arg, tabulate, masks) for name in envs
     }
-    sample = places[envs[0]](0) if world_per_run else places[envs[0]]
-    if (world_per_run or len(envs) > 1) and "optimal" in (settings.get("policy"), settings.get("behaviour")):
+    sources = {name: make if world_per_run or env_grid else make() for name, make in makers.items()}
+    first = sources[envs[0]]
+    sample = first if isinstance(first, gym.Env) else first(0) if world_per_run else first()
+    is_one_env = len(envs) == 1 and not (world_per_run or env_grid)
+    if not is_one_env and any("optimal" in settings.get(name, "") for name in ("policy", "behaviour")):
         raise ValueError("the optimal policy is that of one env, so compare on a single one")
     learners, grid = agents.make_grid(agent or ["q-learning", "sarsa"], settings, sample)
     if rescore and not grid:
         raise ValueError("--rescore needs a grid of settings, such as --alpha 0.1,0.5")
     budget = options.budget(episodes, steps)
-    plan: dict[str, Any] = {"runs": runs, "seed": seed, "grid": grid, "metrics": metric, "masks": masks}
+    plan: dict = {"runs": runs, "seed": seed, "grid": grid | env_grid, "metrics": metric, "masks": masks}
+    if measure is not None:  # now, and not after the training
+        named = [f"{mean}{name}" for name in metric or () for mean in ("", "mean_")]
+        checks.choice("measure", measure, dict.fromkeys([*MEANS, "optimal", "loops", "episodes", *named]))
 
-    warnings.simplefilter("ignore", studies.StudyWarning)  # the table's notes say the same
-    with _cluster(scheduler) as executor:
-        where: dict[str, Any] = {"workers": workers, "executor": executor}
+    with _cluster(scheduler) as executor, warnings.catch_warnings():
+        warnings.simplefilter("ignore", RunsWentWrongWarning)  # the table's notes say the same
+        where: dict = {"workers": workers, "executor": executor, "verify": verify}
         with (
             _keeping(out),
             agents.finding_the_line(list(learners.values()), sample, seed, budget),
             terminal.progress_bar("Comparing") as bar,
         ):
-            study = studies.study(learners, places, folder=out, progress=bar, **plan, **budget, **where)
-        print_study(study)
+            study = studies.study(
+                learners, sources, folder=out, progress=bar, gamma=score_gamma, **plan, **budget, **where
+            )
+        print_study(study, measure)
         if out is not None:
-            _write_results(study, out, overwrite)
+            _write_results(study, measure, out, overwrite)
         if broken := [results for results in study.values() if len(results.errors) == runs]:
             with agents.finding_the_line([learners[broken[0].agent]], sample, seed, budget):
                 raise RuntimeError(f"every run of {broken[0].name} failed")
         if rescore:
-            _rescore(study, out and out / RESCORED, overwrite, where)
+            _rescore(study, measure, out and _rescored_in(out, study, measure), overwrite, where)
 
 
-def _rescore(study: studies.Study, folder: Path | None, overwrite: bool, where: dict[str, Any]) -> None:
+def _listed(text: str) -> list:
+    """Values with commas between them. Each may be a list itself."""
+    whole = values.literal(f"{text},")
+    return list(whole) if isinstance(whole, tuple) else [values.literal(part) for part in text.split(",")]
+
+
+def _env(name: str, typed: list[str] | None, tabulate: bool, masks: bool, /, **varied: object) -> gym.Env:
+    words = [f"{key}={value!r}" for key, value in varied.items()]
+    return values.make_env(name, [*(typed or []), *words], tabulate, masks)
+
+
+def _seeded_env(
+    name: str, typed: list[str] | None, tabulate: bool, masks: bool, /, seed: int, **varied: object
+) -> gym.Env:
+    return _env(name, typed, tabulate, masks, seed=seed, **varied)
+
+
+def _rescored_in(out: Path, study: studies.Study, measure: str | None) -> Path:
+    """A study that has grown has other fresh seeds or other best settings, so it needs a new folder."""
+    wanted = study.plan.first_seed + study.plan.runs, list(study.best(measure))
+    for count in itertools.count(1):
+        folder = Folder(out / (RESCORED if count == 1 else f"{RESCORED}-{count}"))
+        if not folder.index.exists():
+            break
+        about, everyone = folder.read()
+        if (about["first_seed"], [each.name for each in everyone]) == wanted:
+            break
+    return folder.path
+
+
+def _rescore(
+    study: studies.Study, measure: str | None, folder: Path | None, overwrite: bool, where: dict
+) -> None:
     with _keeping(folder), terminal.progress_bar("Rescoring") as bar:
-        again = study.rescore(folder=folder, progress=bar, **where)
+        again = study.rescore(measure, folder=folder, progress=bar, **where)
     print("\nThe best settings again, on fresh seeds:")
-    print_study(again)
+    print_study(again, measure)
     if folder is not None:
-        _write_results(again, folder, overwrite)
-
-
-def _seeded_env(name: str, arguments: list[str] | None, tabulate: bool, masks: bool, seed: int) -> Any:
-    return values.make_env(name, [*(arguments or []), f"seed={seed}"], tabulate, masks)
+        _write_results(again, measure, folder, overwrite)
 
 
 @contextmanager
-def _cluster(address: str | None) -> Iterator[Any]:
+def _cluster(address: str | None) -> Iterator[object]:
     if address is None:
         yield None
         return
@@ -151,30 +202,32 @@ def _keeping(folder: Path | None) -> Iterator[None]:
         raise
 
 
-def print_study(study: studies.Study) -> None:
+def print_study(study: studies.Study, measure: str | None = None) -> None:
     """The table, the optimum, the differences and the notes."""
     everyone, plan = list(study.values()), study.plan
     size = counted(plan.length, plan.unit.removesuffix("s"))
     envs = {results.env: results for results in everyone}
     terminal.heading(f"{', '.join(envs)}: {counted(plan.runs, 'run')} of {size}")
     print_table(study)
-    measure = main_measure(everyone)
-    best = study.best(measure)
+    best, heading = study.best(measure), heading_of(study.checked_measure(measure), everyone)
     if len(best) < len(study):
-        terminal.block(f"Best settings by {HEADINGS.get(measure, 'total reward')}", "\n".join(best))
+        terminal.block(f"Best settings by {heading}", "\n".join(best))
     elif 1 < len(study) <= MOST_DIFFERENCES and all(results.ok.sum() > 1 for results in everyone):
-        _print_differences(study.differences(measure), HEADINGS.get(measure, "total reward"))
+        _print_differences(study.differences(measure), heading)
     terminal.explain(*(note.replace("debug=True", "`gridrl train --debug`") for note in study.notes()))
 
 
 def print_table(study: studies.Study) -> None:
     """A row for each agent, then one for the optimal policy of each env that has an exact answer."""
     headings, *rows = study.table()
-    envs = dict.fromkeys(results.env for results in study.values())
-    for env in envs if "greedy value" in headings else ():
-        optima = {each.baselines("greedy_value").get("optimal") for each in study.select(env=env).values()}
-        if len(optima) == 1 and (optimum := optima.pop()) is not None:  # agents may differ in gamma
-            cells = {"agent": "optimum" + f" on {env}" * (len(envs) > 1), "greedy value": f"{optimum:.5g}"}
+    column, problems = (
+        heading_of("greedy_value", list(study.values())),
+        study.split(lambda each: each.problem),
+    )
+    for problem, part in problems.items() if column in headings else ():
+        optima = {each.baselines("greedy_value").get("optimal") for each in part.values()}
+        if len(optima) == 1 and (optimum := optima.pop()) is not None:
+            cells = {"agent": "optimum" + f" on {problem}" * (len(problems) > 1), column: f"{optimum:.5g}"}
             rows.append([cells.get(heading, "") for heading in headings])
     terminal.table(headings, rows)
 
@@ -190,21 +243,23 @@ def _print_differences(differences: list[studies.Difference], measure: str) -> N
         terminal.block(f"Differences in {measure} ({differences[0].label})", "\n".join(lines))
 
 
-def _write_results(study: studies.Study, folder: Path, overwrite: bool) -> None:
-    def save_chart(draw: Any, path: Path) -> None:
-        save_figure(draw(), path)
-
-    everyone = list(study.values())
-    best = study.best(main_measure(everyone))
-    writers: dict[str, Any] = {
+def _write_results(study: studies.Study, measure: str | None, folder: Path, overwrite: bool) -> None:
+    everyone, best = list(study.values()), study.best(measure)
+    writers: dict[str, Callable[[Path], object]] = {
         f"{rows}.csv": partial(study.to_csv, rows=rows) for rows in ("summary", "runs")
     }
     if all(results.ok.any() for results in best.values()) and study.plan.keeps("curves"):
         writers["curves.csv"] = partial(study.to_csv, rows="curves")
-        writers["curves.png"] = partial(save_chart, partial(views.plot_curves, best))
-    if len(best) < len(study) and any(results.ok.any() for results in everyone):
-        writers["sensitivity.png"] = partial(save_chart, partial(views.plot_sensitivity, study))
+        writers["curves.png"] = lambda path: views.save_figure(views.plot_curves(best), path)
+    if len(study.split(lambda each: f"{each.agent} on {each.env}")) < len(study) and any(
+        each.ok.any() for each in everyone
+    ):
+        writers["sensitivity.png"] = lambda path: views.save_figure(
+            views.plot_sensitivity(study, None, measure), path
+        )
     print()
+    if not overwrite:
+        _set_aside_outdated(folder)
     for name, write in writers.items():
         if os.path.lexists(folder / name) and not overwrite:
             print(f"Kept {folder / name}; --overwrite writes it afresh")
@@ -214,3 +269,16 @@ def _write_results(study: studies.Study, folder: Path, overwrite: bool) -> None:
                 print(f"Wrote {folder / name}")
             except CrowdError as error:
                 print(f"Left out {folder / name}: {error}")
+
+
+def _set_aside_outdated(folder: Path) -> None:
+    """Files that were written before the study grew show other numbers."""
+    newest = max((part.stat().st_mtime for part in Folder(folder).parts.glob("*.npz")), default=0)
+    if outdated := [
+        path for name in RESULTS if (path := folder / name).exists() and path.stat().st_mtime < newest
+    ]:
+        names = (folder / f"earlier-results-{count}" for count in itertools.count(1))
+        (aside := next(name for name in names if not name.exists())).mkdir()
+        for path in outdated:
+            path.rename(aside / path.name)
+        print(f"Moved the results of the smaller study to {aside}")

@@ -1,8 +1,9 @@
 """`gridrl demo`. Every number that it prints comes from the runs that it has just made."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
+import gymnasium as gym
 import numpy as np
 from typer import Option
 
@@ -27,7 +28,11 @@ from gridrl_agents.cli import options, outputs, summary, terminal
 from gridrl_agents.cli.comparing import print_table
 from gridrl_agents.cli.terminal import counted, number
 from gridrl_agents.core.budget import checked_seed
+from gridrl_agents.rules import Algorithm
 from gridrl_envs import checks
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 EPISODES, EPSILON = 500, 0.1
 MOST_RUNS = 100_000
@@ -54,9 +59,12 @@ def demo(
     print("\nNext, try: gridrl watch CliffWalk-v0 --agent sarsa --agent q-learning")
 
 
-def _cliff(runs: int, seed: int) -> list[Any]:
+def _cliff(runs: int, seed: int) -> list["Figure"]:
     env = gridrl_envs.make("CliffWalk-v0")
-    agents = {"Q-learning": QLearning(alpha=0.5, epsilon=EPSILON), "Sarsa": Sarsa(alpha=0.5, epsilon=EPSILON)}
+    agents: dict[str, Algorithm] = {
+        "Q-learning": QLearning(alpha=0.5, epsilon=EPSILON),
+        "Sarsa": Sarsa(alpha=0.5, epsilon=EPSILON),
+    }
     settings = (
         "Each step costs 1, but the one into the goal is free. A fall costs 100 and ends the episode.\n"
         f"alpha 0.5, epsilon {EPSILON}, no discount"
@@ -64,8 +72,9 @@ def _cliff(runs: int, seed: int) -> list[Any]:
     result, typical = _compare("The cliff", settings, agents, env, runs, seed)
     terminal.explain(
         "Online return is what an agent earns per episode while it explores, ± a 95% confidence interval. "
-        "Greedy value is the exact worth of its final policy with no exploring. The last two columns count "
-        "the runs whose policy is optimal, and those whose policy loops. The mean leaves loops out."
+        "Greedy value is exactly what its final policy earns with no exploring, within the time limit. A "
+        "policy that loops pays for every step up to that limit, which drags the mean far below the median. "
+        "The last two columns count the runs whose policy is optimal, and those whose policy loops."
     )
     for name, run in typical.items():
         assert run.world is not None
@@ -85,9 +94,9 @@ def _cliff(runs: int, seed: int) -> list[Any]:
     return [_paths(typical, columns=1, panel=(8, 3.6)), plot_curves(result, smooth=10, title="The cliff")]
 
 
-def _forbidden_grid(runs: int, seed: int) -> list[Any]:
+def _forbidden_grid(runs: int, seed: int) -> list["Figure"]:
     env, falling = gridrl_envs.make("ForbiddenGrid-v0"), Linear(1.0, EPSILON, over=90)
-    agents = {
+    agents: dict[str, Algorithm] = {
         "Q-learning": QLearning(epsilon=falling),
         "Sarsa": Sarsa(epsilon=falling),
         "Expected Sarsa": ExpectedSarsa(epsilon=falling),
@@ -107,15 +116,15 @@ def _forbidden_grid(runs: int, seed: int) -> list[Any]:
             f"with epsilon {EPSILON}: random steps along it cost more than the goal pays. Sarsa counts that "
             "cost, so waiting in a safe cell can look as good as going on. Q-learning does not count it."
         )
-    curves = plot_curves(result, smooth=10, ylim=(-80, 5), title="The forbidden grid")
+    curves = plot_curves(result, smooth=10, ylim=(-80, 5), means=False, title="The forbidden grid")
     return [_paths(typical, columns=2, panel=(4.6, 5.2)), curves]
 
 
 def _compare(
-    title: str, settings: str, agents: dict[str, Any], env: Any, runs: int, seed: int
+    title: str, settings: str, agents: dict[str, Algorithm], env: gym.Env, runs: int, seed: int
 ) -> tuple[Study, dict[str, Run]]:
     """Run the study and print its table. Also returns each agent's run with the median greedy value."""
-    terminal.heading(f"{title} ({env.spec.id}): {counted(runs, 'run')} of {EPISODES} episodes")
+    terminal.heading(f"{title} ({env.spec and env.spec.id}): {counted(runs, 'run')} of {EPISODES} episodes")
     print(settings, flush=True)
     with terminal.progress_bar(title) as bar:
         result = study(agents, env, runs=runs, episodes=EPISODES, seed=seed, progress=bar)
@@ -127,7 +136,7 @@ def _compare(
     return result, typical
 
 
-def _paths(runs: dict[str, Run], columns: int, panel: tuple[float, float]) -> Any:
+def _paths(runs: dict[str, Run], columns: int, panel: tuple[float, float]) -> "Figure":
     from matplotlib.figure import Figure
     from matplotlib.layout_engine import ConstrainedLayoutEngine
 

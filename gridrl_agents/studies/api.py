@@ -4,21 +4,26 @@ import heapq
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 
 from gridrl_agents.core.budget import Budget, Progress, check_callback, checked_seed, supervise
+from gridrl_agents.rules import Algorithm
 from gridrl_agents.studies import arguments, report
+from gridrl_agents.studies.batch import Batch
 from gridrl_agents.studies.comparison import Study
 from gridrl_agents.studies.envs import EnvOrMaker
-from gridrl_agents.studies.folder import Folder, describe
+from gridrl_agents.studies.folder import Folder, Match, describe
 from gridrl_agents.studies.metrics import Metric
 from gridrl_agents.studies.plan import MOST_RUNS, Experiment, Plan
 from gridrl_agents.studies.results import Results
 from gridrl_agents.studies.running import Job
 from gridrl_agents.studies.workers import Order, Workers
+from gridrl_agents.training.engine import NotCompiledWarning
 from gridrl_envs import checks, sampling
+
+LONG_STEPS = 1_000_000  # through `reset` and `step`, in all; a longer study points to `tabulate`
 
 
 class StudyInterrupted(KeyboardInterrupt):
@@ -31,7 +36,11 @@ class StudyInterrupted(KeyboardInterrupt):
 
 
 class StudyWarning(UserWarning):
-    """Some runs diverged, failed or never ended."""
+    """Some runs diverged, failed or never ended, or a folder's runs must be redone."""
+
+
+class RunsWentWrongWarning(StudyWarning):
+    """The first kind, which a study's notes repeat."""
 
 
 def study(
@@ -53,6 +62,8 @@ def study(
     masks: bool = True,
     progress: Progress | None = None,
     score: bool = True,
+    gamma: float | None = None,
+    score_on: EnvOrMaker | Mapping[str, EnvOrMaker] | None = None,
 ) -> Study:
     """Train each agent `runs` times, for `episodes` or `steps`, all on the same seeds.
 
@@ -61,18 +72,22 @@ def study(
     env: an env, a function from a run's seed to an env, or a dict of those by name.
     workers: how many cores to use; by default all. The results do not depend on it.
     grid: values to try, as in {"alpha": [0.1, 0.5]}. An agent gets every combination of those it takes.
+        {"sarsa": {"alpha": [...]}} is for one agent, and {"env.slip": [...]} for an argument of the env.
     keep: "summary" (a few numbers for each run), "curves" (mean curves too), "episodes" (each run's curves
         too) or "tables" (q, v and policy too). By default "episodes", or less if that would pass 1 GiB.
     checkpoints: when to measure: every so many episodes (steps, on a budget in steps), or a list of such
         counts. The end is always one. By default there are 100, if there are metrics or the budget is steps.
-    metrics: what to measure there: a list of "value_error", "greedy_value", "optimal_share" and "loops", or
-        a dict from names to functions of a run's `q`, `v`, `policy` and so on. See also `batched`.
-    folder: save each batch of runs there. The same call carries on where it stopped.
+    metrics: what to measure there: a list of "value_error", "greedy_value", "optimal_share", "loops" and
+        "regret", or a dict from names to functions of a run's `q`, `returns` and so on. See also `batched`.
+    folder: save each batch of runs there. The same call carries on where it stopped, and one with more
+        runs, agents or settings does only what is new.
     verify: before carrying on, repeat a few of the folder's runs, and refuse if they come out otherwise.
     executor: a Dask Client, or any `concurrent.futures` executor, to run on.
     masks: honour `info["action_mask"]`.
     progress: called now and then with the share of the runs that is done.
     score: work out the exact value of each final greedy policy, where the env has a Model.
+    gamma: the discount at which all agents are scored. By default the one that they share, or else the env's.
+    score_on: score them on this env, such as the true one behind a shaped one.
 
     Ctrl-C raises StudyInterrupted, which holds the finished runs.
     """
@@ -81,12 +96,16 @@ def study(
     budget, runs = Budget.checked(episodes, steps), checks.integer("runs", runs, 1, MOST_RUNS)
     # Seed 0 runs the seeds 0, 1, 2 and so on. Any other starts far away, so that studies do not overlap.
     first_seed = int(sampling.bits(checked_seed(seed))) >> 32
-    if seed is None and folder is not None and Folder(folder).index.exists():
-        first_seed = Folder(folder).read()[0]["first_seed"]  # as drawn when the study began
-    experiments = arguments.experiments_of(agents, env, grid, checks.flag("masks", masks), first_seed)
+    if folder is not None and Folder(folder).index.exists():
+        begun = Folder(folder).read()[0]
+        first_seed, keep = begun["first_seed"] if seed is None else first_seed, keep or begun["keep"]
+    experiments = arguments.experiments_of(
+        agents, env, grid, checks.flag("masks", masks), first_seed, gamma, score_on
+    )
     measured = arguments.checked_metrics(metrics, experiments)
     points = arguments.checked_checkpoints(checkpoints, budget, needed=bool(measured) or episodes is None)
     plan = Plan(runs, first_seed, budget, points, measured, "", checks.flag("score", score))
+    arguments.check_regret(experiments, plan)
     plan = replace(plan, keep=arguments.checked_keep(keep, experiments, plan))
     return _carry_out(experiments, plan, workers, executor, folder, progress, verify)
 
@@ -113,30 +132,13 @@ def _carry_out(
     pool, store = Workers(workers, executor), None if folder is None else Folder(folder)
     everyone = dict(_job_and_results(each, plan, is_saved=store is not None) for each in experiments)
     about: Callable[[], dict] = partial(describe, experiments, plan)
-
-    def work(numbers: dict[Job, int]) -> Iterator[float]:
-        done, total = sum(results.runs for results in everyone.values()), plan.runs * len(everyone)
-        if store and verify:
-            yield from _replay(everyone, pool, store)
-        for finished in pool.carry_out(_missing(everyone)):
-            if finished:
-                (job, runs), batch = finished
-                if store:
-                    store.save(numbers[job], runs[0], batch)
-                everyone[job].add(runs[0], batch)
-                done += len(runs)
-            yield done / total
-        yield 1.0
-
     with store.locked() if store else nullcontext(), pool:
-        numbers = {}
         if store:
-            about = store.claim(about(), checks.flag("verify", verify)).copy
-            numbers = {job: entry["number"] for job, entry in zip(everyone, about()["results"], strict=True)}
-            for job, results in everyone.items():
-                for first, batch in store.batches(numbers[job], only_sound=True):
-                    results.add(first, batch)
-        is_finished = supervise(work(numbers), progress)
+            match = store.match(about(), checks.flag("verify", verify))
+            about, work = match.about.copy, _work_in_folder(everyone, pool, store, match, verify)
+        else:
+            work = _work(everyone, pool)
+        is_finished = supervise(work, progress)
     result = Study(list(everyone.values()), about, partial(_again, experiments, plan))
     if not is_finished:
         raise StudyInterrupted(result)
@@ -144,11 +146,74 @@ def _carry_out(
     return result
 
 
+def _work(
+    everyone: dict[Job, Results], pool: Workers, save: Callable[[Job, int, Batch], None] | None = None
+) -> Iterator[float]:
+    """Carry out the runs that are missing, yielding the share that is done."""
+    done, total = sum(each.runs for each in everyone.values()), sum(job.plan.runs for job in everyone)
+    stepped = {job for job in everyone if _could_be_tabulated(job.experiment)}
+    for finished in pool.carry_out(_missing(everyone)):
+        if finished:
+            (job, runs), batch = finished
+            if save:
+                save(job, runs[0], batch)
+            everyone[job].add(runs[0], batch)
+            done += len(runs)
+            if job in stepped and batch.columns["steps"].mean() * job.plan.runs * len(stepped) >= LONG_STEPS:
+                stepped.clear()
+                advice = (
+                    "If it is finite, gridrl_envs.tabulate(env) makes it about 100 times faster, and exact"
+                )
+                why = job.experiment.env.task.why_no_model
+                warnings.warn(
+                    f"this study steps its env in Python: {why}. {advice}", NotCompiledWarning, stacklevel=5
+                )
+        yield done / total
+    yield 1.0
+
+
+def _could_be_tabulated(experiment: Experiment) -> bool:
+    task = experiment.env.task
+    if task.model is None and isinstance(experiment.agent, Algorithm):
+        with suppress(TypeError, ValueError):  # its observations cannot be numbered
+            return task.observations.n > 0
+    return False
+
+
+def _work_in_folder(
+    everyone: dict[Job, Results], pool: Workers, store: Folder, match: Match, verify: bool
+) -> Iterator[float]:
+    numbers = {job: entry["number"] for job, entry in zip(everyone, match.about["results"], strict=True)}
+    saved_from = {}  # where the folder has more runs than are asked for, which must not be overwritten
+    for job, results in everyone.items():
+        for first, batch in store.batches(numbers[job], only_sound=True):
+            if first + batch.runs > job.plan.runs:
+                saved_from[job] = first
+                break
+            results.add(first, batch)
+    if verify:
+        yield from _replay(everyone, pool, store)
+    if copy := store.record(match):
+        warnings.warn(
+            f"{store.path} was scored by another definition (another gamma, env or version of gridrl), so "
+            f"some of its runs are done again. What it held is now in {copy}",
+            StudyWarning,
+            stacklevel=5,
+        )
+
+    def save(job: Job, first: int, batch: Batch) -> None:
+        if first + batch.runs <= saved_from.get(job, job.plan.runs):
+            store.save(numbers[job], first, batch)
+
+    yield from _work(everyone, pool, save)
+
+
 def _job_and_results(experiment: Experiment, plan: Plan, *, is_saved: bool) -> tuple[Job, Results]:
     """Scoring can cost more than training, so it waits until it is asked for wherever the policies can."""
     can_wait = plan.score and plan.keeps("episodes") and experiment.judge.env.task.model is not None
-    can_wait &= not (is_saved or experiment.env.varies or experiment.needs.is_stochastic)
-    results = Results(experiment.label, plan, experiment.baselines, experiment.judge if can_wait else None)
+    can_wait &= not (is_saved or experiment.varies or experiment.needs.is_stochastic)
+    baselines, judge = partial(experiment.baselines, plan), experiment.judge if can_wait else None
+    results = Results(experiment.label, plan, experiment.scoring(plan), baselines, judge)
     return Job(experiment, plan, can_wait), results
 
 
@@ -175,7 +240,8 @@ def _replay(everyone: dict[Job, Results], pool: Workers, store: Folder) -> Itera
             if found := again.difference_from(list(saved[job].values())):
                 raise store.refusal(
                     f"{everyone[job].name} with seed {job.plan.seeds(runs)[found[0]]} now gives {found[1]}, "
-                    "so the code or the env has changed (if they are not reproducible, pass verify=False)"
+                    "so the code or the env has changed (if they are not reproducible, turn off `verify`: "
+                    "verify=False, or --no-verify)"
                 )
 
 
@@ -185,7 +251,7 @@ def _report_failures(everyone: list[Results]) -> None:
         raise RuntimeError(f"every run failed. That of {everyone[0].name} with seed {seed}:\n\n{text}")
     if said := report.failures(everyone):
         more = f" And {len(said) - 1:,} more such; print the study." if len(said) > 1 else ""
-        warnings.warn(said[0] + more, StudyWarning, stacklevel=4)
+        warnings.warn(said[0] + more, RunsWentWrongWarning, stacklevel=4)
 
 
 def _again(

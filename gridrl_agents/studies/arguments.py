@@ -15,7 +15,7 @@ from gridrl_agents.rules.mistakes import checked_algorithm
 from gridrl_agents.studies.batch import COLUMN_NAMES, TABLE_NAMES
 from gridrl_agents.studies.envs import EnvSource
 from gridrl_agents.studies.metrics import METRICS, Metric
-from gridrl_agents.studies.plan import KEEPS, Experiment, Label, Plan, shown
+from gridrl_agents.studies.plan import KEEPS, OF_THE_ENV, Experiment, Label, Plan, named
 from gridrl_agents.studies.scoring import Judge
 from gridrl_envs import checks
 
@@ -27,38 +27,97 @@ SUMMARY_BYTES = 64  # of one run
 
 
 def experiments_of(
-    agents: object, envs: object, grid: object, masks: bool, first_seed: int
+    agents: object,
+    envs: object,
+    grid: object,
+    masks: bool,
+    first_seed: int,
+    gamma: float | None = None,
+    score_on: object = None,
 ) -> list[Experiment]:
-    named, values = _named_agents(agents), _checked_grid(grid)
+    """Every agent, with every choice of its settings, on every env."""
+    agents = _named_agents(agents)
     given: Mapping = _checked_names("env", envs) if isinstance(envs, Mapping) else {"": envs}
-    takes = {name: _settings_of(agent) for name, agent in named.items()}
-    for setting in values:
-        checks.choice("grid setting", setting, sorted(set().union(*takes.values())))
-    grids = {name: {key: values[key] for key in values if key in takes[name]} for name in named}
-    count = len(given) * sum(math.prod(map(len, each.values())) for each in grids.values())
+    grids, env_grid = _grids(grid, agents)
+    count = len(given) * _size(env_grid) * sum(map(_size, grids.values()))
     if count > MOST_EXPERIMENTS:
         raise ValueError(
             f"agents, envs and grid make {count:,} combinations; the limit is {MOST_EXPERIMENTS:,}"
         )
-    experiments, judge_of = [], functools.cache(Judge)  # agents with the same discount share one
+    learners = [
+        (name, each, _with(agents[name], each)) for name in agents for each in _combinations(grids[name])
+    ]
+    others: Mapping = score_on if isinstance(score_on, Mapping) else dict.fromkeys(given, score_on)
+    for where in others:
+        checks.choice("env in score_on", where, given)
+    experiments = []
     for where, env in given.items():
-        source = EnvSource(env, masks, first_seed)
-        for name, agent in named.items():
-            for settings in _combinations(grids[name]):
-                words = [name, *(f"{setting}={shown(value)}" for setting, value in settings.items())]
-                words += ["on", where] if len(given) > 1 else []
+        as_given = EnvSource(env, masks, first_seed)
+        scored_on = None if others.get(where) is None else EnvSource(others[where], masks, first_seed)
+        for arguments in _combinations(env_grid):
+            source = as_given.changed(
+                {key.removeprefix(OF_THE_ENV): value for key, value in arguments.items()}
+            )
+            judge = _judge(source, scored_on or source, [learner for *_, learner in learners], gamma)
+            for name, settings, learner in learners:
+                full = named(name, settings | arguments) + f" on {where}" * (len(given) > 1)
                 label = Label(
-                    " ".join(words), name, where or source.task.name, settings, isinstance(agent, Predictor)
+                    full,
+                    name,
+                    where or source.task.name,
+                    settings | arguments,
+                    isinstance(learner, Predictor),
                 )
-                changed = _with(agent, settings)
-                own = changed.gamma if isinstance(changed, Algorithm) else None
-                experiments.append(
-                    Experiment(
-                        label, changed, source, judge_of(source, source.task.gamma if own is None else own)
-                    )
-                )
+                experiments.append(Experiment(label, learner, source, judge))
     _refuse_twins("results", [each.label.name for each in experiments])
     return experiments
+
+
+def _judge(trained_on: EnvSource, scored_on: EnvSource, learners: list, gamma: float | None) -> Judge:
+    """All agents are scored at one discount: `gamma`, or the one that they share, or else the env's."""
+    ours, task = [each for each in learners if isinstance(each, Algorithm)], scored_on.task
+    if scored_on is not trained_on:
+        if task.model is None:
+            raise ValueError(f"score_on needs an env with a Model, but {task.why_no_model}")
+        if ours and (task.observations, task.actions) != (
+            trained_on.task.observations,
+            trained_on.task.actions,
+        ):
+            raise ValueError(
+                "score_on must have the spaces of the env that is trained on, to share its tables"
+            )
+    if gamma is not None:
+        return Judge(scored_on, checks.number("gamma", gamma, 0, 1))
+    discounted = [each for each in ours if each.average_reward is not True]
+    gammas = {trained_on.task.gamma if each.gamma is None else each.gamma for each in discounted}
+    gammas = gammas or ({1.0} if ours else set())
+    return Judge(scored_on, gammas.pop() if len(gammas) == 1 else task.gamma, len(discounted) < len(ours))
+
+
+def _grids(grid: object, agents: dict[str, object]) -> tuple[dict[str, dict[str, list]], dict[str, list]]:
+    """The values to try for each agent, and for the env."""
+    if not isinstance(grid, Mapping | None):
+        raise TypeError(f'grid must be like {{"alpha": [0.1, 0.5]}}, not {grid!r:.60}')
+    takes = {name: _settings_of(agent) for name, agent in agents.items()}
+    grids: dict[str, dict[str, list]] = {name: {} for name in agents}
+    env_grid = {}
+    for key, values in (grid or {}).items():
+        if isinstance(values, Mapping):
+            checks.choice("agent in the grid", key, agents)
+            for setting in values:
+                checks.choice(f"setting of {key}", setting, sorted(takes[key]))
+                grids[key][setting] = _checked_values(setting, values[setting])
+        elif str(key).startswith(OF_THE_ENV):
+            env_grid[key] = _checked_values(key, values)
+        else:
+            checks.choice("grid setting", key, sorted(set().union(*takes.values())))
+            for name in (name for name in agents if key in takes[name]):
+                grids[name].setdefault(key, _checked_values(key, values))  # an agent's own values come first
+    return grids, env_grid
+
+
+def _size(grid: dict[str, list]) -> int:
+    return math.prod(map(len, grid.values()))
 
 
 def _combinations(grid: dict[str, list]) -> list[dict[str, object]]:
@@ -77,13 +136,13 @@ def _named_agents(agents: object) -> dict[str, object]:
     return dict(agents)
 
 
-def _checked_names(what: str, named: Mapping) -> Mapping:
-    if not named:
+def _checked_names(what: str, given: Mapping) -> Mapping:
+    if not given:
         raise ValueError(f"give at least one {what}")
-    for name in named:
+    for name in given:
         if not isinstance(name, str) or not name.strip():
             raise TypeError(f"the name of each {what} must be text, not {name!r:.60}")
-    return named
+    return given
 
 
 def _refuse_twins(what: str, names: list[str]) -> None:
@@ -92,17 +151,12 @@ def _refuse_twins(what: str, names: list[str]) -> None:
         raise ValueError(f"two {what} would both be called {twin!r}; give each its own name or settings")
 
 
-def _checked_grid(grid: object) -> dict[str, list]:
-    if not isinstance(grid, Mapping | None):
-        raise TypeError(f'grid must be like {{"alpha": [0.1, 0.5]}}, not {grid!r:.60}')
-    checked = {}
-    for setting, values in (grid or {}).items():
-        values = values.tolist() if isinstance(values, np.ndarray) and values.ndim < 2 else values
-        if not isinstance(values, list | tuple | range | np.ndarray):
-            raise TypeError(f"the grid needs a list of values for {setting}, not {values!r:.60}")
-        checks.integer(f"the number of values for {setting}", len(values), 1, MOST_EXPERIMENTS)
-        checked[setting] = [value.item() if isinstance(value, np.generic) else value for value in values]
-    return checked
+def _checked_values(setting: str, values: object) -> list:
+    values = values.tolist() if isinstance(values, np.ndarray) and values.ndim < 2 else values
+    if not isinstance(values, list | tuple | range | np.ndarray):
+        raise TypeError(f"the grid needs a list of values for {setting}, not {values!r:.60}")
+    checks.integer(f"the number of values for {setting}", len(values), 1, MOST_EXPERIMENTS)
+    return [value.item() if isinstance(value, np.generic) else value for value in values]
 
 
 def _settings_of(agent: object) -> set[str]:
@@ -115,16 +169,19 @@ def _with(agent: Any, settings: dict[str, object]) -> object:
     return agent.replace(**settings) if isinstance(agent, Algorithm) else functools.partial(agent, **settings)
 
 
-def checked_metrics(metrics: Any, experiments: list[Experiment]) -> dict[str, Metric]:
+def checked_metrics(metrics: Any, experiments: list[Experiment]) -> dict[str, Metric | None]:
     if not isinstance(metrics, Mapping):
         listed = [] if metrics is None else metrics if isinstance(metrics, list | tuple) else [metrics]
         names = [getattr(getattr(metric, "function", metric), "__name__", metric) for metric in listed]
         _refuse_twins("metrics", names)
         metrics = dict(zip(names, listed, strict=True))
-    checked = {}
+    checked: dict[str, Metric | None] = {}
     for name, metric in (_checked_names("metric", metrics) if metrics else {}).items():
-        if _is_taken(name, metrics) or (name in METRICS and metric != name):
+        if _is_taken(name, metrics) or (METRICS.get(name) and metric != name):
             raise ValueError(f"a study measures {name!r} by itself; give your metric another name")
+        if metric == "regret":
+            checked[checks.choice("name for the regret", name, ["regret"])] = None
+            continue
         if isinstance(metric, str):
             metric = METRICS[checks.choice("metric", metric, METRICS)]
             if lacking := [each.label.env for each in experiments if each.judge.env.task.model is None]:
@@ -158,6 +215,12 @@ def checked_checkpoints(checkpoints: object, budget: Budget, *, needed: bool) ->
     if len(checkpoints[: MOST_CHECKPOINTS + 1]) > MOST_CHECKPOINTS:
         raise ValueError(f"the number of checkpoints must be at most {MOST_CHECKPOINTS:,}")
     return tuple(sorted({end, *(checks.integer("a checkpoint", at, 0, end) for at in checkpoints)}))
+
+
+def check_regret(experiments: list[Experiment], plan: Plan) -> None:
+    for each in experiments if plan.lists_regret else ():
+        if isinstance(why := each.optimum(plan), str):
+            raise ValueError(f"{each.label.name} can have no regret on {each.label.env}: {why}")
 
 
 def checked_keep(keep: str | None, experiments: list[Experiment], plan: Plan) -> str:

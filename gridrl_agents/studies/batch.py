@@ -1,18 +1,19 @@
 """The results of a batch of runs, as columns that can be sent between processes and saved."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from gridrl_agents.studies.metrics import Tally
 from gridrl_agents.studies.plan import Plan
+from gridrl_agents.studies.scoring import Optimum
 from gridrl_agents.studies.statistics import Moments
 
 STATUSES = ("ok", "diverged", "endless", "failed")
 OK, DIVERGED, ENDLESS, FAILED = range(len(STATUSES))
 BY_EPISODE = ("returns", "lengths")
-TABLE_NAMES = (*BY_EPISODE, "q", "v", "policy", "probabilities")
+TABLE_NAMES = (*BY_EPISODE, "q", "v", "policy", "probabilities", "table of weights")
 COLUMN_NAMES = {  # of results and their CSV files
     *("name", "agent", "env", "runs", "seed", "status", "episode", "step", "return", "length", *STATUSES),
     *("mean_return", "mean_length", "total_reward", "last_return", "steps", "episodes", "cut_off", "optimal"),
@@ -50,8 +51,10 @@ class Batch:
                 return row, f"{name.removeprefix('curve.')} {new[row, at]}, not {old[row, at]}"
         return None
 
-    def average_curves(self) -> None:
+    def average_curves(self, plan: Plan, optimum: Optimum | str) -> None:
         """Keep the mean of each curve over the runs, and no longer each run's own."""
+        if isinstance(optimum, Optimum) and "regret" not in plan.metrics:
+            self.columns["curve.regret"] = regret_curves(plan, optimum, self.columns.__getitem__)
         for name in [name for name in self.columns if name in BY_EPISODE or name.startswith("curve.")]:
             values = self.columns.pop(name)
             self.curves[name.removeprefix("curve.")] = Moments.of(with_nan(values))
@@ -65,13 +68,20 @@ class Log:
         self.episodes, self.unfinished = np.zeros(shape, np.int64), np.zeros(shape)
         self.metrics = {name: np.full(shape, np.nan) for name in plan.metrics}
 
-    def batch(self, status: np.ndarray, end: Tally, final: Columns) -> Batch:
+    def batch(self, status: np.ndarray, end: Tally, final: Columns, optimum: Optimum | str = "") -> Batch:
         """`final` is what the runs' last tables gave. A run that is not ok has only its counts."""
         width, ok = int(end.episodes.max()), status == OK
         returns, lengths = end.returns[:, :width], end.lengths[:, :width]
-        total, ended = returns.sum(axis=1), np.where(end.episodes > 0, end.episodes, np.nan)
+        ended = np.where(end.episodes > 0, end.episodes, np.nan)
+        # `sum` adds in pairs, so its rounding would depend on the padding, and so on the rest of the batch.
+        total = returns.cumsum(axis=1)[:, -1] if self.plan.budget.steps and width else returns.sum(axis=1)
+        curves = self._curves(returns) if self.plan.keeps("curves") or self.plan.lists_regret else {}
+        if self.plan.lists_regret and isinstance(optimum, Optimum):
+            earned = curves["total_reward"]
+            self.metrics["regret"] = optimum.regret(self.episodes, self.plan.checkpoints, earned)
         measures = {
             "mean_return": total / ended,
+            "final_return": final_returns(returns, end.episodes),
             "mean_length": (lengths.sum(axis=1) if self.plan.budget.steps else end.steps) / ended,
             "total_reward": total + end.unfinished,
         }
@@ -79,7 +89,8 @@ class Log:
             with np.errstate(invalid="ignore"):
                 measures |= {name: values[:, -1].copy(), f"mean_{name}": values.mean(axis=1)}
         if self.plan.keeps("curves"):
-            measures |= {"returns": returns, "lengths": lengths} | self._curves(returns)
+            measures |= {"returns": returns, "lengths": lengths}
+            measures |= {f"curve.{name}": values for name, values in (self.metrics | curves).items()}
             if end.episodes.min() < width:
                 returns[np.arange(width) >= end.episodes[:, None]] = np.nan
         measures |= final
@@ -94,7 +105,7 @@ class Log:
         return Batch(counts | measures)
 
     def _curves(self, returns: np.ndarray) -> Columns:
-        curves = dict(self.metrics)
+        curves = {}
         if self.plan.checkpoints:
             padded = np.pad(returns, ((0, 0), (1, 0)))
             last, before = (np.take_along_axis(a, self.episodes, 1) for a in (padded, padded.cumsum(axis=1)))
@@ -102,7 +113,23 @@ class Log:
             if self.plan.unit == "steps":
                 curves["episodes"] = self.episodes.astype(np.float64)
                 curves["last_return"] = np.where(self.episodes > 0, last, np.nan)
-        return {f"curve.{name}": values for name, values in curves.items()}
+        return curves
+
+
+def final_returns(returns: np.ndarray, episodes: np.ndarray) -> np.ndarray:
+    """Each run's mean over the last tenth of its episodes."""
+    counts, means = -(-episodes // 10), np.full(len(returns), np.nan)
+    for end in np.unique(episodes[episodes > 0]):
+        rows = np.flatnonzero(episodes == end)
+        means[rows] = returns[rows, end - counts[rows[0]] : end].mean(axis=1)
+    return means
+
+
+def regret_curves(plan: Plan, optimum: Optimum, column: Callable[[str], np.ndarray]) -> np.ndarray:
+    """(runs, episodes) or, on a budget in steps, (runs, checkpoints)."""
+    if plan.unit == "episodes":
+        return (optimum.per_episode - column("returns")).cumsum(axis=1)
+    return optimum.regret(column("curve.episodes"), plan.checkpoints, column("curve.total_reward"))
 
 
 def without_results(plan: Plan, status: int) -> Batch:

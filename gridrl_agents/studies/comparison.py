@@ -13,15 +13,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_agents.studies import report
-from gridrl_agents.studies.plan import plain, shown
-from gridrl_agents.studies.results import Results
+from gridrl_agents.studies.plan import OF_THE_ENV, named, plain, shown
+from gridrl_agents.studies.results import Measure, Results, name_of
+from gridrl_agents.studies.scoring import SCORES
 from gridrl_agents.studies.statistics import Difference, Interval, mean_interval, paired_differences
 from gridrl_envs import checks
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
-LOWER_IS_BETTER = ("value_error", "loops", "length", "cut_off", "steps")  # and their means
+LOWER_IS_BETTER = ("value_error", "loops", "length", "cut_off", "steps", "regret")  # and their means
+EXACT = (*SCORES, "value_error", "optimal_share")
 
 
 class Sensitivity(NamedTuple):
@@ -72,12 +75,19 @@ class Study(Mapping[str, Results]):
         """False if the study was stopped before every run was carried out."""
         return all(each.runs == self.plan.runs for each in self.values())
 
-    def checked_measure(self, measure: str | None) -> str:
-        """The name of a measure that some run has; by default, the main one."""
+    def checked_measure(self, measure: Measure | None) -> Measure:
+        """A measure that some run has, and that means the same for all; by default, the main one."""
+        everyone = list(self.values())
         if measure is None:
-            return report.main_measure(list(self.values()))
-        known = dict.fromkeys(name for each in self.values() for name in each.measures)
-        return checks.choice("measure", measure, known) if known else measure
+            return report.main_measure(everyone)
+        if any(each.runs for each in everyone) and not any(each.has(measure) for each in everyone):
+            next(each for each in everyone if each.runs).measure(measure)  # says what is wrong with it
+        if name_of(measure).removeprefix("mean_") in EXACT and report.mixes_discounts(everyone):
+            raise ValueError(
+                "this folder's agents were each scored at their own gamma, so the scores do not compare. "
+                "Run its study again with the same folder, which scores them alike"
+            )
+        return measure
 
     # ---- Picking ----
 
@@ -104,18 +114,23 @@ class Study(Mapping[str, Results]):
             )
         return first
 
-    def best(self, measure: str | None = None, *, lower: bool | None = None) -> Study:
+    def split(self, key: Callable[[Results], str]) -> dict[str, Study]:
+        """The parts that share a key, as in `split(lambda results: results.env)`."""
+        return {key(part[0]): Study(part, self._about, self._rerun) for part in _grouped(self.values(), key)}
+
+    def best(self, measure: Measure | None = None, *, lower: bool | None = None) -> Study:
         """Each agent's best settings on each env. Their means flatter them; see `rescore`.
 
-        lower: whether less is better. By default it is so for errors, lengths and loops.
+        lower: whether less is better. By default it is so for errors, lengths, loops and regret.
+        measure: a name, or a function of a Results; see `Results.measure`.
         """
         measure = self.checked_measure(measure)
-        groups = _grouped(self.values(), lambda each: (each.agent, each.env))
+        groups = _grouped(self.values(), lambda each: (each.agent, each.problem))
         return Study([_best_of(group, measure, lower) for group in groups], self._about, self._rerun)
 
     def rescore(
         self,
-        measure: str | None = None,
+        measure: Measure | None = None,
         *,
         lower: bool | None = None,
         runs: int | None = None,
@@ -135,7 +150,7 @@ class Study(Mapping[str, Results]):
     # ---- Comparing ----
 
     def differences(
-        self, measure: str | None = None, *, against: str | None = None, confidence: float = 0.95
+        self, measure: Measure | None = None, *, against: str | None = None, confidence: float = 0.95
     ) -> list[Difference]:
         """Seed-by-seed differences between all pairs on the same env, or of all `against` one.
 
@@ -146,9 +161,7 @@ class Study(Mapping[str, Results]):
             pairs = list(itertools.combinations(self.values(), 2))
         else:
             pairs = [(each, self[against]) for each in self.values() if each is not self[against]]
-        pairs = [
-            (a, b) for a, b in pairs if a.env == b.env and measure in a.measures and measure in b.measures
-        ]
+        pairs = [(a, b) for a, b in pairs if a.problem == b.problem and a.has(measure) and b.has(measure)]
         differences = paired_differences(_Pairs(pairs, measure), confidence)
         return [
             difference._replace(left_out=int(np.isin(a.seeds, b.seeds).sum()) - difference.n)
@@ -158,7 +171,7 @@ class Study(Mapping[str, Results]):
     def sensitivity(
         self,
         setting: str | None = None,
-        measure: str | None = None,
+        measure: Measure | None = None,
         *,
         lower: bool | None = None,
         confidence: float = 0.95,
@@ -174,8 +187,8 @@ class Study(Mapping[str, Results]):
         several_envs = len({each.env for each in self.values()}) > 1
 
         def line_of(each: Results) -> str:
-            fixed = (f"{name}={shown(value)}" for name, value in each.settings.items() if name != chosen)
-            return " ".join([each.agent, *fixed, *(["on", each.env] if several_envs else [])])
+            fixed = {name: value for name, value in each.settings.items() if name != chosen}
+            return named(each.agent, fixed) + f" on {each.env}" * several_envs
 
         groups = _grouped([each for each in self.values() if chosen in each.settings], line_of)
         return [_line(line_of(group[0]), group, chosen, measure, lower, confidence) for group in groups]
@@ -186,9 +199,12 @@ class Study(Mapping[str, Results]):
         """A row of plain data for each Results: counts, and means with their `_low` and `_high` bounds."""
         return [report.summary_row(each, confidence) for each in self.values()]
 
-    def table(self, confidence: float = 0.95) -> list[list[str]]:
-        """The summary as text to lay out: the headings, then a row for each Results."""
-        return report.table(self.summary(confidence), list(self.plan.metrics))
+    def table(self, confidence: float = 0.95, measures: report.Measures = None) -> list[list[str]]:
+        """The summary as text to lay out: the headings, then a row for each Results.
+
+        measures: the means to show in place of the usual columns, as a list or as a dict by heading.
+        """
+        return report.table(self, confidence, measures)
 
     def notes(self, confidence: float = 0.95) -> list[str]:
         """What a reader of the table must know: what it shows, and which runs it leaves out."""
@@ -203,7 +219,19 @@ class Study(Mapping[str, Results]):
 
         return write_csv(self, path, rows)
 
-    def plot(self, show: str | list[str] | None = None, **options: Any) -> Figure:
+    def to_dataframe(self, rows: str = "runs") -> DataFrame:
+        """What `to_csv` writes, as a pandas DataFrame."""
+        from gridrl_agents.studies.export import as_dataframe
+
+        return as_dataframe(self, rows)
+
+    def to_latex(self, measures: report.Measures = None, confidence: float = 0.95) -> str:
+        """The `table` as a LaTeX tabular, for the booktabs package. Names stay text."""
+        from gridrl_agents.studies.export import as_latex
+
+        return as_latex(self.table(confidence, measures))
+
+    def plot(self, show: Measure | list[str] | None = None, **options: Any) -> Figure:
         """The learning curves or, for a grid of settings, `plot_sensitivity`. It takes their arguments."""
         from gridrl_agents import views
 
@@ -224,7 +252,7 @@ class Study(Mapping[str, Results]):
 class _Pairs(Mapping[tuple[str, str], tuple[np.ndarray, np.ndarray]]):
     """The samples of each pair on the seeds that both have, made one pair at a time."""
 
-    def __init__(self, pairs: list[tuple[Results, Results]], measure: str) -> None:
+    def __init__(self, pairs: list[tuple[Results, Results]], measure: Measure) -> None:
         self.pairs, self.measure = {(a.name, b.name): (a, b) for a, b in pairs}, measure
 
     def __getitem__(self, names: tuple[str, str]) -> tuple[np.ndarray, np.ndarray]:
@@ -247,13 +275,13 @@ def _grouped(results: Iterable[Results], key: Callable[[Results], Hashable]) -> 
     return list(groups.values())
 
 
-def _mean(results: Results, measure: str, confidence: float = 0.95) -> Interval:
+def _mean(results: Results, measure: Measure, confidence: float = 0.95) -> Interval:
     """NaN if no run has this measure."""
-    return results.mean(measure, confidence) if measure in results.measures else mean_interval([], confidence)
+    return results.mean(measure, confidence) if results.has(measure) else mean_interval([], confidence)
 
 
 def _line(
-    name: str, group: list[Results], setting: str, measure: str, lower: bool | None, confidence: float
+    name: str, group: list[Results], setting: str, measure: Measure, lower: bool | None, confidence: float
 ) -> Sensitivity:
     """Of results that differ only in this setting."""
     ordered = all(isinstance(each.settings[setting], numbers.Real) for each in group)
@@ -262,7 +290,8 @@ def _line(
     values, best = [plain(each.settings[setting]) for each in group], _best_of(group, measure, lower)
     mean, low, high, n, labels = zip(*(_mean(each, measure, confidence) for each in group), strict=True)
     note = ""
-    if ordered and len(group) > 1 and any(n) and best in (group[0], group[-1]):
+    is_tuned = ordered and len(group) > 1 and not setting.startswith(OF_THE_ENV)
+    if is_tuned and any(n) and best in (group[0], group[-1]):
         edge = "lowest" if best is group[0] else "highest"
         note = f"The best {setting} for {name}, {shown(best.settings[setting])}, is the {edge} tried."
     counted = np.divide(n, [max(each.runs, 1) for each in group])
@@ -270,13 +299,25 @@ def _line(
     return Sensitivity(name, best.agent, setting, values, *bounds, chosen, note, labels[0], counted)
 
 
-def _best_of(group: list[Results], measure: str, lower: bool | None) -> Results:
+def _best_of(group: list[Results], measure: Measure, lower: bool | None) -> Results:
     """A setting whose runs often fail must not win by the few that did not, so those rank lower."""
-    lower = measure.removeprefix("mean_") in LOWER_IS_BETTER if lower is None else checks.flag("lower", lower)
-    sign = -1 if lower else 1
+    lower = (
+        isinstance(measure, str) and measure.removeprefix("mean_") in LOWER_IS_BETTER
+        if lower is None
+        else lower
+    )
+    sign = -1 if checks.flag("lower", lower) else 1
 
-    def merit(results: Results) -> tuple[float, float]:
-        mean = _mean(results, measure).estimate
-        return (-np.inf, 0) if np.isnan(mean) else (results.counted(measure).mean(), sign * mean)
+    def merit(results: Results) -> tuple[float, ...]:
+        mean = _mean(results, measure)
+        if np.isnan(mean.estimate):
+            return (-np.inf,)
+        if np.isfinite(mean.estimate) or callable(measure):
+            return mean.n / results.runs, sign * mean.estimate
+        # Among infinite means, go by how many runs are infinite, and then by the median.
+        infinite = np.sign(mean.estimate) * np.isinf(results.measure(measure)).mean()
+        return mean.n / results.runs, *(
+            sign * x for x in (mean.estimate, infinite, results.median(measure).estimate)
+        )
 
     return max(group, key=merit)

@@ -4,15 +4,17 @@ import inspect
 import io
 import pickle
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import cloudpickle
 import gymnasium as gym
 
 from gridrl_agents.core.task import Task, checked_env
+from gridrl_agents.evaluation.outside import seeded_globally
 from gridrl_envs import World
 
 EnvOrMaker = gym.Env | Callable[..., gym.Env | World]
+TRIAL_ENVS = 4
 CANNOT_COPY = (
     "each run needs its own copy of the env and the learner, and copying failed ({}). "
     "Pass a function that makes one: `lambda seed: env`, or `lambda env, seed: learner`"
@@ -26,7 +28,6 @@ class EnvSource:
         self.given, self.masks, self.first_seed = given, masks, first_seed
         self._make = given if callable(given) and not isinstance(given, gym.Env) else None
         self._seed_as = self._make and _seed_parameter(self._make)
-        self.varies = self._seed_as is not None  # from run to run
 
     def __reduce__(self) -> tuple:
         return EnvSource, (self.given, self.masks, self.first_seed)
@@ -39,20 +40,56 @@ class EnvSource:
             raise ValueError('a study does not draw its runs; make the env without render_mode="human"')
         return Task.of(env, self.masks)
 
+    @cached_property
+    def varies(self) -> bool:
+        """Whether runs have different envs. A function that takes no seed may yet draw one at random."""
+        if self._make is None or self._seed_as:
+            return self._make is not None
+        others = (Task.of(self.new_env(self.first_seed + n), self.masks) for n in range(1, TRIAL_ENVS))
+        return any(self.task.description.difference(other.description) for other in others)
+
     def new_env(self, seed: int) -> gym.Env:
         if self._make is None:
             return self._copier()
-        if self._seed_as == "name":
-            made = self._make(seed=seed)
-        else:
-            made = self._make(seed) if self._seed_as else self._make()
+        with seeded_globally(seed):
+            if self._seed_as == "name":
+                made = self._make(seed=seed)
+            else:
+                made = self._make(seed) if self._seed_as else self._make()
         return gym.make("GridWorld-v0", world=made) if isinstance(made, World) else checked_env(made)
 
     def of_run(self, seed: int) -> "EnvSource":
         if not self.varies:
             return self
         env = self.new_env(seed)
-        return EnvSource(lambda: env, self.masks, seed)
+        source = EnvSource(lambda: env, self.masks, seed)
+        source.varies = False
+        return source
+
+    def changed(self, arguments: dict[str, object]) -> "EnvSource":
+        """The same env, made with other values of these arguments."""
+        if not arguments:
+            return self
+        if self._seed_as and "seed" in arguments:
+            raise ValueError("the grid cannot vary env.seed, since this env is made from each run's seed")
+        if self._make:
+            return EnvSource(partial(self._make, **arguments), self.masks, self.first_seed)
+        advice = "Pass a function that takes them, as in `lambda slip=0.0: Wrapper(gym.make(..., slip=slip))`"
+        try:
+            spec = checked_env(self.given).spec
+            again = None if spec is None else Task.of(gym.make(spec), self.masks)
+        except (
+            ValueError,
+            TypeError,
+            gym.error.Error,
+        ):  # such as a wrapper that has not recorded its arguments
+            again = None
+        is_same = again and again.time_limit == self.task.time_limit
+        if not (spec and again and is_same) or self.task.description.difference(again.description):
+            raise ValueError(
+                f"the grid varies the env's arguments, but gym.make cannot make it again. {advice}"
+            )
+        return EnvSource(gym.make(spec, **arguments), self.masks, self.first_seed)  # type: ignore[arg-type]
 
     @cached_property
     def _copier(self) -> Callable[[], gym.Env]:

@@ -1,10 +1,11 @@
-"""A study as tidy CSV: one observation to a row, and one variable to a column."""
+"""A study for other tools: tidy tables, with an observation to a row, and LaTeX."""
 
 from __future__ import annotations
 
 import csv
 import itertools
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,30 +19,73 @@ from gridrl_envs import checks
 from gridrl_envs.atomic import atomic_write
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from gridrl_agents.studies.comparison import Study
 
 ROWS_AT_ONCE = 50_000
 Block = dict[str, Any]  # some rows, as an array or one value for each column
+_LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"}
+_LATEX |= {
+    letter: f"{{{letter}}}" for letter in "[]*"
+}  # at the start of a row, they would belong to its `\\`
+_LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 
 
-def write_csv(study: Study, path: str | os.PathLike[str], rows: str) -> Path:
+def _blocks(study: Study, rows: str) -> tuple[list[str], Iterator[Block]]:
+    """The names of the columns, and the rows."""
     checks.choice("kind of rows", rows, [*_BLOCKS, "summary"])
-    everyone = [each for each in study.values() if each.runs]
     if rows == "summary":
         sources = [iter([row]) for row in study.summary()]
     else:
-        sources = [map(identity_of(each).__or__, _BLOCKS[rows](each)) for each in everyone]
+        sources = [map(identity_of(each).__or__, _BLOCKS[rows](each)) for each in study.values() if each.runs]
     firsts = [list(itertools.islice(source, 1)) for source in sources]
-    leading = [name for each in study.values() for name in identity_of(each)]
-    columns = list(
-        dict.fromkeys([*leading, *(name for first in firsts for block in first for name in block)])
-    )
+    named = [*map(identity_of, study.values()), *itertools.chain(*firsts)]
+    columns = list(dict.fromkeys(name for block in named for name in block))
+    return columns, itertools.chain(*map(itertools.chain, firsts, sources))
+
+
+def as_dataframe(study: Study, rows: str) -> DataFrame:
+    try:
+        import pandas as pd
+    except ImportError:
+        raise ImportError("to_dataframe needs pandas: pip install pandas. to_csv does not") from None
+    columns, blocks = _blocks(study, rows)
+    frames = [pd.DataFrame([block] if rows == "summary" else block) for block in blocks]
+    return (pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()).reindex(columns=columns)
+
+
+def as_latex(table: list[list[str]]) -> str:
+    headings, *rows = table
+    lines = [
+        list(map(_latex_text, headings)),
+        *([_latex_text(name), *map(_latex_number, cells)] for name, *cells in rows),
+    ]
+    head, *body = (" & ".join(line) + r" \\" for line in lines)
+    begin = rf"\begin{{tabular}}{{l{'r' * (len(headings) - 1)}}}"
+    return "\n".join([begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def _latex_text(text: str) -> str:
+    escaped = "".join(_LATEX.get(letter, letter) for letter in " ".join(text.split()))
+    return re.sub(r"([-'!?])(?=[-'`])", r"\1{}", escaped)  # two hyphens would be joined into a dash
+
+
+def _latex_number(cell: str) -> str:
+    if cell == "-":
+        return "--"
+    formula = cell.replace("±", r"\pm").replace(",", "{,}").replace("inf", r"\infty")
+    return "$" + re.sub(r"e([+-]\d+)", lambda power: rf" \times 10^{{{int(power[1])}}}", formula) + "$"
+
+
+def write_csv(study: Study, path: str | os.PathLike[str], rows: str) -> Path:
+    columns, blocks = _blocks(study, rows)
     with atomic_write(path, "utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(_cell, columns))
-        for first, source in zip(firsts, sources, strict=True):
-            for block in itertools.chain(first, source):
-                writer.writerows(_rows(block, columns))
+        for block in blocks:
+            writer.writerows(_rows(block, columns))
     return Path(path)
 
 
@@ -92,6 +136,8 @@ def _long(
 
 def _episodes(results: Results) -> Iterator[Block]:
     tables = {"return": results.returns, "length": results.lengths}
+    if results.plan.unit == "episodes" and "regret" not in results.plan.metrics and results.optimum:
+        tables["regret"] = results.metric("regret")
     return _long(results, "episode", np.arange(1, results.lengths.shape[1] + 1), tables, results.lengths)
 
 
@@ -99,6 +145,8 @@ def _checkpoints(results: Results) -> Iterator[Block]:
     if not results.plan.checkpoints:
         raise ValueError('this study has no checkpoints; give it metrics=..., or write rows="episodes"')
     names = dict.fromkeys(["total_reward", *(name for name in results.curves if name not in BY_EPISODE)])
+    if results.plan.unit == "episodes" and "regret" not in results.plan.metrics:
+        names.pop("regret", None)  # it goes by episode
     tables = {name: results.metric(name) for name in names}
     return _long(results, results.plan.unit.removesuffix("s"), results.checkpoints, tables)
 

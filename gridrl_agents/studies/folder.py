@@ -4,15 +4,17 @@ Every file is written whole or not at all, so a kill loses only the batches unde
 """
 
 import functools
+import itertools
 import json
 import os
 import platform
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,21 +22,30 @@ from gridrl_agents.compiler.sources import Sources
 from gridrl_agents.core.budget import Budget
 from gridrl_agents.core.task import Task
 from gridrl_agents.rules import Algorithm
-from gridrl_agents.studies.batch import FAILED, STATUSES, Batch
+from gridrl_agents.studies.batch import FAILED, STATUSES, Batch, final_returns
 from gridrl_agents.studies.plan import KEEPS, MOST_RUNS, Experiment, Label, Plan, plain
 from gridrl_agents.studies.results import Results
+from gridrl_agents.studies.scoring import Scoring
 from gridrl_agents.studies.statistics import Moments
 from gridrl_agents.training.saving import arrays_in
 from gridrl_envs import checks
 from gridrl_envs.atomic import atomic_write, check_writable
 
-FORMAT = 1
-SHARED = ("runs", "first_seed", "episodes", "steps", "checkpoints", "metrics", "keep", "score")
+FORMAT = 2
+SHARED = ("first_seed", "episodes", "steps", "checkpoints", "metrics", "keep", "score")
 About = dict[str, Any]  # what `study.json` says, or a part of that
 
 
 class StudyFolderError(ValueError):
     """A folder holds another study, or one that this version cannot read."""
+
+
+class Match(NamedTuple):
+    """How a study fits into a folder."""
+
+    about: About  # with the number under which each experiment's batches are kept
+    is_part: bool  # the folder has experiments that this study lacks
+    rescored: list[int]  # the numbers of those whose saved scores have another definition
 
 
 class Folder:
@@ -53,7 +64,7 @@ class Folder:
         try:
             about = json.loads(self.index.read_bytes())
             if about["format"] <= FORMAT:
-                about = _upgraded(about)
+                about = _from_format_1(about) if about["format"] == 1 else about
                 return about, _results_in(about)
         except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
             raise StudyFolderError(f"{self.index} is damaged or is not a study ({error!r:.200})") from None
@@ -75,21 +86,67 @@ class Folder:
         with held:
             yield
 
-    def claim(self, about: About, verify: bool) -> About:
-        """Begin this study here, or make sure that it is the one begun before. Returns what is recorded."""
-        if self.index.exists():
-            recorded, _ = self.read()
-            if any(self._has_results(entry["number"]) for entry in recorded["results"]):
-                if change := _change(recorded, about, verify):
-                    raise self.refusal(change)
-                return recorded
-            for file in self.parts.glob("*.npz"):  # every run in them failed
-                file.unlink()
-        elif any(self.parts.glob("*.npz")):
+    def match(self, about: About, verify: bool) -> "Match":
+        """Find a study's experiments among those that are here, or refuse it. This writes nothing."""
+        if not self.index.exists() and any(self.parts.glob("*.npz")):
             raise StudyFolderError(f"{self.path} has parts of a study but no {self.index.name}; use another")
+        old = self.read()[0] if self.index.exists() else about | {"results": []}
+        unmatched = {each["name"]: each for each in old["results"] if self._has_results(each["number"])}
+        ignored, names = () if verify else ("code",), {entry["name"] for entry in about["results"]}
+        if unmatched:
+            shared = [{name: each[name] for name in SHARED} | each["envs"] for each in (old, about)]
+            if change := _first_difference(shared[0], shared[1], ignored):
+                raise self.refusal(change)
+        runs = max(about["runs"], old["runs"] if unmatched else 0)
+        taken = [
+            int(name)
+            for file in self.parts.glob("*.npz")
+            if (name := file.stem.partition("-")[0]).isdecimal()
+        ]
+        unused = itertools.count(
+            max([*taken, *(each["number"] for each in unmatched.values())], default=-1) + 1
+        )
+        listed, entries, rescored = {each["name"]: each["number"] for each in old["results"]}, [], []
+        for entry in about["results"]:
+            # A name changes when a grid or a second env is added, though the experiment is the same.
+            renamed = (
+                name for name, each in unmatched.items() if name not in names and _is_same(each, entry)
+            )
+            found = unmatched.pop(entry["name"] if entry["name"] in listed else next(renamed, ""), None)
+            if found and (change := _change(found, entry, ignored)):
+                raise self.refusal(change)
+            if found and (found["scoring"] != entry["scoring"] or found.get("is_outdated")):
+                rescored.append(found["number"])
+            is_kept = found and found["number"] not in rescored
+            entries.append(entry | {"number": found["number"] if found and is_kept else next(unused)})
+        if unmatched:  # this study is a part of the folder's, and must leave the folder's record as it is
+            known = {each["name"] for each in old["results"]}
+            if rescored or runs > old["runs"] or not names <= known:
+                raise self.refusal(
+                    f"it has {', '.join(unmatched):.200} too. To add to it, list all that it has"
+                )
+            entries = [entry | {"number": listed[entry["name"]]} for entry in entries]
+        return Match(about | {"runs": runs, "results": entries}, bool(unmatched), rescored)
+
+    def record(self, match: "Match") -> Path | None:
+        """Write `study.json`. If runs are to be redone, the study so far is first copied; this says where."""
+        if match.is_part:
+            return None
+        copy = None
+        if match.rescored:
+            copy = next(path for n in itertools.count(1) if not (path := self.path / f"earlier-{n}").exists())
+            shutil.copytree(self.parts, copy / self.parts.name)
+            shutil.copy(self.index, copy)
+        dropped = match.rescored + [
+            each["number"]
+            for each in (self.read()[0]["results"] if self.index.exists() else ())
+            if not self._has_results(each["number"])
+        ]
         with atomic_write(self.index, "utf-8") as index:
-            json.dump(about, index, indent=1, ensure_ascii=False)
-        return about
+            json.dump(match.about, index, indent=1, ensure_ascii=False)
+        for file in [file for number in dropped for file in self.parts.glob(f"{number}-*.npz")]:
+            file.unlink()
+        return copy
 
     def refusal(self, why: str) -> StudyFolderError:
         advice = "Use another folder, or read this one with load_study"
@@ -115,7 +172,10 @@ class Folder:
         only_sound: pass over those that are damaged, or in which a run raised an error.
         """
         names = (re.fullmatch(r"\d+-(\d+)", file.stem) for file in self.parts.glob(f"{number}-*.npz"))
+        end = 0
         for first in sorted(int(name[1]) for name in names if name):
+            if first < end:  # a batch that went wrong, and was redone as part of another
+                continue
             path = self.parts / f"{number}-{first}.npz"
             try:
                 batch = _load(path)
@@ -127,6 +187,7 @@ class Folder:
                 advice = "Running the study again redoes this part"
                 raise StudyFolderError(f"{path} is damaged ({error!r:.200}). {advice}") from None
             if not (only_sound and batch.errors):
+                end = first + batch.runs
                 yield first, batch
 
 
@@ -144,6 +205,8 @@ def _load(path: Path) -> Batch:
         raise ValueError("its columns differ in length")
     if not np.isin(batch.columns["status"], range(len(STATUSES))).all():
         raise ValueError("a run's status is unknown")
+    if "final_return" not in batch.columns and "returns" in batch.columns:  # in format 1
+        batch.columns["final_return"] = final_returns(batch.columns["returns"], batch.columns["episodes"])
     return batch
 
 
@@ -153,28 +216,39 @@ def _load(path: Path) -> Batch:
 def describe(experiments: list[Experiment], plan: Plan) -> About:
     """What is known to decide the results, as JSON can hold it."""
     libraries = ("gridrl", "gymnasium", "numba", "numpy", "scipy")
-    tasks = {each.label.env: each.env.task for each in experiments}
+    tasks = {each.label.problem: each.env.task for each in experiments}
     about = {"format": FORMAT, "runs": plan.runs, "first_seed": plan.first_seed, **plan.budget._asdict()}
     about |= {"checkpoints": plan.checkpoints, "metrics": list(plan.metrics)}
     about |= {"keep": plan.keep, "score": plan.score}
-    about["results"] = [_entry(each) | {"number": number} for number, each in enumerate(experiments)]
+    about["results"] = [_entry(each, plan) for each in experiments]
     about["envs"] = {name: _describe_env(task) for name, task in tasks.items()}
     about["versions"] = {"python": platform.python_version()} | {name: version(name) for name in libraries}
     return json.loads(json.dumps(about))
 
 
-def _entry(experiment: Experiment) -> About:
-    agent, label = experiment.agent, experiment.label
+def _entry(experiment: Experiment, plan: Plan) -> About:
+    agent, label, scoring = experiment.agent, experiment.label, experiment.scoring(plan)
     kind = agent.func if isinstance(agent, functools.partial) else agent
     learner: About = {"kind": getattr(kind, "__name__", type(kind).__name__)}
+    settings = agent.settings if isinstance(agent, Algorithm) else getattr(agent, "keywords", {})
+    learner["settings"] = {name: _lasting(value) for name, value in settings.items()}
     if isinstance(agent, Algorithm):
-        learner["settings"] = {name: plain(value) for name, value in agent.settings.items()}
         learner["code"] = Sources(type(agent)).digest
     return label._asdict() | {
         "settings": {name: plain(value) for name, value in label.settings.items()},
+        "problem": label.problem,
         "learner": learner,
-        "baselines": {name: experiment.baselines(name) for name in ("returns", "greedy_value")},
+        "scoring": scoring and scoring._asdict(),
+        "baselines": {
+            name: experiment.baselines(plan, name) for name in ("returns", "greedy_value", "optimum")
+        },
     }
+
+
+def _lasting(value: object) -> object:
+    """An object's address differs from one process to the next."""
+    text = plain(value)
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", text) if isinstance(text, str) else text
 
 
 def _describe_env(task: Task) -> About:
@@ -182,13 +256,22 @@ def _describe_env(task: Task) -> About:
     return facts | task.description.to_json() | {"legal_actions": task.model and task.model.mask_digest}
 
 
-def _upgraded(about: About) -> About:
-    """A folder of the first release numbers its results by their order, and knows a table only by shape."""
+def _from_format_1(about: About) -> About:
+    """The first release scored each agent at its own gamma, with no time limit."""
+    is_scored = about["score"] or about["metrics"]
     for number, entry in enumerate(about["results"]):
-        entry["number"] = checks.integer("number", entry.get("number", number), 0)
-        settings = entry["learner"].get("settings", {})
-        for name in [name for name, value in settings.items() if str(value).startswith("a table of shape")]:
-            del settings[name]
+        env, is_ours = about["envs"][entry["env"]], "settings" in entry["learner"]
+        settings = entry["learner"].get("settings", entry["settings"])
+        known = {name: value for name, value in settings.items() if not str(value).startswith("a table of")}
+        gamma = env["gamma"] if not is_ours or known.get("gamma") is None else known["gamma"]
+        scoring = Scoring(gamma)._asdict() if "legal" in env and is_scored else None
+        entry |= {"number": number, "problem": entry["env"], "scoring": scoring}
+        entry["learner"]["settings"] = known
+        # Prediction's error has changed, a model now finishes its rollout, and `final_return` needs returns.
+        is_changed = is_scored and (entry["predicts"] or (about["steps"] and not is_ours))
+        entry["is_outdated"] = bool(is_changed or about["keep"] in ("summary", "curves"))
+    for env in about["envs"].values():
+        env.pop("kwargs", None)  # it could be a fingerprint
     return about | {"metrics": list(about["metrics"])}
 
 
@@ -203,20 +286,21 @@ def _results_in(about: About) -> list[Results]:
         checks.flag("score", about["score"]),
     )
     checks.integer("the number of results", len(about["results"]), 1)
-    return [
-        Results(Label(*(entry[part] for part in Label._fields)), plan, dict(entry["baselines"]).get)
-        for entry in about["results"]
-    ]
+    everyone = []
+    for entry in about["results"]:
+        checks.integer("number", entry["number"], 0)
+        label, scoring = Label(*(entry[part] for part in Label._fields)), entry["scoring"]
+        everyone.append(Results(label, plan, scoring and Scoring(**scoring), dict(entry["baselines"]).get))
+    return everyone
 
 
-def _change(old: About, new: About, verify: bool) -> str:
-    """The first thing that differs between two studies, in words."""
+def _is_same(old: About, new: About) -> bool:
+    return all(old[part] == new[part] for part in ("agent", "problem", "learner"))
 
-    def compared(about: About) -> About:
-        learners = {entry["name"]: entry["learner"] for entry in about["results"]}
-        return {name: about[name] for name in SHARED} | {"agents": list(learners)} | learners | about["envs"]
 
-    return _first_difference(compared(old), compared(new), () if verify else ("code",))
+def _change(old: About, new: About, ignored: tuple[str, ...]) -> str:
+    first, second = ({"env": entry["problem"]} | entry["learner"] for entry in (old, new))
+    return _first_difference(first, second, ignored, new["name"])
 
 
 def _first_difference(old: object, new: object, ignored: tuple[str, ...], where: str = "") -> str:
@@ -228,7 +312,7 @@ def _first_difference(old: object, new: object, ignored: tuple[str, ...], where:
     if old == new:
         return ""
     if where.endswith("/code"):
-        return f"{where} has changed (if that cannot alter the results, pass verify=False)"
+        return f"{where} has changed (if that cannot alter the results, pass verify=False or --no-verify)"
     if where.endswith(("/dynamics", "/legal_actions")):
         return f"{where} has changed"
     return f"{where} is {old!r:.80} there, not {new!r:.80}"

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.core.estimates import Estimates
+from gridrl_agents.core.estimates import Estimates, NoEstimatesError
 from gridrl_agents.planning import Truth
 from gridrl_agents.studies.scoring import Judge
 from gridrl_envs import Model
 
-PER_RUN = ("q", "v", "policy", "steps", "episodes", "seed")
+PER_RUN = ("q", "v", "weights", "policy", "probabilities", "returns", "lengths", "steps", "episodes", "seed")
 
 
 class Tally(NamedTuple):
@@ -42,11 +42,13 @@ class Snapshot:
     learned: Estimates | str  # the text says why there are none
     read_table: Callable[[str], Any]
     ask_policy: Callable[[], np.ndarray] | None = None  # of an outside learner, which takes a while
+    ask_probabilities: Callable[[], np.ndarray] | None = None  # by which one of our algorithms acts
+    weights_table: str = ""  # the name of the table that holds a linear method's weights
 
     @cached_property
     def estimates(self) -> Estimates:
         if isinstance(self.learned, str):
-            raise ValueError(self.learned)
+            raise NoEstimatesError(self.learned)
         estimates, model = self.learned[self.rows], self.model
         for table in estimates.tables.values():
             table.setflags(write=False)  # a metric must not change what is learned
@@ -65,6 +67,23 @@ class Snapshot:
     def policy(self) -> np.ndarray:
         return self.scored_policy if self.scored_policy.ndim == 2 else self.scored_policy.argmax(axis=-1)
 
+    @cached_property
+    def probabilities(self) -> NDArray[np.float64]:
+        """As of a Run, with exploration. An outside learner's are those of its greedy policy."""
+        if self.ask_probabilities:
+            return self.ask_probabilities()[self.rows]
+        return np.eye(self.judge.env.task.n_actions)[self.policy]
+
+    @cached_property
+    def returns(self) -> NDArray[np.float64]:
+        """Of the finished episodes. The row of a run with fewer than the others ends in NaN."""
+        return np.where(self.lengths > 0, self.tally.returns[self.rows, : self.episodes.max()], np.nan)
+
+    @cached_property
+    def lengths(self) -> NDArray[np.int64]:
+        return self.tally.lengths[self.rows, : self.episodes.max()].astype(np.int64)
+
+    weights = property(lambda self: self.table(self.weights_table) if self.weights_table else None)
     q = property(lambda self: self.estimates.q)
     v = cached_property(lambda self: self.estimates.v)
     seed = property(lambda self: self.seeds[self.rows])
@@ -101,6 +120,8 @@ class OneRun:
 
     def __getattr__(self, name: str) -> object:
         value = getattr(self._runs, name)
+        if name in ("returns", "lengths"):
+            return value[self._row, : self._runs.episodes[self._row]]
         return value[self._row] if name in PER_RUN and value is not None else value
 
     def table(self, name: str) -> object:
@@ -129,7 +150,7 @@ def batched(function: Callable[[Snapshot], np.ndarray]) -> Metric:
     return Metric(function, is_batched=True)
 
 
-def _value_error(runs: Snapshot) -> np.ndarray:
+def value_error(runs: Snapshot) -> np.ndarray:
     if isinstance(runs.learned, str) or runs.v is None:
         return np.full(len(runs.seed), np.nan)
     return runs.judge.scorer.value_error(runs.estimates, runs.clock)
@@ -141,9 +162,10 @@ def _of_policies(score: Callable[[Judge, np.ndarray, int], np.ndarray], runs: Sn
     return score(runs.judge, runs.scored_policy, runs.clock)
 
 
-METRICS = {
-    "value_error": batched(_value_error),
+METRICS: dict[str, Metric | None] = {
+    "value_error": batched(value_error),
     "greedy_value": batched(partial(_of_policies, Judge.values)),
     "optimal_share": batched(partial(_of_policies, Judge.optimal_share)),
     "loops": batched(partial(_of_policies, Judge.loops)),
+    "regret": None,  # it is worked out from the rewards, once the run is over
 }

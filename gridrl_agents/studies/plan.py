@@ -1,9 +1,11 @@
 """What a study is to run: what all runs share, each agent on each env, and the size of their batches."""
 
 import hashlib
+import inspect
 import math
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,7 +19,14 @@ from gridrl_agents.core.schedules import Schedule
 from gridrl_agents.rules import Algorithm
 from gridrl_agents.studies.envs import EnvSource
 from gridrl_agents.studies.metrics import Metric
-from gridrl_agents.studies.scoring import Judge, return_baselines
+from gridrl_agents.studies.scoring import (
+    Judge,
+    Optimum,
+    Scoring,
+    is_quick_to_solve,
+    optimum_of,
+    return_baselines,
+)
 from gridrl_agents.training.engine import CompiledDriver, Engine
 
 KEEPS = ("summary", "curves", "episodes", "tables")  # each keeps all that those before it do
@@ -27,6 +36,7 @@ BATCH_BYTES, BATCH_STEPS = 12 << 20, 50_000_000  # at most
 USUAL_BATCHES, FEWEST_BATCHES = 24, 4  # in a short study, and in a very short one
 # Python's work for a batch, and for each of its checkpoints, is small beside this many compiled steps.
 START_STEPS, PAUSE_STEPS = 600_000, 100_000
+OF_THE_ENV = "env."  # begins the name of a setting in the grid that is an argument of the env
 FEW_RUNS = 4  # to a batch, where there are enough: the compiled loop interleaves them in pairs
 
 
@@ -38,6 +48,13 @@ class Label(NamedTuple):
     env: str
     settings: dict[str, Any]
     predicts: bool  # it learns the values of a given policy
+
+    @property
+    def problem(self) -> str:
+        """The env with its arguments from the grid. Only results on the same problem are compared."""
+        return named(
+            self.env, {key: value for key, value in self.settings.items() if key.startswith(OF_THE_ENV)}
+        )
 
 
 @dataclass(frozen=True)
@@ -61,6 +78,11 @@ class Plan:
     def length(self) -> int:
         """The budget, in that unit."""
         return getattr(self.budget, self.unit)
+
+    @property
+    def lists_regret(self) -> bool:
+        """Whether the built-in regret is among the metrics."""
+        return "regret" in self.metrics and self.metrics["regret"] is None
 
     def keeps(self, level: str) -> bool:
         return KEEPS.index(self.keep) >= KEEPS.index(level)
@@ -105,16 +127,23 @@ class Experiment:
         return Experiment, (self.label, self.agent, self.env, self.judge)
 
     def of_run(self, seed: int) -> "Experiment":
-        """With the env of this run."""
+        """With the envs of this run."""
         env = self.env.of_run(seed)
-        return self if env is self.env else replace(self, env=env, judge=replace(self.judge, env=env))
+        scored_on = env if self.judge.env is self.env else self.judge.env.of_run(seed)
+        if scored_on is not self.judge.env:
+            return replace(self, env=env, judge=replace(self.judge, env=scored_on))
+        return self if env is self.env else replace(self, env=env)
+
+    @property
+    def varies(self) -> bool:
+        return self.env.varies or self.judge.env.varies
 
     @cached_property
     def needs(self) -> Needs:
         """Found by setting up a run or two, so settings that misfit the env raise here."""
         if not isinstance(self.agent, Algorithm):
             return Needs()
-        seeds = [0] if self.env.varies else [0, 1]  # one run and several compile to different loops
+        seeds = [0] if self.varies else [0, 1]  # one run and several compile to different loops
         engine = Engine(self.agent, self.env.task, seeds)
         arrays = {name: engine.agents[name] for name in engine.agents.fills} | {"": engine.agents.records}
         learned = engine.estimates().tables if engine.has_estimates else {}
@@ -126,20 +155,46 @@ class Experiment:
     @property
     def runs_together(self) -> bool:
         """Whether the compiled loop takes a whole batch at once."""
-        return self.needs.is_compiled and not self.env.varies
+        return self.needs.is_compiled and not self.varies
 
-    def baselines(self, name: str) -> dict[str, float]:
-        """What the optimal and the random policy get of "returns" or "greedy_value"."""
+    def scoring(self, plan: Plan) -> Scoring | None:
+        """None if nothing is scored exactly."""
+        judge, task = self.judge, self.judge.env.task
+        if task.model is None or not (plan.score or plan.metrics):
+            return None
+        changes = [at for at, _ in task.model.changes if at <= Plan.clock(plan.budget)]
+        scoring = Scoring(
+            judge.gamma, judge.limit, judge.average, max(changes, default=0) * (plan.unit != "steps")
+        )
+        return scoring if judge.env is self.env else scoring._replace(env=task.name, digest=task.model.digest)
+
+    def optimum(self, plan: Plan) -> Optimum | str:
+        """What regret is measured against. The text says why there is none."""
+        task = self.env.task
+        if getattr(self.agent, "exploring_starts", False):
+            return "its episodes start anywhere"
+        is_cheap = not self.env.varies and (not task.model or is_quick_to_solve(task.model, task.time_limit))
+        if plan.lists_regret or (plan.score and is_cheap):
+            return optimum_of(task, plan.budget)
+        return 'this study works it out only if it is asked for, with metrics=["regret"]'
+
+    def baselines(self, plan: Plan, name: str) -> dict[str, float]:
+        """What the optimal and the random policy get of "returns" or "greedy_value"; or the "optimum"."""
+        task, model = self.env.task, self.judge.env.task.model
+        if name == "optimum":
+            return {} if isinstance(optimum := self.optimum(plan), str) else optimum._asdict()
         if name == "returns" and not (self.env.varies or getattr(self.agent, "exploring_starts", False)):
-            return return_baselines(self.env.task.model, self.env.task.time_limit)
-        return self.judge.baselines if name == "greedy_value" else {}
+            return return_baselines(task.model, task.time_limit)
+        first, last = Plan.clock(plan.pauses()[0]), Plan.clock(plan.budget)
+        is_one_map = model is not None and model.phase_at(first) == model.phase_at(last)
+        return self.judge.baselines(last) if name == "greedy_value" and is_one_map else {}
 
     def batch_size(self, plan: Plan, experiments: int) -> int:
         """Runs to a batch. It must not depend on the workers, since sums are rounded batch by batch."""
         task, (episodes, steps) = self.env.task, plan.budget
         usual_length = min(task.step_limit, task.model.n_states if task.model else 1000)
         length = min(steps or math.inf, (episodes or math.inf) * usual_length)
-        work = length * (1 if self.needs.is_compiled else 200) + 100_000 * self.env.varies  # of one run
+        work = length * (1 if self.needs.is_compiled else 200) + 100_000 * self.varies  # of one run
         size = self.needs.table_bytes + 17 * plan.most_episodes
         size += 8 * len(plan.checkpoints) * (len(plan.metrics) + 4)
         total = plan.runs * experiments
@@ -152,13 +207,25 @@ class Experiment:
         return runs + runs % 2 if self.runs_together and runs > 1 else runs
 
 
+def named(name: str, settings: Mapping[str, object]) -> str:
+    return " ".join([name, *(f"{setting}={shown(value)}" for setting, value in settings.items())])
+
+
 def shown(value: object) -> str:
     """A setting's value, as it appears in a name. A table is known by its shape and a digest."""
     if isinstance(value, Schedule):
         return re.sub(r"start=|end=|, unit='episodes'", "", repr(value))
-    if isinstance(value, np.ndarray):
-        digest = hashlib.sha256(repr(value.tolist()).encode()).hexdigest()
+    if isinstance(value, list | tuple) and len(str(value)) > 40:
+        with suppress(ValueError, TypeError):
+            value = np.array(value, np.float64)
+    if isinstance(value, np.ndarray) and value.ndim:
+        data = (
+            value.astype(np.float64).tobytes() if value.dtype.kind in "biuf" else str(value.tolist()).encode()
+        )
+        digest = hashlib.sha256(data).hexdigest()
         return f"table({'x'.join(map(str, value.shape))}, {digest[:8]})"
+    if inspect.isroutine(value) and value.__name__.isidentifier():
+        return value.__name__
     return f"{value:.12g}" if isinstance(value, float) else " ".join(str(value).split())
 
 

@@ -4,25 +4,40 @@ from __future__ import annotations
 
 import math
 import textwrap
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from gridrl_agents.studies.batch import COLUMN_NAMES, STATUSES
-from gridrl_agents.studies.plan import plain
-from gridrl_agents.studies.results import Results
+from gridrl_agents.studies.plan import OF_THE_ENV, plain
+from gridrl_agents.studies.results import Measure, Results, name_of
+from gridrl_agents.studies.scoring import Scoring
 from gridrl_agents.studies.statistics import percent
 
 if TYPE_CHECKING:
     from gridrl_agents.studies.comparison import Sensitivity, Study
 
-MEANS = ("mean_return", "mean_length", "total_reward", "greedy_value", "value_error")
+MEANS = (
+    "mean_return",
+    "final_return",
+    "mean_length",
+    "total_reward",
+    "regret",
+    "greedy_value",
+    "value_error",
+)
 HEADINGS = {
     "mean_return": "online return",
+    "final_return": "final return",
     "total_reward": "total reward",
+    "greedy_value_median": "median",
     "greedy_value": "greedy value",
     "value_error": "value error",
 }
 MOST_NOTES = 8  # of one kind
 Row = dict[str, Any]  # of the summary
+Measures = Measure | Sequence[Measure] | Mapping[str, Measure] | None
 
 
 def identity_of(results: Results) -> Row:
@@ -35,22 +50,71 @@ def identity_of(results: Results) -> Row:
 def summary_row(results: Results, confidence: float) -> Row:
     row = identity_of(results) | {"runs": results.runs} | results.counts
     for name in dict.fromkeys([*MEANS, *results.plan.metrics]):
-        if name in results.measures and name != "loops":
-            mean = results.mean(name, confidence)
-            row |= {name: mean.estimate, f"{name}_low": mean.low, f"{name}_high": mean.high}
+        if results.has(name) and name != "loops":
+            row |= _mean_cells(results, name, name, confidence)
+    if (
+        "greedy_value" in row
+        and results.scoring
+        and results.scoring.gamma == 1
+        and not results.scoring.average
+    ):
+        row["greedy_value_median"] = (
+            float(np.median(values)) if len(values := _greedy_values(results)) else math.nan
+        )
     for name in ("optimal", "loops"):
-        if name in results.measures and results.counted(name).any():
+        if results.has(name) and results.counted(name).any():
             row[name] = int((results.measure(name)[results.ok] > 0).sum())
     return row
 
 
-def table(rows: list[Row], metrics: list[str]) -> list[list[str]]:
-    ended = any(not math.isnan(row.get("mean_return", math.nan)) for row in rows)
-    names = ["name", "runs", *(status for status in STATUSES[1:] if any(row[status] for row in rows))]
-    names += ["mean_return" if ended else "total_reward", "greedy_value", "optimal", "loops", "value_error"]
-    names = [name for name in dict.fromkeys(names + metrics) if any(name in row for row in rows)]
-    headings = [HEADINGS.get(name, name) for name in names]
-    return [["agent", *headings[1:]], *([_cell(row, name) for name in names] for row in rows)]
+def _greedy_values(results: Results) -> np.ndarray:
+    return results.measure("greedy_value")[results.counted("greedy_value")]
+
+
+def _mean_cells(results: Results, name: str, measure: Measure, confidence: float) -> Row:
+    mean = results.mean(measure, confidence)
+    return {name: mean.estimate, f"{name}_low": mean.low, f"{name}_high": mean.high}
+
+
+def heading_of(measure: Measure, everyone: list[Results]) -> str:
+    if measure == "greedy_value" and all(each.scoring and each.scoring.average for each in everyone):
+        return "reward per step"
+    return HEADINGS.get(name_of(measure), name_of(measure))
+
+
+def table(study: Study, confidence: float, measures: Measures) -> list[list[str]]:
+    everyone = list(study.values())
+    if measures is None:
+        rows = study.summary(confidence)
+        ended = any(not math.isnan(row.get("mean_return", math.nan)) for row in rows)
+        usual = ["mean_return"] if ended else ["total_reward"]
+        usual += ["regret"] if any(each.optimum and each.optimum.per_step for each in everyone) else []
+        usual += [
+            "greedy_value",
+            "greedy_value_median",
+            "optimal",
+            "loops",
+            "value_error",
+            *study.plan.metrics,
+        ]
+        headings = {name: heading_of(name, everyone) for name in usual if any(name in row for row in rows)}
+    else:
+        rows, headings = [{"name": each.name, "runs": each.runs} | each.counts for each in everyone], {}
+        for number, (heading, measure) in enumerate(_by_heading(measures, everyone)):
+            headings[key := f"column {number}"] = str(heading)
+            study.checked_measure(measure)
+            for row, each in zip(rows, everyone, strict=True):
+                row |= _mean_cells(each, key, measure, confidence) if each.has(measure) else {}
+    counts = ["runs", *(status for status in STATUSES[1:] if any(row[status] for row in rows))]
+    headings = {"name": "agent"} | {name: name for name in counts} | headings
+    return [list(headings.values()), *([_cell(row, name) for name in headings] for row in rows)]
+
+
+def _by_heading(measures: Measures, everyone: list[Results]) -> list[tuple[str, Measure]]:
+    if isinstance(measures, Mapping):
+        return list(measures.items())
+    listed = [measures] if isinstance(measures, str) or callable(measures) else measures or []
+    return [(heading_of(measure, everyone), measure) for measure in listed]
 
 
 def _cell(row: Row, name: str) -> str:
@@ -59,9 +123,14 @@ def _cell(row: Row, name: str) -> str:
         return " ".join(value.split()) if isinstance(value, str) else f"{value:,}"
     if math.isnan(value):
         return "-"
-    half = row[f"{name}_high"] - value
+    half = row.get(f"{name}_high", math.nan) - value
+    if not math.isclose(
+        half, value - row.get(f"{name}_low", math.nan), rel_tol=1e-6, abs_tol=1e-9 * abs(value)
+    ):
+        bounds = "" if math.isnan(half) else f" [{row[name + '_low']:.5g}; {row[name + '_high']:.5g}]"
+        return f"{value:.5g}{bounds}"
     if not half > 1e-9 * abs(value):
-        return f"{value:.5g}" if math.isnan(half) else f"{value:.5g} ± 0"
+        return f"{value:.5g} ± 0"
     digits = max(0, 1 - math.floor(math.log10(half)))  # as many as the interval bears out
     if digits > 8 or abs(value) > 1e9:
         return f"{value:.4g} ± {half:.2g}"
@@ -74,29 +143,65 @@ def notes(study: Study, confidence: float) -> list[str]:
         f"± is the {percent(confidence)} confidence interval of the mean over runs. Online return is the "
         "mean over a run's episodes, exploration included."
     ]
-    if any("greedy_value" in each.measures for each in everyone):
-        said.append(
-            "Greedy value is the exact, discounted value of the start under the final greedy policy. "
-            "Policies that loop are left out of its mean."
-        )
+    said += _at_most(_about_scores([each for each in everyone if each.scoring and each.ok.any()]))
     if not study.complete:
         done = sum(each.runs for each in everyone)
         said.append(f"Unfinished: {done:,} of {plan.runs * len(everyone):,} runs were carried out.")
     said += _at_most(failures(everyone)) + _at_most(_without_values(everyone))
     varied = dict.fromkeys(name for each in everyone for name in each.settings)
-    measure = study.checked_measure(None)
+    measure = main_measure(everyone)
     return said + _at_most(
         [curve.note for name in varied for curve in _best_lines(study, name, measure) if curve.note]
     )
+
+
+def _about_scores(everyone: list[Results]) -> list[str]:
+    """What the exact columns mean."""
+    said, several = [], len({each.scoring for each in everyone}) > 1
+    for each in everyone:
+        assert each.scoring
+        whose = f"{each.name if mixes_discounts(everyone) else each.problem}: " * several
+        if each.has("greedy_value") and each.counted("greedy_value").any():
+            said.append(whose + _meaning(each.scoring))
+            if each.scoring.average and "optimal" in (best := each.baselines("greedy_value")):
+                said.append(f"The optimal gain on {each.problem} is {best['optimal']:.5g} per step.")
+        elif each.has("value_error"):
+            said.append(f"{whose}Value error is against the exact values at gamma {each.scoring.gamma:g}.")
+    for each in everyone:
+        if each.scoring and (early := int((each.measure("steps")[each.ok] < each.scoring.map_from).sum())):
+            said.append(f"{each.name}: {early:,} of {each.runs:,} runs ended before that map came.")
+    return list(dict.fromkeys(said))
+
+
+def _meaning(scoring: Scoring) -> str:
+    policy = "the final policy (greedy, unless a stochastic one is learned)" + f" on {scoring.env}" * bool(
+        scoring.env
+    )
+    if scoring.average:
+        text = f"Reward per step, the greedy value here, is the exact long-run mean under {policy}."
+    elif scoring.limit:
+        text = f"Greedy value is the exact return of {policy}, at gamma 1, "
+        text += f"within the time limit of {scoring.limit:,} steps."
+    else:
+        text = f"Greedy value is the exact value of the start under {policy}, at gamma {scoring.gamma:g}."
+    return text + f" All runs are scored on the map that comes at step {scoring.map_from:,}." * bool(
+        scoring.map_from
+    )
+
+
+def mixes_discounts(everyone: list[Results]) -> bool:
+    """Only in a folder of the first release, which scored each agent at its own."""
+    scored = [each for each in everyone if each.scoring]
+    return len({(each.problem, each.scoring) for each in scored}) > len({each.problem for each in scored})
 
 
 def _best_lines(study: Study, setting: str, measure: str) -> list[Sensitivity]:
     """The sensitivity curves that pass through an agent's best settings."""
     lines = []
     for best in study.best(measure).values():
-        if setting in best.settings and best.ok.any():
+        if setting in best.settings and best.ok.any() and not setting.startswith(OF_THE_ENV):
             others = {name: value for name, value in best.settings.items() if name != setting}
-            by_env = study.select(best.agent, **others).sensitivity(setting, measure)
+            by_env = study.select(best.agent, None, **others).sensitivity(setting, measure)
             lines += [line for line in by_env if len(by_env) == 1 or line.name.endswith(f" on {best.env}")]
     return lines
 
@@ -104,7 +209,7 @@ def _best_lines(study: Study, setting: str, measure: str) -> list[Sensitivity]:
 def main_measure(everyone: list[Results]) -> str:
     """Online return; for prediction, the final error; and if no episode ends, the total reward."""
     ran = [each for each in everyone if each.ok.any()]
-    if ran and all(each.predicts and "value_error" in each.measures for each in ran):
+    if ran and all(each.predicts and each.has("value_error") for each in ran):
         return "value_error"
     return "mean_return" if all(each.counted("mean_return").any() for each in ran) else "total_reward"
 
@@ -125,17 +230,21 @@ def failures(everyone: list[Results]) -> list[str]:
 
 
 def _without_values(everyone: list[Results]) -> list[str]:
-    """Runs that went well and are yet missing from a mean, unless the column of loops tells of them."""
+    """Runs that went well and yet have no value, or an infinite one."""
     said = []
     for each in everyone:
-        for name in dict.fromkeys(["mean_return", *each.plan.metrics]):
-            if name not in each.measures or (name == "greedy_value" and "loops" in each.measures):
-                continue
-            counted, ok = int(each.counted(name).sum()), int(each.ok.sum())
-            if counted < ok and (counted or name != "mean_return"):
-                why = "finished no episode" if name == "mean_return" else "have no finite value"
-                heading = HEADINGS.get(name, name)
+        for name in filter(
+            each.has, dict.fromkeys(["mean_return", "greedy_value", "value_error", *each.plan.metrics])
+        ):
+            counted, ok, heading = int(each.counted(name).sum()), int(each.ok.sum()), HEADINGS.get(name, name)
+            if 0 < counted < ok:
+                why = "finished no episode" if name == "mean_return" else "have no value"
                 said.append(f"{each.name}: the mean {heading} leaves out {ok - counted:,} runs that {why}.")
+            if infinite := int(np.isinf(each.measure(name)[each.ok]).sum()):
+                advice = " A time limit, or a gamma below 1, would make it finite." * (name == "greedy_value")
+                said.append(
+                    f"{each.name}: the {heading} of {infinite:,} runs is infinite, as is the mean.{advice}"
+                )
     return said
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import loky
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gridrl_agents.studies.batch import (
     BY_EPISODE,
@@ -16,18 +16,31 @@ from gridrl_agents.studies.batch import (
     TABLE_NAMES,
     Batch,
     Columns,
+    regret_curves,
     spread_out,
     stacked,
     with_nan,
 )
 from gridrl_agents.studies.plan import Label, Plan
-from gridrl_agents.studies.scoring import SCORES, Judge
-from gridrl_agents.studies.statistics import Interval, Moments, mean_interval, tolerance_interval
+from gridrl_agents.studies.scoring import SCORES, Judge, Optimum, Scoring
+from gridrl_agents.studies.statistics import (
+    Interval,
+    Moments,
+    iqm_interval,
+    mean_interval,
+    median_interval,
+    moving_average,
+    tolerance_interval,
+)
 from gridrl_envs import checks
 
 NOT_MEASURES = ("status", *TABLE_NAMES)
 BANDS = ("confidence", "tolerance")
 ENTRIES_AT_ONCE = 1 << 18  # of a curve, so that its temporaries stay in the processor's cache
+
+Measure = (
+    str | Callable[["Results"], ArrayLike | Interval]
+)  # a name, or a function that gives a number for each run
 
 
 class Curve(NamedTuple):
@@ -41,6 +54,31 @@ class Curve(NamedTuple):
     unit: str
     label: str  # of the band from `low` to `high`
 
+    @classmethod
+    def of_runs(
+        cls,
+        values: np.ndarray,
+        x: np.ndarray,
+        unit: str,
+        band: str,
+        confidence: float,
+        smooth: int = 1,
+        coverage: float = 0.9,
+    ) -> "Curve":
+        """From (runs, points). Each run is smoothed first, so that the band is that of the smoothed mean."""
+        size = max(1, ENTRIES_AT_ONCE // max(values.shape[1], 1))
+        slices = np.split(values, range(size, len(values), size))
+        first, *rest = (Moments.of(moving_average(with_nan(some), smooth)) for some in slices)
+        mean, low, high, n, label = sum(rest, first).interval(confidence)
+        if checks.choice("band", band, BANDS) == "tolerance":
+            whole, smoothed = (
+                n == len(values),
+                np.nan_to_num(moving_average(values, smooth), posinf=np.inf, neginf=-np.inf),
+            )
+            _, low, high, _, label = tolerance_interval(smoothed, coverage, confidence)
+            low, high = np.where(whole, low, np.nan), np.where(whole, high, np.nan)
+        return cls(x, mean, low, high, n, unit, label)
+
 
 class Results:
     """Arrays have a row for each run. The row of a run that is not `ok` holds NaN (or 0, for integers).
@@ -52,10 +90,12 @@ class Results:
         self,
         label: Label,
         plan: Plan,
+        scoring: Scoring | None,
         baselines: Callable[[str], dict[str, float] | None],
         judge: Judge | None = None,  # of the policies that are left to be scored
     ) -> None:
         self.name, self.agent, self.env, self.settings, self.predicts = label
+        self.problem, self.scoring = label.problem, scoring
         self.plan, self._baselines, self._judge = plan, baselines, judge
         self.errors: dict[int, str] = {}  # the traceback of each failed run, by seed
         self._batches: dict[int, Columns] = {}  # by the number of their first run
@@ -156,11 +196,27 @@ class Results:
         return self._kept("policy", "tables").astype(np.intp)
 
     @property
+    def probabilities(self) -> NDArray[np.float64]:
+        """(runs, states, actions): of a learned stochastic policy."""
+        return self._kept("probabilities", "tables")
+
+    @property
+    def weights(self) -> NDArray[np.float64]:
+        """Of a linear method, with the runs along the first axis."""
+        return self._kept("table of weights", "tables")
+
+    @property
     def checkpoints(self) -> NDArray[np.int64]:
         return np.array(self.plan.checkpoints, np.int64)
 
     def metric(self, name: str) -> NDArray[np.float64]:
-        """(runs, checkpoints): a metric or "total_reward"; by step also "episodes" and "last_return"."""
+        """(runs, checkpoints): a metric or "total_reward"; by step also "episodes" and "last_return".
+
+        "regret" too. Unless it is among the metrics, it has a column for each episode on a budget in those.
+        """
+        if name == "regret" and name not in self.plan.metrics:
+            self._need("each run's regret", "episodes")
+            return regret_curves(self.plan, self._need_optimum(), self._column)
         checks.choice("metric", name, [curve for curve in self.curves if curve not in BY_EPISODE])
         return self._kept(f"curve.{name}", "episodes")
 
@@ -168,42 +224,86 @@ class Results:
     def measures(self) -> list[str]:
         """The names that `measure` takes."""
         names = [name for name in self._names if name not in NOT_MEASURES and not name.startswith("curve.")]
-        return list(dict.fromkeys([*names, *(SCORES if self._unscored else ())]))
+        names += [*(SCORES if self._unscored else ()), *self._regret]
+        return list(dict.fromkeys(names))
 
-    def measure(self, name: str = "mean_return") -> np.ndarray:
+    def has(self, measure: Measure) -> bool:
+        if callable(measure):
+            return bool(self.ok.any())
+        return (
+            measure in self._names and measure not in NOT_MEASURES and not measure.startswith("curve.")
+        ) or measure in self.measures
+
+    def measure(self, name: Measure = "mean_return") -> np.ndarray:
         """(runs,): one number about each run.
 
-        While learning: "mean_return", "mean_length", "total_reward", "steps", "episodes", "cut_off".
+        While learning: "mean_return", "final_return" (over the last tenth of the episodes), "regret",
+        "mean_length", "total_reward", "steps", "episodes", "cut_off".
         Exact, at the end: "greedy_value", "loops", "optimal"; for prediction, "value_error".
         Of a metric: its name for its last value, and "mean_" and its name for its mean over checkpoints.
+        Or a function of these Results, such as `lambda results: results.returns[:, :50].mean(axis=1)`.
         """
-        checks.choice("measure", name, self.measures)
+        if isinstance(values := self._values(name), Interval):
+            raise TypeError(f"this needs a number for each run, but {name_of(name)} gives one for them all")
+        return values
+
+    def _values(self, name: Measure) -> np.ndarray | Interval:
+        if callable(name):
+            if isinstance(given := name(self), Interval):
+                return given
+            if (values := np.asarray(given)).shape not in (
+                (),
+                (self.runs,),
+            ) or values.dtype.kind not in "biuf":
+                raise TypeError(
+                    f"a measure must give a number for each of {self.runs:,} runs, not {given!r:.60}"
+                )
+            return (
+                values
+                if values.ndim
+                else Interval(float(values), np.nan, np.nan, int(self.ok.sum()), "no interval")
+            )
+        if name == "regret" and name not in self._names:
+            return self._need_optimum().regret(*map(self._column, ("episodes", "steps", "total_reward")))
+        if not self.has(name):
+            checks.choice("measure", name, self.measures)
         return self._scores[name] if name in SCORES and self._unscored else self._column(name)
 
     # ---- Over runs ----
 
-    def counted(self, name: str) -> NDArray[np.bool_]:
-        """The runs that a mean takes in: those that are ok, have a value and, for greedy_value, no loop."""
-        counted = self.ok & np.isfinite(self.measure(name))
-        return (
-            counted & (self.measure("loops") == 0)
-            if name == "greedy_value" and "loops" in self.measures
-            else counted
-        )
+    def counted(self, name: Measure) -> NDArray[np.bool_]:
+        """The runs that a mean takes in: all that are ok and have a value, even an infinite one."""
+        return self.ok if isinstance(values := self._values(name), Interval) else self.ok & ~np.isnan(values)
 
-    def mean(self, name: str = "mean_return", confidence: float = 0.95) -> Interval:
+    def _sample(self, values: np.ndarray) -> np.ndarray:
+        return values[self.ok & ~np.isnan(values)]
+
+    def mean(self, name: Measure = "mean_return", confidence: float = 0.95) -> Interval:
         """The mean of a measure over the `counted` runs, with its confidence interval."""
-        return mean_interval(self.measure(name)[self.counted(name)], confidence)
+        values = self._values(name)
+        return values if isinstance(values, Interval) else mean_interval(self._sample(values), confidence)
 
-    def spread(self, name: str = "mean_return", coverage: float = 0.9, confidence: float = 0.95) -> Interval:
+    def median(self, name: Measure = "mean_return", confidence: float = 0.95) -> Interval:
+        """The median of a measure, with a confidence interval that holds for any distribution."""
+        return median_interval(self._sample(self.measure(name)), confidence)
+
+    def iqm(self, name: Measure = "mean_return", confidence: float = 0.95) -> Interval:
+        """The interquartile mean, which leaves out the best and the worst quarter, with its interval."""
+        return iqm_interval(self._sample(self.measure(name)), confidence)
+
+    def spread(
+        self, name: Measure = "mean_return", coverage: float = 0.9, confidence: float = 0.95
+    ) -> Interval:
         """How single runs vary: the median of a measure, with a tolerance interval."""
-        return tolerance_interval(self.measure(name)[self.counted(name)], coverage, confidence)
+        return tolerance_interval(self._sample(self.measure(name)), coverage, confidence)
 
     @property
     def curves(self) -> list[str]:
         """The names that `curve` takes."""
-        names = (name.removeprefix("curve.") for name in self._names if name.startswith("curve."))
-        return [*self._moments] or [*(name for name in BY_EPISODE if name in self._names), *names]
+        if not self.plan.keeps("episodes"):
+            return list(self._moments)
+        names = [name for name in self._names if name in BY_EPISODE or name.startswith("curve.")]
+        return list(dict.fromkeys([*(name.removeprefix("curve.") for name in names), *self._regret]))
 
     def curve(
         self,
@@ -212,40 +312,67 @@ class Results:
         band: str = "confidence",
         confidence: float = 0.95,
         coverage: float = 0.9,
+        smooth: int = 1,
     ) -> Curve:
-        """The mean over runs of "returns" or "lengths" by episode, or of a metric by checkpoint.
+        """The mean over runs of "returns", "lengths" or "regret" by episode, or of a metric by checkpoint.
 
         band: "confidence" bounds the mean, and "tolerance" holds `coverage` of single runs.
+        smooth: take the mean of the last so many points. Its band needs keep="episodes".
         """
         self._need("curves", "curves")
-        by_episode = checks.choice("curve", name, self.curves) in BY_EPISODE
-        moments = self._moments[name] if self._moments else self._moments_of(name)
-        # A budget in steps gives some runs more episodes, and those runs are no fair sample.
-        size = int(self._column("episodes")[self.ok].min(initial=len(moments.n))) if by_episode else None
-        mean, low, high, n, label = moments.interval(confidence)
-        if checks.choice("band", band, BANDS) == "tolerance":
-            values = (getattr(self, name) if by_episode else self.metric(name))[self.ok, :size]
-            whole = np.isfinite(values).all(axis=0)
-            _, low, high, _, label = tolerance_interval(np.where(whole, values, 0), coverage, confidence)
-            low, high = np.where(whole, low, np.nan), np.where(whole, high, np.nan)
-        x = np.arange(1, len(mean) + 1) if by_episode else self.checkpoints
-        unit = "episodes" if by_episode else self.plan.unit
-        return Curve(x[:size], mean[:size], low[:size], high[:size], n[:size], unit, label)
+        is_own_regret, smooth = (
+            name == "regret" and name not in self.plan.metrics,
+            checks.integer("smooth", smooth, 1),
+        )
+        if is_own_regret:
+            self._need_optimum()
+        elif name not in self._names or name not in BY_EPISODE:
+            checks.choice("curve", name, self.curves)
+        x, unit = self.checkpoints, self.plan.unit
+        if name in BY_EPISODE or (is_own_regret and unit == "episodes"):
+            # A budget in steps gives some runs more episodes, and those runs are no fair sample.
+            episodes = self._column("episodes")[self.ok]
+            x, unit = np.arange(1, (episodes.min() if len(episodes) else 0) + 1), "episodes"
+        if checks.choice("band", band, BANDS) == "tolerance" or self.plan.keeps("episodes"):
+            values = (getattr(self, name) if name in BY_EPISODE else self.metric(name))[:, : len(x)]
+            return Curve.of_runs(
+                values if self.ok.all() else values[self.ok], x, unit, band, confidence, smooth, coverage
+            )
+        *series, label = self._moments[name].interval(confidence)
+        mean, low, high, n = (np.asarray(each)[: len(x)] for each in series)
+        if smooth > 1:
+            mean, low, high = moving_average(mean, smooth), low * np.nan, high * np.nan
+            label = 'none, since a smoothed band needs keep="episodes"'
+        return Curve(x, mean, low, high, n, unit, label)
 
     def baselines(self, name: str = "returns") -> dict[str, float]:
         """The "optimal" and the "random" policy's value of a curve or measure, where a model gives them."""
-        return dict(self._baselines("returns" if name in ("mean_return", "last_return") else name) or {})
+        return dict(
+            self._baselines("returns" if name in ("mean_return", "final_return", "last_return") else name)
+            or {}
+        )
 
     @cached_property
     def _moments(self) -> dict[str, Moments]:
         return _sum_of([self._summed, *(self._unsummed[first] for first in sorted(self._unsummed))])
 
-    def _moments_of(self, name: str) -> Moments:
-        values = getattr(self, name) if name in BY_EPISODE else self.metric(name)
-        size = max(1, ENTRIES_AT_ONCE // max(values.shape[1], 1))
-        slices = np.split(values, range(size, len(values), size))
-        first, *rest = (Moments.of(with_nan(some)) for some in slices)
-        return sum(rest, first)
+    @cached_property
+    def optimum(self) -> Optimum | None:
+        """What regret is measured against, if that is known and the same for all runs."""
+        known = self._baselines("optimum")
+        return Optimum(**known) if known else None
+
+    @property
+    def _regret(self) -> list[str]:
+        return ["regret"] if self.runs and self.optimum else []
+
+    def _need_optimum(self) -> Optimum:
+        if self.optimum is None:
+            raise ValueError(
+                f'{self.name} has no regret. Run the study with metrics=["regret"], which works it out even '
+                "where that takes long, or else says why it cannot"
+            )
+        return self.optimum
 
     # ---- Columns, joined when first read ----
 
@@ -287,6 +414,11 @@ class Results:
 
     def __repr__(self) -> str:
         return f"<Results of {self.name} on {self.env}: {self.runs:,} runs>"
+
+
+def name_of(measure: Measure) -> str:
+    name = measure if isinstance(measure, str) else getattr(measure, "__name__", "")
+    return name if name and name != "<lambda>" else "measure"
 
 
 def _sum_of(batches: list[dict[str, Moments]]) -> dict[str, Moments]:

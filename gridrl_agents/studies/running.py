@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 from gridrl_agents.core import estimates
 from gridrl_agents.core.budget import Budget
 from gridrl_agents.core.estimates import Estimates, NoEstimatesError
+from gridrl_agents.core.task import checked_env
 from gridrl_agents.evaluation import outside
 from gridrl_agents.evaluation.policy import policy_table
 from gridrl_agents.evaluation.rollout import rollout
 from gridrl_agents.rules import Algorithm
+from gridrl_agents.rules.actor import LinearActor
 from gridrl_agents.studies.batch import (
     DIVERGED,
     ENDLESS,
@@ -29,13 +31,14 @@ from gridrl_agents.studies.batch import (
     spread_out,
     without_results,
 )
-from gridrl_agents.studies.metrics import METRICS, Snapshot, Tally
+from gridrl_agents.studies.metrics import Snapshot, Tally, value_error
 from gridrl_agents.studies.plan import Experiment, Plan
 from gridrl_agents.training import LiveRun
 from gridrl_agents.training.engine import CompiledDriver, DivergenceError, Driver, Engine, SteppingDriver
 from gridrl_envs import checks
 
 ENDLESS_STEPS = 1_000_000  # of an outside learner's episode, where nothing else would end it
+MOST_EXTRA_STEPS = 100_000  # that a model may take past the budget, or as many as the budget if that is more
 
 
 class Stopped(BaseException):
@@ -68,7 +71,7 @@ class Job:
         groups = [seeds] if self.experiment.runs_together else np.split(seeds, len(seeds))
         batch = Batch.joined([self._attempt(group, stop) for group in groups])
         if self.plan.keep == "curves":
-            batch.average_curves()
+            batch.average_curves(self.plan, self.experiment.optimum(self.plan))
         return batch
 
     def _attempt(self, seeds: NDArray[np.int64], stop: threading.Event) -> Batch:
@@ -93,6 +96,7 @@ class Trainer:
     ) -> None:
         self.job, self.plan, self.env, self.judge = job, job.plan, experiment.env, experiment.judge
         self.seeds, self.stop, self.log = seeds, stop, Log(job.plan, len(seeds))
+        self.optimum = experiment.optimum(job.plan) if job.plan.lists_regret else ""
         self.check_stop()
 
     def check_stop(self) -> None:
@@ -105,17 +109,18 @@ class Trainer:
         engine = Engine(agent, self.env.task, self.seeds)
         if self.job.experiment.needs.is_compiled and not engine.task.why_stepped:
             return self._drive(engine, CompiledDriver(engine))
-        with closing(self.env.new_env(int(self.seeds[0]))) as env:
+        with outside.seeded_globally(seed := int(self.seeds[0])), closing(self.env.new_env(seed)) as env:
             return self._drive(engine, SteppingDriver(engine, env))
 
     def _drive(self, engine: Engine, driver: Driver) -> Batch:
+        is_measured = any(self.plan.metrics.values())
         for point, pause in enumerate(self.plan.pauses()):
             with _failing_only_the_run(), engine.explaining_errors():
                 for _ in driver.chunks(pause, patient=pause.steps is not None):
                     self.check_stop()
             episodes = (engine.progress[name] for name in ("total", "returns", "lengths", "cut_off"))
             tally = Tally(engine.agents["steps"], engine.agents["episodes"], *episodes)
-            self.note(point, tally, self.snapshot(engine, tally, pause) if self.plan.metrics else None)
+            self.note(point, tally, self.snapshot(engine, tally, pause) if is_measured else None)
         return self._finish(self.snapshot(engine, tally, pause), engine.progress["endless"])
 
     def snapshot(self, engine: Engine, tally: Tally, pause: Budget) -> Snapshot:
@@ -128,7 +133,11 @@ class Trainer:
             learned = str(error)
         diverged = engine.diverged(None if isinstance(learned, str) else learned)
         rows = np.flatnonzero(~diverged) if diverged.any() else slice(None)
-        return Snapshot(rows, self.seeds, tally, self.judge, Plan.clock(pause), learned, read_table)
+        place = self.seeds, tally, self.judge, Plan.clock(pause)
+        weights = (
+            "theta" if isinstance(engine.agent, LinearActor) else "_weight_table" * (engine.basis is not None)
+        )
+        return Snapshot(rows, *place, learned, read_table, None, engine.acting_policy, weights)
 
     # ---- Outside learners ----
 
@@ -175,7 +184,7 @@ class Trainer:
         final = self._from_final_tables(runs) if (status == OK).any() else {}
         if DIVERGED in status:
             final = {name: spread_out(values, status != DIVERGED) for name, values in final.items()}
-        return self.log.batch(status, runs.tally, final)
+        return self.log.batch(status, runs.tally, final, self.optimum)
 
     def _from_final_tables(self, runs: Snapshot) -> Columns:
         if isinstance(runs.learned, str):
@@ -186,10 +195,10 @@ class Trainer:
         if (keeps_tables and can_be_asked) or (is_scored and self.job.scores_later):
             found["policy"] = runs.policy.astype(np.min_scalar_type(self.judge.env.task.n_actions))
         if keeps_tables:
-            found |= {"q": runs.q, "v": runs.v}
+            found |= {"q": runs.q, "v": runs.v, "table of weights": runs.weights}
             found["probabilities"] = runs.estimates.probabilities if runs.has_policy else None
         if is_scored and not runs.has_policy:
-            found["value_error"] = METRICS["value_error"].function(runs)
+            found["value_error"] = value_error(runs)
         elif is_scored and not self.job.scores_later:
             found |= self.judge.scores(runs.scored_policy, runs.clock, self._map)
         return {name: np.array(values) for name, values in found.items() if values is not None}
@@ -212,10 +221,12 @@ class Recorder(gym.Wrapper):
         self.patience = (
             math.inf if trainer.plan.budget.steps or trainer.env.task.time_limit else ENDLESS_STEPS
         )
+        self.extra_steps = 0
         self.metric_error: Exception | None = None
 
     def reset(self, *, seed: int | None = None, options: dict | None = None) -> tuple:
-        self._end_episode(cut_off=True)
+        if self.steps != self.pauses[-1].steps:
+            self._end_episode(cut_off=True)
         return self.env.reset(seed=None if self.steps else int(self.trainer.seeds[0]), options=options)
 
     def step(self, action: object) -> tuple:
@@ -225,7 +236,7 @@ class Recorder(gym.Wrapper):
         # Pausing before the next step, and not after the last, lets the learner learn from that one.
         while self._has_reached(pause := self.pauses[self.point]):
             if self.point == len(self.pauses) - 1:
-                raise Stopped
+                return self._step_past_the_budget(action)
             try:
                 runs = self.snapshot(pause, is_last=False)
                 self.trainer.note(self.point, runs.tally, runs)
@@ -242,6 +253,14 @@ class Recorder(gym.Wrapper):
         elif self.length >= self.patience:
             raise Stopped
         return outcome
+
+    def _step_past_the_budget(self, action: object) -> tuple:
+        """A model such as PPO learns only once its rollout is full, so it may finish, uncounted."""
+        self.extra_steps += 1
+        may_finish = outside.is_model(self.learner) and self.steps == self.pauses[-1].steps
+        if not may_finish or self.extra_steps > max(MOST_EXTRA_STEPS, self.steps):
+            raise Stopped
+        return self.env.step(action)
 
     def _has_reached(self, pause: Budget) -> bool:
         return self.steps == pause.steps or self.episodes == pause.episodes
@@ -266,10 +285,11 @@ class Recorder(gym.Wrapper):
             return trainer.snapshot(learner.engine, tally, pause)
 
         def ask_policy() -> np.ndarray:
+            env = self.env if trainer.judge.env is trainer.env else checked_env(task.env)
             if is_last:
-                return policy_table(learner, self.env)[None]
+                return policy_table(learner, env)[None]
             with outside.undisturbed(learner, self) as asked:
-                return policy_table(asked, self.env)[None]
+                return policy_table(asked, env)[None]
 
         q = outside.action_values_of(learner)
         fits = q is not None and (task.model is None or q.shape == (task.n_states, task.n_actions))

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from gridrl_envs import checks
 
+RESAMPLES, MOST_RESAMPLED = 2000, 1000  # with more runs than that, the bootstrap adds nothing to a t interval
+
 
 class Interval(NamedTuple):
     """An estimate from `n` runs and its bounds. `label` says what kind of interval it is."""
@@ -64,21 +66,24 @@ class Moments:
 
     @classmethod
     def of(cls, sample: ArrayLike) -> "Moments":
-        """Of the finite entries in each column."""
+        """Of the entries in each column that are not NaN. An infinite one makes the mean infinite."""
         sample = np.asarray(sample, np.float64)
-        known = np.isfinite(sample)
+        known = ~np.isnan(sample)
         n = known.sum(axis=0).astype(np.float64)
         where = np.True_ if known.all() else known
-        mean = sample.sum(axis=0, where=where) / np.maximum(n, 1)
-        return cls(n, mean, np.square(sample - mean).sum(axis=0, where=where))
+        with np.errstate(invalid="ignore", over="ignore"):
+            mean = sample.sum(axis=0, where=where) / np.maximum(n, 1)
+            return cls(n, mean, np.square(sample - mean).sum(axis=0, where=where))
 
     def __add__(self, other: "Moments") -> "Moments":
         """By the pairwise update of Chan, Golub and LeVeque. The shorter curve counts as having ended."""
         size = max(len(self.n), len(other.n))
         first, second = (m.packed if len(m.n) == size else m._padded(size) for m in (self, other))
-        n, gap = first[0] + second[0], second[1] - first[1]
-        share = second[0] / np.maximum(n, 1)
-        return Moments(n, first[1] + gap * share, first[2] + second[2] + gap**2 * first[0] * share)
+        with np.errstate(invalid="ignore", over="ignore"):
+            n, gap = first[0] + second[0], second[1] - first[1]
+            share = second[0] / np.maximum(n, 1)
+            mean = np.where(np.isfinite(gap), first[1] + gap * share, first[1] + second[1])
+            return Moments(n, mean, first[2] + second[2] + gap**2 * first[0] * share)
 
     @property
     def packed(self) -> NDArray[np.float64]:
@@ -105,7 +110,67 @@ class Moments:
 
 def mean_interval(sample: ArrayLike, confidence: float = 0.95) -> Interval:
     """The mean and Student's t interval for it: where the mean of endless runs would lie."""
-    return Moments.of(_finite(sample)).interval(confidence)
+    return Moments.of(_checked(sample)).interval(confidence)
+
+
+def median_interval(sample: ArrayLike, confidence: float = 0.95) -> Interval:
+    """The median, between order statistics that hold for any distribution. At 95% the bounds need 6 runs."""
+    from scipy.stats import binom
+
+    ordered = np.sort(_checked(sample), axis=0)
+    n, label = (
+        len(ordered),
+        f"{percent(checked_share('confidence', confidence))} confidence interval of the median",
+    )
+    k, unknown = int(binom.ppf((1 - confidence) / 2, n, 0.5)), np.full(ordered.shape[1:], np.nan)
+    low, high = (ordered[k - 1], ordered[-k]) if k else (unknown, unknown)
+    return _interval(_middle(ordered) if n else unknown, low, high, n, label)
+
+
+def iqm_interval(sample: ArrayLike, confidence: float = 0.95) -> Interval:
+    """The mean of the middle half of the runs, with an interval that spans Yuen's t and the bootstrap's.
+
+    With few runs, the first alone is too short for skewed samples, and the second for symmetric ones.
+    """
+    from scipy.sparse import csr_array
+    from scipy.stats import t, trim_mean
+
+    ordered, tail = np.sort(_checked(sample), axis=0), (1 - checked_share("confidence", confidence)) / 2
+    n, label = len(ordered), f"{percent(confidence)} confidence interval of the interquartile mean"
+    if not n:
+        return _interval(np.nan, np.nan, np.nan, 0, label)
+    cut, kept = n // 4, n - 2 * (n // 4)
+    squares = Moments.of(ordered.clip(ordered[cut], ordered[-1 - cut])).squares
+    with np.errstate(all="ignore"):
+        middle = trim_mean(ordered, 0.25)
+        half = t.isf(tail, kept - 1) * np.sqrt(squares / (kept * (kept - 1)))
+        low, high = middle - half, middle + half
+    if n <= MOST_RESAMPLED:
+        drawn = np.sort(np.random.default_rng(0).integers(n, size=(RESAMPLES, n)))[:, cut : n - cut]
+        weights = csr_array(
+            (np.full(drawn.size, 1 / kept), drawn.ravel(), np.arange(RESAMPLES + 1) * kept), (RESAMPLES, n)
+        )
+        least, most = np.quantile(weights @ ordered, [tail, 1 - tail], axis=0, method="nearest")
+        low, high = np.minimum(low, least), np.maximum(high, most)
+    return _interval(middle, low, high, n, label)
+
+
+def moving_average(values: ArrayLike, window: int) -> NDArray[np.float64]:
+    """Along the last axis, the mean of each entry and those just before it. NaN entries are passed over."""
+
+    def sums(terms: np.ndarray) -> np.ndarray:
+        running = terms.cumsum(axis=-1)
+        running[..., window:] -= running[..., :-window].copy()
+        return running
+
+    values = np.asarray(values, np.float64)
+    if window == 1:
+        return values
+    with np.errstate(invalid="ignore"):
+        means = sums(np.where(np.isfinite(values), values, 0)) / sums(~np.isnan(values))
+        for infinity in (np.inf, -np.inf) if np.isinf(values).any() else ():
+            means[sums(values == infinity) > 0] += infinity
+    return means
 
 
 def share_interval(successes: int, n: int, confidence: float = 0.95) -> Interval:
@@ -125,7 +190,7 @@ def tolerance_interval(sample: ArrayLike, coverage: float = 0.9, confidence: flo
     """
     from scipy.stats import binom
 
-    sample = _finite(sample)
+    sample = _checked(sample)
     n, coverage = len(sample), checked_share("coverage", coverage)
     # Between the k-th least and the k-th greatest lie n - 2k + 1 of the n + 1 gaps.
     k = (n - int(binom.ppf(checked_share("confidence", confidence), n, coverage))) // 2 if n else 0
@@ -133,7 +198,7 @@ def tolerance_interval(sample: ArrayLike, coverage: float = 0.9, confidence: flo
     if k < 1:
         raise ValueError(f"bounds on {label}, need {_runs_needed(coverage, confidence):,} runs, not {n:,}")
     ordered = np.sort(sample, axis=0)
-    return _interval((ordered[(n - 1) // 2] + ordered[n // 2]) / 2, ordered[k - 1], ordered[-k], n, label)
+    return _interval(_middle(ordered), ordered[k - 1], ordered[-k], n, label)
 
 
 def paired_differences(
@@ -154,9 +219,10 @@ def paired_differences(
     for names, (first, second) in pairs.items():
         if np.shape(first) != np.shape(second) or np.ndim(first) != 1:
             raise ValueError(f"{names[0]} and {names[1]} must each have one number for every seed")
-        first, second = _finite(first), _finite(second)
+        first, second = _checked(first), _checked(second)
         # Equal values that were rounded differently would make a tiny but certain difference.
-        moments = Moments.of(np.where(np.isclose(first, second, rtol=1e-12, atol=0), 0, first - second))
+        differ = ~np.isclose(first, second, rtol=1e-12, atol=0)
+        moments = Moments.of(np.subtract(first, second, out=np.zeros(len(first)), where=differ))
         mean, low, high, n, _ = moments.interval(1 - (1 - confidence) / count)
         with np.errstate(all="ignore"):
             t = abs(mean) / moments.standard_error if mean else 0.0
@@ -185,10 +251,14 @@ def _runs_needed(coverage: float, confidence: float) -> int:
     return math.ceil(brentq(missed, 1, 1e18, maxiter=500))
 
 
-def _finite(sample: ArrayLike) -> NDArray[np.float64]:
+def _middle(ordered: np.ndarray) -> np.ndarray:
+    return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
+
+
+def _checked(sample: ArrayLike) -> NDArray[np.float64]:
     sample = np.asarray(sample, np.float64)
-    if not sample.ndim or not np.isfinite(sample).all():
-        raise ValueError("a sample must hold a finite number for each run, and no NaN or infinity")
+    if not sample.ndim or np.isnan(sample).any():
+        raise ValueError("a sample must hold a number for each run, and no NaN")
     return sample
 
 

@@ -1,20 +1,19 @@
 """Where batches run: in threads if compiled, in processes if not, or on the user's cluster."""
 
 import os
-import pickle
 import signal
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
-from functools import lru_cache
+from contextlib import suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 from typing import Any, Self
 
-import cloudpickle
 import loky
 
 from gridrl_agents.studies.batch import Batch
-from gridrl_agents.studies.envs import CANNOT_COPY
+from gridrl_agents.studies.packing import packed, run_packed
 from gridrl_agents.studies.running import Job
 from gridrl_envs import checks
 
@@ -40,7 +39,7 @@ class Workers:
         self._stop = threading.Event()
         self._threads: Executor | None = None
         self._processes: loky.ProcessPoolExecutor | None = None
-        self._packed: dict[Job, bytes] = {}
+        self._packed: dict[Job, tuple[str, bytes]] = {}
         self._under_way: dict[Future[Batch], Order] = {}
 
     def carry_out(self, orders: Iterator[Order]) -> Iterator[tuple[Order, Batch] | None]:
@@ -65,15 +64,16 @@ class Workers:
             self._threads = self._threads or ThreadPoolExecutor(self.count, "gridrl")
             return self._threads.submit(job.run, runs, self._stop)
         if job not in self._packed:
-            self._packed[job] = _packed(job)
-        return (self.given or self._local_processes()).submit(_run_packed, self._packed[job], runs)
+            self._packed[job] = packed(job)
+        return (self.given or self._local_processes()).submit(run_packed, *self._packed[job], runs)
 
     def _local_processes(self) -> Executor:
         if self._processes is None:
             # One thread each: a learner's maths library would otherwise take every core in every process.
             single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+            self._lifeline = Pipe(duplex=False)
             self._processes = loky.ProcessPoolExecutor(
-                self.count, initializer=_serve, initargs=(os.getpid(),), env=single
+                self.count, initializer=_serve, initargs=self._lifeline[:1], env=single
             )
         return self._processes
 
@@ -88,30 +88,16 @@ class Workers:
             self._threads.shutdown(wait=False, cancel_futures=True)
         if self._processes:
             self._processes.shutdown(kill_workers=True)
+            for end in self._lifeline:
+                end.close()
 
 
-def _packed(job: Job) -> bytes:
-    try:
-        return cloudpickle.dumps(job)
-    except (TypeError, pickle.PicklingError) as error:
-        raise TypeError(CANNOT_COPY.format(error)) from None
-
-
-def _run_packed(job: bytes, runs: Sequence[int]) -> Batch:
-    return _unpacked(job).run(runs)
-
-
-@lru_cache(maxsize=16)
-def _unpacked(job: bytes) -> Job:
-    return pickle.loads(job)  # sent by the study itself, and never read from a file
-
-
-def _serve(parent: int) -> None:
+def _serve(lifeline: Connection) -> None:
     """In a new process: leave Ctrl-C to the study, and do not outlive it."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        with suppress(EOFError, OSError):
+            lifeline.recv_bytes()  # nothing is ever sent, but the pipe closes when the study's process ends
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
+from gridrl_agents.studies.batch import BY_EPISODE
 from gridrl_agents.studies.comparison import Study
 from gridrl_agents.studies.results import BANDS, Curve
 from gridrl_agents.views import axes
-from gridrl_agents.views.lines import Line, lines_of
+from gridrl_agents.views.chart import Chart, Layout
+from gridrl_agents.views.lines import Line, Plottable, lines_of
 from gridrl_agents.views.output import literal
 from gridrl_envs import checks
 
@@ -18,79 +20,76 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_POINTS = 2_000  # on one line; more are averaged in groups
-BY_EPISODE = ("returns", "lengths")
+TOTALS = ("total_reward", "episodes", "regret")  # these are smooth already, so their points are only thinned
 
 
 def plot_curves(
-    source: Any,
-    show: Any = None,
+    source: Plottable,
+    show: str | list[str] | None = None,
     *,
     band: str | None = "confidence",
     confidence: float = 0.95,
     smooth: int = 1,
-    baselines: bool = True,
-    ylim: tuple[float, float] | None = None,
-    title: str | None = None,
-    ax: Any = None,
+    means: bool = True,
+    **layout: Unpack[Layout],
 ) -> Figure:
-    """Learning curves of a Run, a list of Runs, a Study, one of its Results, or a dict of those by name.
+    """Learning curves of a Run, a list of Runs, a Study, a (runs, points) array, or a dict of those.
 
-    show: the panels, one name or a list: "returns", "lengths", or a study's metrics, "total_reward",
-        "episodes" and "last_return". By default the first two; on a budget in steps, cumulative reward and
-        episodes by step; and then any metrics.
+    show: the panels, one name or a list: "returns", "lengths", or a study's metrics, "regret",
+        "total_reward", "episodes" and "last_return". By default the first two; on a budget in steps,
+        cumulative reward and episodes by step; and then any metrics. For arrays, it names what they hold.
     band: "confidence" (of the mean), "tolerance" (where 90% of single runs lie) or None.
     smooth: draw the mean of the last so many points.
-    baselines: mark what the optimal and the random policy get, where the env has a Model.
-    ylim: the range of the first panel. By default, a few early extremes may fall outside it.
-    ax: draw into these axes, one for each panel, and not into a new figure.
+    means: give each line's mean over all episodes, in the legend and as thin dashes.
+    layout: `ylim`, `title`, `figsize` and `ax`; and False for `caption`, `legend` or `baselines`.
     """
-    lines, smooth = lines_of(source), checks.integer("smooth", smooth, 1, 10**9)
-    kind, ylim = checks.choice("band", BANDS[0] if band is None else band, BANDS), _checked_limits(ylim)
-    names = _panels(lines, show, ax)
-    envs = list(dict.fromkeys(line.env for line in lines)) if isinstance(source, Study) else [None]
+    lines = lines_of(source, show if isinstance(show, str) else "returns")
+    smooth, means = checks.integer("smooth", smooth, 1, 10**9), checks.flag("means", means)
+    options = {
+        "band": checks.choice("band", BANDS[0] if band is None else band, BANDS),
+        "confidence": confidence,
+    }
+    names, is_own = _panels(lines, show, layout.get("ax")), layout.get("ax") is None
+    problems = list(dict.fromkeys(line.problem for line in lines))
+    rows: list[str | None] = [*problems] if isinstance(source, Study) else [None]
     # With one env, more than two panels wrap into rows; with several, each env has its row.
-    columns = len(names) if len(envs) > 1 or len(names) < 4 or ax is not None else 2
-    figure, grid = axes.new_axes(len(envs) * -(-len(names) // columns), columns, ax)
-    panels, bands, clipped, partial = iter(grid.flat), set(), False, set()
-    for env in envs:
-        chosen = [line for line in lines if env in (None, line.env)]
+    columns = 2 if len(rows) == 1 and len(names) >= 4 and is_own else len(names)
+    chart = Chart(len(rows) * -(-len(names) // columns), columns, layout)
+    panels, bands, notes = iter(chart.grid.flat), set(), set()
+    for problem in rows:
+        chosen = [line for line in lines if problem in (None, line.problem)]
         axes.refuse_crowd(len(chosen))
         for name in names:
-            panel = next(panels)
-            curves = {
-                number: line.curve(name, band=kind, confidence=confidence)
-                for number, line in enumerate(chosen)
-                if name in line.curves
-            }
-            limits = ylim if name == names[0] else None
-            clipped |= _draw(panel, name, chosen, curves, smooth, band is not None, limits)
-            bands |= {curve.label for curve in curves.values() if band and curve.n.max(initial=0) > 1}
-            partial |= {name for n, curve in curves.items() if (curve.n < chosen[n].counted).any()}
-            if checks.flag("baselines", baselines):
-                marks = axes.shared([line.baselines(name) for line in chosen])
-                axes.draw_baselines(panel, marks, stretch=limits is None)
-            if len(envs) > 1:
-                panel.set_title(literal(env), fontsize=10)
-            axes.draw_legend(panel)
+            panel, drawn = next(panels), []
+            for number, line in ((number, line) for number, line in enumerate(chosen) if name in line.curves):
+                curve, mean = _smoothed(line, name, smooth, options)
+                shows_mean = means and name in BY_EPISODE and len(curve.x)
+                label = literal(line.name) + (f" (mean {axes.number(mean)})" if shows_mean else "")
+                drawn.append(_draw(panel, curve, label, number, line.counted, is_banded=band is not None))
+                if shows_mean and len(chosen) <= 4:
+                    panel.axhline(
+                        mean, color=axes.style_of(number)["color"], linewidth=0.8, linestyle=(0, (2, 2))
+                    )
+                    notes.add("Thin dashes: mean over all episodes.")
+                bands |= {curve.label} if band and curve.n.max(initial=0) > 1 else set()
+                if (curve.n < line.counted).any():
+                    notes.add(
+                        f"Runs with no {name} yet are left out, and so are points where most have none."
+                    )
+                if np.isinf(curve.mean).any():
+                    notes.add(f"The line of {line.name} has gaps where its mean {name} is infinite.")
+            _label_axes(panel, name)
+            is_limited = chart.limit(panel, name, drawn, first=name == names[0])
+            if not is_limited and name in (*BY_EPISODE, "last_return"):
+                chart.is_clipped |= _zoom(panel, drawn)
+            chart.mark_baselines(panel, [line.baselines(name) for line in chosen], stretch=not is_limited)
+            chart.label(panel, (problem or "") * (len(rows) > 1))
     for unused in panels:
         unused.set_visible(False)
-    if title is None and ax is None and len({line.env for line in lines}) == 1:
-        title = lines[0].env
-    caption = _caption(lines, bands, smooth, clipped, names)
-    caption += [
-        f"Runs whose {name} is infinite or unknown are left out, and so are points where most are."
-        for name in sorted(partial)
-    ]
-    return axes.finish(figure, grid, title, caption, own=ax is None)
+    return chart.finish(problems[0] if len(problems) == 1 else "", _caption(lines, bands, smooth, notes))
 
 
-def _checked_limits(ylim: Any) -> Any:
-    if ylim is not None and np.shape(ylim) != (2,):
-        raise TypeError(f"ylim must be two numbers, as in (-100, 0), not {ylim!r:.60}")
-    return None if ylim is None else [end if end is None else checks.number("ylim", end) for end in ylim]
-
-
-def _panels(lines: list[Line], show: Any, ax: Any) -> list[str]:
+def _panels(lines: list[Line], show: str | list[str] | None, ax: object) -> list[str]:
     known = list(dict.fromkeys(name for line in lines for name in line.curves))
     if not known:
         raise ValueError('there are no curves: no run was finished, or the study has keep="summary"')
@@ -98,53 +97,59 @@ def _panels(lines: list[Line], show: Any, ax: Any) -> list[str]:
         names = show if isinstance(show, list | tuple) and show else [show]
         return [checks.choice("curve", name, known) for name in names]
     usual = ["total_reward", "episodes"] if "episodes" in known else list(BY_EPISODE)
-    metrics = [name for name in known if name not in (*BY_EPISODE, "total_reward", "episodes", "last_return")]
-    return (usual + metrics)[: None if ax is None else np.size(ax)]
+    usual += [name for line in lines for name in (line.results.plan.metrics if line.results else line.curves)]
+    return [name for name in dict.fromkeys(usual) if name in known][
+        : None if ax is None else np.array(ax, object).size
+    ]
 
 
-def _draw(
-    panel: Axes,
-    name: str,
-    lines: list[Line],
-    curves: dict[int, Curve],
-    smooth: int,
-    banded: bool,
-    limits: Any,
-) -> bool:
-    """Returns whether any point lies off the scale."""
-    from matplotlib.ticker import MaxNLocator, StrMethodFormatter
-
-    drawn = []
-    for number, curve in curves.items():
-        label, style = literal(lines[number].name), axes.style_of(number)
-        if name in BY_EPISODE and len(curve.x):
-            label += f" (mean {axes.number(curve.mean.mean())})"
-        x, mean, low, high = _thinned(curve, smooth, lines[number].counted)
-        marker = "o" if len(x) < 15 else None
-        panel.plot(x, mean, label=label, linewidth=1.3, marker=marker, markersize=3.5, **style)
-        if banded:
-            panel.fill_between(x, low, high, color=style["color"], alpha=0.2, linewidth=0)
-        if name in BY_EPISODE and len(curve.x) and len(curves) <= 4:
-            panel.axhline(curve.mean.mean(), color=style["color"], linewidth=0.8, linestyle=(0, (2, 2)))
-        drawn.append((mean, low, high) if banded else (mean,))
-        panel.set_xlabel(curve.unit.removesuffix("s").capitalize())
-    panel.set_ylabel(axes.label_of(name))
-    panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 2.5, 5, 10]))
-    panel.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    panel.set_xlim(0, 1.01 * max((curve.x.max(initial=1) for curve in curves.values()), default=1))
-    if limits is not None:
-        low, high = sorted(panel.set_ylim(limits))
-        return any(((parts[0] < low) | (parts[0] > high)).any() for parts in drawn)
-    return name in (*BY_EPISODE, "last_return") and _zoom(panel, drawn)
+def _smoothed(line: Line, name: str, smooth: int, options: dict) -> tuple[Curve, float]:
+    """The curve in no more points than a page can show, and its mean before smoothing."""
+    curve = whole = line.curve(name, smooth=1, **options)
+    stride = max(1, -(-len(whole.x) // MOST_POINTS))
+    # With only the mean curve at hand, a mean over points would have no band, so points are passed over.
+    may_average = name not in TOTALS and (line.results is None or line.results.plan.keeps("episodes"))
+    if (window := max(smooth, stride * may_average)) > 1:
+        curve = line.curve(name, smooth=window, **options)
+    points = np.arange(len(curve.x) - 1, -1, -stride)[::-1]
+    thinned = {part: getattr(curve, part)[points] for part in ("x", "mean", "low", "high", "n")}
+    return curve._replace(**thinned), whole.mean.mean() if len(points) else np.nan
 
 
-def _zoom(panel: Axes, drawn: list[Any]) -> bool:
+def _draw(panel: Axes, curve: Curve, label: str, number: int, runs: int, *, is_banded: bool) -> np.ndarray:
+    """Returns the mean and any bounds, as rows."""
+    # The mean of the few runs that have a value would pass for that of them all.
+    series = np.where(2 * curve.n >= runs, [curve.mean, curve.low, curve.high], np.nan)
+    style = axes.style_of(number) | {"linewidth": axes.preferred("lines.linewidth", 1.3)}
+    style |= (
+        {"marker": "o", "markersize": axes.preferred("lines.markersize", 3.5)} if len(curve.x) < 15 else {}
+    )
+    panel.plot(curve.x, series[0], label=label, **style)
+    if is_banded:
+        panel.fill_between(curve.x, series[1], series[2], color=style["color"], alpha=0.2, linewidth=0)
+    panel.set_xlabel(curve.unit.removesuffix("s").capitalize())
+    return series[: 3 if is_banded else 1]
+
+
+def _label_axes(panel: Axes, name: str) -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    last = max((np.max(line.get_xdata(), initial=1) for line in panel.lines), default=1)
+    panel.set(ylabel=axes.label_of(name), xlim=(0, 1.01 * last))
+    panel.xaxis.set_major_locator(
+        MaxNLocator(4 if axes.is_narrow(panel) else 6, integer=True, steps=[1, 2, 2.5, 5, 10])
+    )
+    panel.xaxis.set_major_formatter("{x:,.0f}")
+
+
+def _zoom(panel: Axes, drawn: list[np.ndarray]) -> bool:
     """The first episodes can be a hundred times worse than the rest, and would hide what is learned."""
     settled = np.concatenate([[], *(part[len(part) // 20 :] for parts in drawn for part in parts)])
     settled = settled[np.isfinite(settled)]
     if not len(settled) or not np.ptp(settled):
         return False
     means = np.concatenate([parts[0] for parts in drawn])
+    means = means[np.isfinite(means)]
     low, high, span = settled.min(), settled.max(), np.ptp(settled)
     below, above = low - np.nanmin(means), np.nanmax(means) - high
     if max(below, above) < 2 * span:
@@ -153,33 +158,14 @@ def _zoom(panel: Axes, drawn: list[Any]) -> bool:
     return True
 
 
-def _thinned(curve: Curve, smooth: int, runs: int) -> list[Any]:
-    """x, the mean and its bounds: smoothed, and in no more points than a page can show."""
-    # The mean of the few runs that have a value would pass for that of them all.
-    x, series = curve.x, np.where(2 * curve.n >= runs, [curve.mean, curve.low, curve.high], np.nan)
-    stride = -(-len(x) // MOST_POINTS)
-    if max(smooth, stride) > 1:
-        ends = np.unique(np.append(np.arange(stride, len(x), stride), len(x)))
-        starts, known = np.maximum(ends - max(smooth, stride), 0), np.isfinite(series)
-        sums, counts = (
-            np.pad(a.cumsum(axis=1), ((0, 0), (1, 0))) for a in (np.where(known, series, 0), known)
-        )
-        with np.errstate(invalid="ignore"):
-            x, series = x[ends - 1], (sums[:, ends] - sums[:, starts]) / (counts[:, ends] - counts[:, starts])
-    return [x, *series]
-
-
-def _caption(lines: list[Line], bands: set[str], smooth: int, clipped: bool, names: list[str]) -> list[str]:
+def _caption(lines: list[Line], bands: set[str], smooth: int, notes: set[str]) -> list[str]:
     fewest, most = min(line.counted for line in lines), max(line.counted for line in lines)
     runs = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
     said = [f"Mean of {runs} runs." if most > 1 else "One run."]
     said += [f"Band: {label}." for label in sorted(bands)]
     said += [f"Smoothed over {smooth:,} points."] if smooth > 1 else []
-    if len(lines) <= 4 and set(names) & set(BY_EPISODE):
-        said.append("Thin dashes: mean over all episodes.")
-    said += ["Some points are off the scale."] if clipped else []
     left_out = [f"{line.left_out:,} of {line.name}" for line in lines if line.left_out]
     return [
-        " ".join(said),
+        " ".join([*said, *sorted(notes)]),
         f"Runs left out as failed, diverged or endless: {', '.join(left_out)}." if left_out else "",
     ]

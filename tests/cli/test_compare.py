@@ -49,6 +49,25 @@ def test_a_grid_gives_the_librarys_study_with_figures_and_csv(gridrl):
     assert "sarsa alpha=0.5 30" in gridrl("show grid --no-picture").out
 
 
+def test_grids_for_one_agent_and_for_the_env(gridrl):
+    command = f"{SMALL} -a sarsa,alpha=0.1,0.5,epsilon=0.2 -a q-learning --set env.slip=0,0.2 --out grid"
+    assert "Best settings by final return" in gridrl(f"{command} --measure final_return").out
+    saved = load_study("grid")
+    assert len(saved) == 6 and len(saved.best()) == 4
+    run = train(
+        Sarsa(alpha=0.5, epsilon=0.2), gridrl_envs.make("CliffWalk-v0", slip=0.2), episodes=20, seed=4
+    )
+    assert np.array_equal(saved["sarsa epsilon=0.2 alpha=0.5 env.slip=0.2"].returns[4], run.returns)
+
+
+def test_a_folder_that_grows_gets_new_files_and_keeps_the_old(gridrl):
+    command = "compare CliffWalk-v0 -a sarsa --alpha 0.1,0.5 --episodes 5 --out grid --rescore"
+    gridrl(f"{command} --runs 3")
+    gridrl(f"{command} --runs 5")
+    assert [len(rows_of(f"grid/{name}runs.csv")) for name in ("earlier-results-1/", "")] == [6, 10]
+    assert load_study("grid/rescored-2").one().seeds.tolist() == [5, 6, 7, 8, 9]
+
+
 def test_ctrl_c_keeps_the_finished_runs_and_the_study_goes_on(gridrl, monkeypatch):
     monkeypatch.setattr(plan, "START_STEPS", 1)  # many batches
     whole = gridrl(SMALL).out
@@ -97,6 +116,8 @@ def test_a_rule_that_always_fails_shows_its_line(gridrl, others):
         ("--workers 0", "workers"),
         ("--metric valu_error", "Did you mean 'value_error'"),
         ("--rescore", "needs a grid"),
+        ("--measure final_retrun", "Did you mean 'final_return'"),
+        ("--set env.slip=0,2", "slip"),
     ],
 )
 def test_bad_input(gridrl, words, message):

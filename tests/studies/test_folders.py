@@ -14,7 +14,15 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from gridrl_agents import QLearning, Sarsa, StudyFolderError, StudyInterrupted, load_study, study
+from gridrl_agents import (
+    QLearning,
+    Sarsa,
+    StudyFolderError,
+    StudyInterrupted,
+    StudyWarning,
+    load_study,
+    study,
+)
 from gridrl_agents.studies import plan
 
 AGENTS = {"sarsa": Sarsa(alpha=0.5), "q": QLearning(alpha=0.5)}
@@ -80,10 +88,10 @@ def scaled(factor):
 @pytest.mark.parametrize(
     ("first", "second", "words"),
     [
-        ({}, {"runs": 3}, "runs is 2 there, not 3"),
         ({}, {"seed": 1}, "first_seed"),
         ({}, {"agents": AGENTS | {"q": QLearning(alpha=0.4)}}, "alpha is 0.5 there, not 0.4"),
-        ({}, {"agents": {"q": AGENTS["q"]}}, "agents is"),
+        ({}, {"agents": {"other": QLearning()}}, "it has sarsa, q too"),
+        ({}, {"agents": {"q": QLearning(alpha=0.5, q0=np.ones((48, 4)))}}, "q0 is 0.0 there"),
         ({}, {"env": gym.make("CliffWalk-v0", slip=0.1)}, "CliffWalk-v0/"),
         ({}, {"env": gym.make("CliffWalk-v0", max_episode_steps=9)}, "time_limit"),
         ({"env": scaled(1)}, {"env": scaled(2)}, "now gives mean_return"),
@@ -192,11 +200,85 @@ def test_format_1_stays_readable(tmp_path):
     assert results.baselines()["optimal"] == -2
 
 
-SCRIPT = """
-import sys
-import gymnasium as gym
-from gridrl_agents import QLearning, StudyInterrupted, study
+def assert_same(result, fresh):
+    assert list(result) == list(fresh) and str(result) == str(fresh)
+    for name, results in fresh.items():
+        assert sorted(result[name].measures) == sorted(results.measures)
+        for measure in results.measures:
+            np.testing.assert_allclose(result[name].measure(measure), results.measure(measure), rtol=1e-12)
+        for curve in results.curves:
+            np.testing.assert_allclose(result[name].curve(curve).high, results.curve(curve).high, atol=1e-9)
 
+
+@pytest.mark.parametrize("options", [{"keep": "curves"}, {"episodes": None, "steps": 300}])
+def test_a_folder_grows_by_only_the_new_work(tmp_path, options):
+    trained = []
+    options = options | {"metrics": {"m": lambda run: trained.append(run.seed) or 1}, "checkpoints": []}
+    run(tmp_path, agents={"q": AGENTS["q"]}, runs=10, **options)
+    larger = {"runs": 13, "grid": {"q": {"alpha": [0.5, 0.2]}}} | options
+    trained.clear()
+    grown = run(tmp_path, verify=False, **larger)
+    assert len(trained) == 3 + 13 + 13
+    trained.clear()
+    run(tmp_path, **larger)
+    assert 3 <= len(trained) <= 9  # the first, the best and the worst of each
+    fresh = run(None, **larger)
+    assert_same(grown, fresh)
+    assert_same(
+        run(tmp_path, agents={"sarsa": AGENTS["sarsa"]}, runs=5, **options),
+        run(None, agents={"sarsa": AGENTS["sarsa"]}, runs=5, **options),
+    )
+    assert_same(load_study(tmp_path), fresh)
+
+
+def test_a_refused_study_leaves_the_folder_as_it_was(tmp_path):
+    run(tmp_path, env=scaled(1), runs=2, episodes=2, workers=1)
+    before = {file: file.read_bytes() for file in tmp_path.rglob("*.*")}
+    with pytest.raises(StudyFolderError, match="now gives"):
+        run(tmp_path, env=scaled(100), runs=4, episodes=2, workers=1)
+    assert {file: file.read_bytes() for file in tmp_path.rglob("*.*")} == before
+
+
+def test_tables_as_settings_are_told_apart(tmp_path):
+    low, high = np.zeros((48, 4)), np.full((48, 4), 5.0)
+    result = run(tmp_path, agents=QLearning(), runs=2, grid={"q0": [low, high]})
+    assert (
+        result.one(q0=high).returns.tolist()
+        == run(None, agents=QLearning(q0=5), runs=2).one().returns.tolist()
+    )
+    assert load_study(tmp_path).one(q0=low).name == result.one(q0=low).name != result.one(q0=high).name
+    run(tmp_path / "one", agents=QLearning(q0=low), runs=2)
+    with pytest.raises(StudyFolderError, match="q0 is"):
+        run(tmp_path / "one", agents=QLearning(q0=high), runs=2, verify=False)
+
+
+def test_format_1_grows_and_keeps_its_runs_where_their_scores_mean_the_same(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("format_1_discounted"), tmp_path / "study")
+    before = {file: file.stat().st_ino for file in folder.glob("parts/*")}
+    options = {"env": gym.make("GridWorld-v0", layout=["S..G"], gamma=0.9), "runs": 5, "episodes": 10}
+    assert_same(run(folder, **options), run(None, **options))
+    assert_same(load_study(folder), run(None, **options))
+    assert before and all(file.stat().st_ino == inode for file, inode in before.items())
+
+
+def test_format_1_is_redone_and_set_aside_where_its_scores_mean_something_else(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "study")
+    before = load_study(folder)
+    options = {"agents": {"q": QLearning()}, "env": gym.make("GridWorld-v0", layout=["S..G"]), "runs": 3}
+    options |= {"grid": {"alpha": [0.5]}, "metrics": "optimal_share", "checkpoints": 10}
+    with pytest.warns(StudyWarning, match="earlier-1"):
+        grown = run(folder, **options)
+    assert_same(load_study(folder), run(None, **options))
+    assert_same(load_study(folder / "earlier-1"), before)
+    assert (before.one().scoring.limit, grown.one().scoring.limit) == (None, 1000)
+
+
+SCRIPT = """
+import sys, warnings
+import gymnasium as gym
+from gridrl_agents import NotCompiledWarning, QLearning, StudyInterrupted, study
+
+warnings.simplefilter("ignore", NotCompiledWarning)
 env = gym.make("CliffWalk-v0", slip=0.1)
 env = gym.wrappers.TransformReward(env, float) if sys.argv[2] == "foreign" else env
 runs, episodes = (48, 800) if sys.argv[2] == "foreign" else (1200, 3000)

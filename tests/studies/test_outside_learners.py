@@ -72,6 +72,30 @@ def test_learners_that_wrap_ours_get_the_very_same_results():
         assert theirs.measure("steps").tolist() == [400] * 3
 
 
+class Rollouts:
+    """Learns, as PPO does, only when a rollout is full. Its one lesson is to go right."""
+
+    def __init__(self, env, seed):
+        self.env, self.action = env, 0
+
+    def learn(self, total_timesteps):
+        self.env.reset()
+        for _ in range(256):
+            if any(self.env.step(0)[2:4]):
+                self.env.reset()
+        self.action = 1
+
+    def predict(self, observation, deterministic=False):
+        return self.action, None
+
+
+def test_a_model_finishes_its_rollout_but_earns_nothing_past_the_budget():
+    env = gym.make("GridWorld-v0", layout=["S.G"], max_episode_steps=30)
+    results = study(Rollouts, env, runs=1, steps=100, workers=1).one()
+    found = [results.measure(name)[0] for name in ("steps", "episodes", "total_reward", "optimal")]
+    assert found == [100, 3, -100, True]
+
+
 def test_a_plain_class_is_seeded_and_scored_by_its_greedy_policy():
     before = np.random.get_state()[1].copy()  # noqa: NPY002
     options = {"runs": 4, "episodes": 60, "workers": 1, "keep": "tables", "grid": {"alpha": [0.25]}}

@@ -10,8 +10,15 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from gridrl_agents import TD0, policy_value, study
-from gridrl_agents.studies import mean_interval, paired_differences, share_interval, tolerance_interval
-from gridrl_agents.studies.statistics import Moments
+from gridrl_agents.studies import (
+    iqm_interval,
+    mean_interval,
+    median_interval,
+    paired_differences,
+    share_interval,
+    tolerance_interval,
+)
+from gridrl_agents.studies.statistics import Moments, moving_average
 
 TRIALS = 4000
 
@@ -59,6 +66,30 @@ def test_a_tolerance_interval_says_how_many_runs_it_needs():
     assert tolerance_interval(np.arange(93), 0.95, 0.95)[:3] == (46, 0, 92)  # Wilks's number
     with pytest.raises(ValueError, match="need 93 runs, not 92"):
         tolerance_interval(np.arange(92), 0.95, 0.95)
+
+
+@pytest.mark.parametrize("runs", [10, 40])
+@pytest.mark.parametrize("law", [stats.norm, stats.cauchy, stats.t(1.5), stats.lognorm(1.5), stats.pareto(1)])
+def test_coverage_of_the_median_and_the_interquartile_mean(generator, runs, law):
+    sample = law.rvs(size=(runs, TRIALS), random_state=generator)
+    assert 0.94 <= covered(median_interval(sample), law.median()) <= 0.99
+    middle = law.ppf(np.linspace(0.25, 0.75, 2001)).mean()
+    assert 0.935 <= covered(iqm_interval(sample[:, :1000]), middle) <= 0.99
+
+
+def test_the_robust_intervals_are_scipys_and_bear_infinite_runs(generator):
+    sample = generator.standard_cauchy(40)
+    assert median_interval(sample)[1:3] == tuple(stats.quantile_test(sample).confidence_interval())
+    sample[sample.argmin()], before = -np.inf, iqm_interval(sample)
+    assert iqm_interval(sample)[:3] == pytest.approx(before[:3]) and before.estimate == stats.trim_mean(
+        sample, 0.25
+    )
+    assert mean_interval(sample).estimate == -np.inf and np.isnan(median_interval([1, 2, 3]).low)
+
+
+def test_a_moving_average_passes_over_nan_and_not_over_infinity():
+    smoothed = moving_average([np.nan, 1, 3, -np.inf, 5, 7], 2)
+    np.testing.assert_array_equal(smoothed, [np.nan, 1, 2, -np.inf, -np.inf, 6])
 
 
 def test_coverage_of_shares():

@@ -47,11 +47,6 @@ def test_runs_that_are_missing_from_a_mean_are_owned_up_to(cliff):
     none = int((short["q"].measure("episodes") == 0).sum())
     assert 0 < none < 40 and f"leaves out {none} runs that finished no episode" in " ".join(short.notes())
 
-    result = study(AGENTS, cliff, runs=40, episodes=500)
-    (difference,), loops = result.differences("greedy_value"), result["sarsa"].measure("loops").sum()
-    assert loops and f"on only {40 - loops} of 40 seeds" in str(difference)
-    assert "only" not in str(result.differences()[0])
-
 
 def test_a_note_on_the_edge_of_the_grid_names_its_env(cliff):
     result = study(Q, {"a": cliff, "b": cliff}, runs=2, episodes=20, grid={"alpha": [0.01, 0.5]})
@@ -71,8 +66,8 @@ def test_any_run_can_be_repeated_alone():
             run = train(agent, env, episodes=60, seed=results.seeds[i])
             for part in ("returns", "lengths", "q", "v", "policy"):
                 assert np.array_equal(getattr(results, part)[i], getattr(run, part))
-            exact = score(run)
-            assert results.measure("greedy_value")[i] == pytest.approx(exact.value)
+            exact, within_limit = score(run), policy_value(env, run.policy, horizon=1000)[36]
+            assert results.measure("greedy_value")[i] == pytest.approx(within_limit)
             assert results.measure("loops")[i] == exact.loops
             assert results.measure("mean_return")[i] == pytest.approx(run.returns.mean())
             assert results.measure("mean_length")[i] == pytest.approx(run.lengths.mean())
@@ -111,12 +106,15 @@ def test_memory_follows_what_is_kept(cliff):
     assert len(pickle.dumps(result["q"]._batches)) < 3000 * 64
 
 
-def test_looping_policies_are_counted_apart_from_the_mean(cliff):
+def test_a_policy_that_loops_counts_with_what_it_earns_within_the_time_limit(cliff):
     result = study(AGENTS, cliff, runs=200, episodes=500)
     sarsa, q = result.summary()
     assert 10 <= sarsa["loops"] <= 60
-    assert -19 < sarsa["greedy_value"] < -15
-    assert result["sarsa"].mean("greedy_value").n == 200 - sarsa["loops"]
+    values, loops = (result["sarsa"].measure(name) for name in ("greedy_value", "loops"))
+    assert set(values[loops]) == {-1000} and sarsa["greedy_value"] == pytest.approx(values.mean())
+    assert sarsa["greedy_value_median"] == -17 and "median" in result.table()[0]
+    assert result.differences("greedy_value")[0].n == 200
+    assert result["q"].baselines("greedy_value")["optimal"] == -13
     assert (q["greedy_value"], q["optimal"]) == (-13, 200)
     assert sarsa["mean_return"] > q["mean_return"]  # online, the safe path pays
     (difference,) = result.differences()
@@ -202,7 +200,7 @@ def test_several_envs_and_a_new_maze_for_each_run(cliff):
     run = train(Q["q"], new_maze(3), episodes=30, seed=3)
     assert np.array_equal(result["q on mazes"].returns[3], run.returns)
     assert np.array_equal(result["q on mazes"].returns, result["q on worlds"].returns)
-    assert result["q on mazes"].measure("greedy_value")[3] == score(run).value
+    assert result["q on mazes"].measure("greedy_value")[3] == pytest.approx(score(run).value)
     assert result.differences() == []
 
 
@@ -266,7 +264,7 @@ def test_csv_is_tidy_and_keeps_names_as_text(cliff, tmp_path):
     assert float(rows("checkpoints")[-1]["optimal_share"]) == results.metric("optimal_share")[2, 3]
     assert float(rows("summary")[-1]["mean_return_low"]) == results.mean().low
     sizes = [len(rows(kind)) for kind in ("runs", "episodes", "checkpoints", "curves", "summary")]
-    assert sizes == [12, 48, 48, 64, 4]
+    assert sizes == [12, 48, 48, 80, 4]
 
 
 def test_progress_rises_to_one_and_a_study_can_be_pickled(cliff):
