@@ -38,20 +38,22 @@ def split_starred(body: Body) -> None:
 
 def paste_keyed_extremes(body: Body) -> None:
     """Replace `max(items, key=f)` with a loop, into which numba can paste a lambda."""
-    loops = {max: sequences.max_by, min: sequences.min_by}
-    pending = list(body.blocks.items())
-    while pending:
-        _, block = pending.pop()
-        for i, statement in enumerate(block.body):
-            call = operation(statement, "call")
-            if call and len(call.args) == 1 and [name for name, _ in call.kws] == ["key"]:
-                for builtin in loops:
-                    if body.constant(call.func) is builtin:
-                        inline_closure_call(
-                            body.state.func_ir, {}, block, i, loops[builtin], work_list=pending
-                        )
-                        return paste_keyed_extremes(Body(body.state))
-    return None
+    found = []
+
+    def edit(statement: ir.Stmt) -> None:
+        call = operation(statement, "call")
+        if call and len(call.args) == 1 and [name for name, _ in call.kws] == ["key"]:
+            function = body.constant(call.func)
+            if function is max or function is min:
+                call.args = [*call.args, body.emit(function is max)]
+                found.append(statement)
+
+    body.rewrite(edit)
+    for statement in found:
+        block, place = next(
+            (b, i) for b in body.blocks.values() for i, s in enumerate(b.body) if s is statement
+        )
+        inline_closure_call(body.state.func_ir, {}, block, place, sequences.extreme_by)
 
 
 def hide_np_array(body: Body) -> None:

@@ -132,28 +132,14 @@ def splitter(before: int, after: int) -> Callable:
     return split
 
 
-# The next two are pasted into the rule, where `key` can be a lambda that reads the rule's variables.
-
-
-def max_by(items: Iterable[object], key: Callable) -> object:
+def extreme_by(items: Iterable[object], largest: bool, key: Callable) -> object:
+    """`max` or `min` with a key. This is pasted into the rule, where `key` can read the rule's variables."""
     pool = list(items)
     if len(pool) == 0:
-        raise ValueError("max() was given an empty sequence")
-    best, top = pool[0], key(pool[0])
+        raise ValueError("max() or min() was given an empty sequence")
+    best, record = pool[0], key(pool[0])
     for i in range(1, len(pool)):
         value = key(pool[i])
-        if value > top:
-            best, top = pool[i], value
-    return best
-
-
-def min_by(items: Iterable[object], key: Callable) -> object:
-    pool = list(items)
-    if len(pool) == 0:
-        raise ValueError("min() was given an empty sequence")
-    best, least = pool[0], key(pool[0])
-    for i in range(1, len(pool)):
-        value = key(pool[i])
-        if value < least:
-            best, least = pool[i], value
+        if value > record if largest else value < record:
+            best, record = pool[i], value
     return best
