@@ -16,6 +16,7 @@ from typing import Any
 STRIDE = 0x9E3779B97F4A7C15
 WORD = 0xFFFFFFFFFFFFFFFF
 MAX_SEED = WORD
+FEW = 12  # choices, up to which looking at each is quicker than halving
 
 # What a stream is for. One seed gives each purpose a stream of its own.
 FOR_ENV = 0xA0761D6478BD642F
@@ -49,22 +50,25 @@ def normal(u: float, v: float) -> float:
     return math.sqrt(-2.0 * math.log(1.0 - u)) * math.cos(2.0 * math.pi * v)
 
 
-def pick_outcome(prob: Any, first: Any, end: Any, u: float) -> Any:
-    """The first of the outcomes `first` to `end - 1` whose cumulative probability exceeds `u`."""
-    picked, cumulative = first, 0.0
-    for outcome in range(first, end - 1):
-        cumulative += prob[outcome]
-        picked += u >= cumulative  # a sum and not a branch, which would be mispredicted
+def pick(cumulative: Any, first: Any, end: Any, u: float) -> Any:
+    """The first of the choices `first` to `end - 1` whose cumulative probability exceeds `u`, or the last."""
+    last = end - 1
+    while last - first >= FEW:
+        middle = (first + last) // 2
+        if u >= cumulative[middle]:
+            first = middle + 1
+        else:
+            last = middle
+    picked = first
+    for choice in range(first, last):
+        picked += u >= cumulative[choice]  # a sum and not a branch, which would be mispredicted
     return picked
 
 
-def pick_start(states: Any, cumulative: Any, u: float) -> Any:
-    """The first of the start states whose cumulative probability exceeds `u`."""
-    low, high = 0, len(states) - 1
-    while low < high:
-        middle = (low + high) // 2
-        if u >= cumulative[middle]:
-            low = middle + 1
-        else:
-            high = middle
-    return states[low]
+def pick_outcome(chances: Any, first: int, end: int, u: float) -> int:
+    """`pick` for chances that are used only once, and so are not added up beforehand."""
+    picked, cumulative = first, 0.0
+    for choice in range(first, end - 1):
+        cumulative += chances[choice]
+        picked += u >= cumulative
+    return picked

@@ -1,10 +1,11 @@
 """The Gymnasium env that samples a Model."""
 
 import operator
+from bisect import bisect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
-from itertools import accumulate, pairwise, repeat
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -20,10 +21,11 @@ from gridrl_envs.worlds import World, rules
 Observation = int | np.ndarray
 Frame = str | NDArray[np.uint8] | None
 Info = dict[str, Any]
+Outcome = tuple[int, float, bool, float]  # next state, reward, terminated, noise
 
 OPTIONS = ("start", "level", "minari_autoseed")  # Minari's collector passes its own option on to the env
 
-_MAX_LISTED = 250_000  # outcomes kept as Python objects
+_MAX_LISTED = 50_000  # a model with more outcomes is read from its arrays, since listing would not pay
 _BLOCK = np.arange(512, 0, -1, dtype=np.uint64) * sampling.STRIDE  # the next draws, the soonest last
 
 
@@ -70,23 +72,26 @@ class ModelEnv(OwnStreams, gym.Env):
 
     def step(self, action: int) -> tuple[Observation, float, bool, bool, Info]:
         # Every bytecode counts here, so all that is rare lies behind an exception or one flag.
-        try:
-            outcome = self._rows[self.s][action]
-            if action < 0:
-                raise IndexError
-        except (LookupError, TypeError):
-            outcome = self._look_up(action)
-        if type(outcome) is list:
-            u = self._uniforms.pop() if self._uniforms else self._draw()
-            for cumulative, outcome in outcome:  # noqa: B007, B020
-                if u < cumulative:
-                    break
+        if self._rows is None:
+            outcome = self._sample(action)
+        else:
+            try:
+                outcome = self._rows[self.s][action]
+                if action < 0:
+                    raise IndexError
+            except (LookupError, TypeError):
+                s = self._checked_state(action)
+                self._rows[s] = self._listed(s)
+                outcome = self._rows[s][action]
+            if type(outcome) is list:
+                u = self._uniforms.pop() if self._uniforms else self._draw()
+                outcome = outcome[1][bisect(outcome[0], u)]
         state, reward, terminated, noise = outcome
         self.s = state
         self._action = action
         self._clock += 1
         if self._plain:
-            return state, reward, terminated, False, {}
+            return state if self._observe is None else self._observe(state), reward, terminated, False, {}
         if noise:
             reward += noise * self._normal()
         if self._clock == self._next_change:
@@ -107,8 +112,8 @@ class ModelEnv(OwnStreams, gym.Env):
             self.set_state(EnvState(0, env_stream(seed), clock))
         self._episode_seed = seed
         states, cumulative = chosen or (self._now.start_states, self._now.start_cumulative)
-        start = sampling.pick_start(states, cumulative, self._draw() if len(states) > 1 else 0.0)
-        self.s, self._action = int(start), None
+        start = bisect(cumulative.data, self._draw(), 0, len(states) - 1) if len(states) > 1 else 0
+        self.s, self._action = states.item(start), None
         return self._report()
 
     def render(self) -> Frame:
@@ -248,22 +253,20 @@ class ModelEnv(OwnStreams, gym.Env):
         self._render_mode = None if mode is None else checks.choice("render_mode", mode, modes)
         model = self._model
         bare = model.mask is None and model.noise is None and not model.changes and not self._levels
-        self._plain = bare and self._observation == "index" and mode != "human"
+        self._plain = bare and mode != "human"
 
     def _enter_phase(self, phase: int) -> None:
         changes = self._model.changes
         self._phase, self._now = phase, self._model.phases[phase]
         self._next_change = changes[phase][0] if phase < len(changes) else -1
-        self._observe = self.observer(phase).one
-        self._rows: dict[int, list[Any]] = {}
-        self._listed = 0
-        names = "offsets", "prob", "next_state", "reward", "terminated"
-        self._columns = [getattr(self._now, name).data for name in names]  # quicker to index than arrays
+        self._observe = None if self._observation == "index" else self.observer(phase).one
+        self._rows: dict[int, list[Any]] | None = {} if len(self._now.prob) <= _MAX_LISTED else None
+        self._columns: tuple[Any, ...] = ()
 
     def _report(self) -> tuple[Observation, Info]:
         if self._render_mode == "human":
             self.render()
-        seen = self.s if self._observation == "index" else self._observe(self.s)
+        seen = self.s if self._observe is None else self._observe(self.s)
         if self._levels:
             return seen, {"level": self._levels[self.s * len(self._levels) // self._model.n_states]}
         mask = self._now.mask
@@ -281,40 +284,52 @@ class ModelEnv(OwnStreams, gym.Env):
     def _normal(self) -> float:
         return sampling.normal(self._draw(), self._draw())
 
-    def _look_up(self, action: int) -> Any:
-        """Check an action, and list the current state's outcomes as Python objects, which are read faster.
-
-        An outcome is (next state, reward, terminated, noise). An action has one, or a list of
-        (cumulative probability, outcome).
-        """
-        model, actions = self._now, self._now.n_actions
+    def _checked_state(self, action: int) -> int:
+        """The current state, once both it and the action are seen to be in range."""
+        actions = self._now.n_actions
         try:
             known = 0 <= operator.index(action) < actions
         except TypeError:
             known = False
         if not known:
             raise ValueError(f"action must be a whole number from 0 to {actions - 1}, not {action!r:.60}")
-        state = self.s
-        if type(state) is not int or not 0 <= state < model.n_states:
-            state = checks.integer("the env's state s", state, 0, model.n_states - 1)
-        offsets, prob, next_state, reward, terminated = self._columns
-        first, end = offsets[state * actions], offsets[(state + 1) * actions]
-        noise = repeat(0.0) if model.noise is None else model.noise[first:end].tolist()
-        row: list = list(
-            zip(next_state[first:end], reward[first:end], terminated[first:end], noise, strict=False)
-        )
-        if self._listed > _MAX_LISTED:
-            self._rows, self._listed = {}, 0
-        self._listed += len(row)
-        if len(row) > actions:
-            row = [
-                row[i - first]
-                if j == i + 1
-                else list(zip(accumulate(prob[i:j]), row[i - first : j - first], strict=True))
-                for i, j in pairwise(offsets[state * actions : (state + 1) * actions + 1])
-            ]
-        self._rows[state] = row
-        return row[action]
+        if type(self.s) is int and 0 <= self.s < self._now.n_states:
+            return self.s
+        return checks.integer("the env's state s", self.s, 0, self._now.n_states - 1)
+
+    def _read_columns(self) -> tuple[Any, ...]:
+        """The model's arrays as memoryviews, which are quicker to index."""
+        model = self._now
+        noise = np.broadcast_to(0.0, len(model.prob)) if model.noise is None else model.noise
+        arrays = model.offsets, model.cumulative, model.next_state, model.reward, model.terminated, noise
+        self._columns = tuple(array.data for array in arrays)
+        return self._columns
+
+    def _sample(self, action: int) -> Outcome:
+        """Draw the action's outcome straight from the model's arrays."""
+        s, model = self.s, self._now
+        if not (type(s) is type(action) is int and 0 <= s < model.n_states and 0 <= action < model.n_actions):
+            s, action = self._checked_state(action), int(action)
+        pair = s * model.n_actions + action
+        offsets, cumulative, next_state, reward, terminated, noise = self._columns or self._read_columns()
+        i, last = offsets[pair], offsets[pair + 1] - 1
+        if i < last:
+            i = bisect(cumulative, self._uniforms.pop() if self._uniforms else self._draw(), i, last)
+        return next_state[i], reward[i], terminated[i], noise[i]
+
+    def _listed(self, state: int) -> list[Outcome | list]:
+        """A state's outcomes as Python objects, which are read faster still.
+
+        An action has one Outcome, or else a list of two: the chances that part its outcomes, and those.
+        """
+        offsets, cumulative, *columns = self._columns or self._read_columns()
+        bounds = offsets[state * self._now.n_actions : (state + 1) * self._now.n_actions + 1]
+        first = bounds[0]
+        row: list = list(zip(*(column[first : bounds[-1]] for column in columns), strict=True))
+        return [
+            row[i - first] if j == i + 1 else [cumulative[i : j - 1].tolist(), row[i - first : j - first]]
+            for i, j in pairwise(bounds)
+        ]
 
     def __getstate__(self) -> dict[str, object]:
         state = vars(self) | {"_uniforms": self._uniforms.copy()}

@@ -13,6 +13,7 @@ from gridrl_envs.worlds import World
 
 OBSERVATIONS = ("index", "xy", "onehot", "image", "planes", "local")
 SHOW_THE_MAP = ("image", "planes", "local")
+_FLOAT32 = np.dtype(np.float32)  # quicker to pass than the type
 
 
 class Observer(NamedTuple):
@@ -33,12 +34,14 @@ def observer(observation: str, n_states: int, world: World | None, view: int | N
     if observation == "index":
         return Observer(spaces.Discrete(n_states), np.array)
     if observation == "onehot":
-        return Observer(spaces.Box(0, 1, (n_states,), np.float32), partial(_onehot, n_states))
+        space = spaces.Box(0, 1, (n_states,), np.float32)
+        return Observer(space, partial(_onehot, n_states), partial(_one_onehot, n_states))
     if world is None:
         raise ValueError(f"observation {observation!r} needs a grid. Choose from: index, onehot")
     if observation == "xy":
         sides = (world.width, world.height, world.n_layers)[: 3 if world.n_layers > 1 else 2]
-        return Observer(spaces.MultiDiscrete(list(sides)), partial(_xy, sides))
+        table = np.stack(np.unravel_index(np.arange(n_states), sides, order="F"), axis=1).astype(np.int64)
+        return Observer(spaces.MultiDiscrete(list(sides)), partial(_rows, table), partial(_row, table))
     if observation != "image":
         planes = planes_of(world, view)
         return Observer(spaces.Box(0, 1, planes.shape, np.uint8), planes.many, planes.one)
@@ -54,9 +57,15 @@ def _onehot(n_states: int, states: NDArray[np.int64]) -> NDArray[np.float32]:
     return batch
 
 
-def _xy(sides: tuple[int, ...], states: NDArray[np.int64]) -> NDArray[np.int64]:
-    batch = np.empty((len(states), len(sides)), np.int64)
-    np.divmod(states, sides[0], batch[:, 1], batch[:, 0])
-    if len(sides) == 3:
-        np.divmod(batch[:, 1], sides[1], batch[:, 2], batch[:, 1])
-    return batch
+def _one_onehot(n_states: int, state: int) -> NDArray[np.float32]:
+    seen = np.zeros(n_states, _FLOAT32)
+    seen[state] = 1.0
+    return seen
+
+
+def _rows(table: np.ndarray, states: NDArray[np.int64]) -> np.ndarray:
+    return table.take(states, axis=0)
+
+
+def _row(table: np.ndarray, state: int) -> np.ndarray:
+    return table[state].copy()

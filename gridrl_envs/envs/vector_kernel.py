@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from gridrl_envs import sampling
 from gridrl_envs.jit import kernel, source_key
 from gridrl_envs.models import Model, check_outcome_count
-from gridrl_envs.sampling import advance, bits, normal, pick_outcome, pick_start, uniform
+from gridrl_envs.sampling import advance, bits, normal, pick, uniform
 
-for _function in (advance, bits, normal, pick_outcome, pick_start, uniform):
+for _function in (advance, bits, normal, pick, uniform):
     register_jitable(_function)
 
 # An env's status. One that is OVER is reset by the next step; one that is DUE, by any call.
@@ -24,7 +24,7 @@ def _record(**fields: str) -> np.dtype[np.void]:
 
 
 ENV = _record(stream="u8", clock="i8", elapsed="i8", state="u4", action="i4", phase="u4", status="u4")
-_OUTCOME = _record(prob="f8", reward="f8", noise="f8", next_state="u4", terminated="?")
+_OUTCOME = _record(cumulative="f8", reward="f8", noise="f8", next_state="u4", terminated="?")
 _START = _record(cumulative="f8", state="u4")
 _PHASE = _record(until="i8", first_start="i8", end_start="i8")
 
@@ -75,7 +75,7 @@ def _step_all(
     if bad:
         return BAD_ACTION
 
-    prob, start_states, start_cumulative = outcomes["prob"], starts["state"], starts["cumulative"]
+    cumulative, start_states, start_cumulative = outcomes["cumulative"], starts["state"], starts["cumulative"]
     ended, one = 0, np.uint64(1)  # unsigned indices spare numba a test for negative ones
     for i in range(len(envs)):
         env = envs[i]
@@ -85,7 +85,7 @@ def _step_all(
             first, end = np.int64(offsets[env.phase, pair]), np.int64(offsets[env.phase, pair + one])
             if end - first > 1:
                 stream = advance(stream)
-                first = pick_outcome(prob, first, end, uniform(stream))
+                first = pick(cumulative, first, end, uniform(stream))
             outcome = outcomes[np.uint64(first)]
             reward = outcome.reward
             if outcome.noise:
@@ -105,9 +105,8 @@ def _step_all(
             first, end = phases[env.phase].first_start, phases[env.phase].end_start
             if end - first > 1:
                 stream = advance(stream)
-                env.state = pick_start(start_states[first:end], start_cumulative[first:end], uniform(stream))
-            else:
-                env.state = start_states[first]
+                first = pick(start_cumulative, first, end, uniform(stream))
+            env.state = start_states[first]
             env.elapsed, env.action, env.status = 0, -1, PLAYING
         env.stream = stream
         states[i] = env.state

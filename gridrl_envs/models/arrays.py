@@ -49,6 +49,20 @@ def first_outside(array: np.ndarray, low: float, high: float) -> int | None:
     return int(np.argmin((array >= low) & (array <= high)))
 
 
+def running_sums(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Cumulative sums that begin anew at each offset. One long sum would round them otherwise."""
+    if len(values) == len(offsets) - 1:
+        return values
+    firsts, counts = offsets[:-1], offsets[1:] - offsets[:-1]
+    if (counts == counts[0]).all():
+        return values.reshape(len(counts), -1).cumsum(axis=1).ravel()
+    sums = values.copy()
+    for count in np.unique(counts[counts > 1]):
+        places = firsts[counts == count, None] + np.arange(count)
+        sums[places] = values[places].cumsum(axis=1)
+    return sums
+
+
 def check_outcome_count(count: int, advice: str = "") -> None:
     """Refuse a model that is too large, before it is allocated."""
     if count > MAX_OUTCOMES:

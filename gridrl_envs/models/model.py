@@ -17,6 +17,7 @@ from gridrl_envs.models.arrays import (
     check_outcome_count,
     first_outside,
     private,
+    running_sums,
     sealed,
 )
 from gridrl_envs.models.search import reached
@@ -152,6 +153,11 @@ class Model:
     def pair(self) -> NDArray[np.intp]:
         """(outcomes,): `s * n_actions + a` for each outcome."""
         return np.repeat(np.arange(self.n_states * self.n_actions), np.diff(self.offsets))
+
+    @cached_property
+    def cumulative(self) -> NDArray[np.float64]:
+        """(outcomes,): the running sum of `prob` within each state and action."""
+        return sealed(running_sums(self.prob, self.offsets))
 
     @cached_property
     def start_states(self) -> NDArray[np.int32]:

@@ -29,7 +29,7 @@ CHECKED = 2000  # how much of such attributes may be looked at for each call
 MOST_BRANCHES = 20_000  # of one call, and ten more for each distinct outcome
 
 # What our own envs count or remember for pictures, and every env's links to its parts.
-_NO_STATE = {"env", "_clock", "_action", "_listed", "_saved_kwargs", *CACHES}
+_NO_STATE = {"env", "_clock", "_action", "_saved_kwargs", *CACHES}
 _OUTSIDE = "draws from a generator that cannot be followed. Use self.np_random, seeded only by reset(seed=)"
 
 

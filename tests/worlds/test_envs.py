@@ -1,4 +1,5 @@
 import copy
+import itertools
 import pickle
 
 import gymnasium as gym
@@ -43,6 +44,10 @@ def noisy_models(draw):
     )
 
 
+def first_beyond(chances, u):
+    return sum(u >= total for total in itertools.accumulate(chances[:-1]))
+
+
 @settings(max_examples=40)
 @given(st.one_of(worlds().map(GridEnv), noisy_models().map(ModelEnv)), st.integers(0, sampling.MAX_SEED))
 def test_draws_exactly_as_sampling_says(env, seed):
@@ -55,13 +60,13 @@ def test_draws_exactly_as_sampling_says(env, seed):
 
     def start():
         starts = model.start_states
-        return sampling.pick_start(starts, model.start_cumulative, draw()) if len(starts) > 1 else starts[0]
+        return starts[first_beyond(model.start[starts], draw())] if len(starts) > 1 else starts[0]
 
     state = start()
     assert env.reset(seed=seed)[0] == state
     for action in np.random.default_rng(0).integers(model.n_actions, size=600).tolist():
         first, end = model.offsets[state * model.n_actions + action :][:2]
-        i = sampling.pick_outcome(model.prob, first, end, draw()) if end - first > 1 else first
+        i = first + first_beyond(model.prob[first:end], draw()) if end - first > 1 else first
         state, reward = model.next_state[i], model.reward[i]
         if model.noise is not None and model.noise[i]:
             reward += model.noise[i] * sampling.normal(draw(), draw())
@@ -229,12 +234,31 @@ def test_unseeded_envs_differ():
     assert len({GridEnv(World("SG")).get_state().stream for _ in range(5)}) == 5
 
 
-def test_memory_for_listed_outcomes_is_bounded(monkeypatch):
-    monkeypatch.setattr(env_module, "_MAX_LISTED", 20)
-    env = GridEnv(World("S" + "." * 99 + "G"))
-    env.reset()
-    assert [env.step(1)[0] for _ in range(100)] == list(range(1, 101))
-    assert len(env._rows) <= 6
+@pytest.mark.parametrize("most_listed", [0, 10**6])
+def test_a_dense_model_is_sampled_by_its_running_sums_whether_listed_or_not(monkeypatch, most_listed):
+    monkeypatch.setattr(env_module, "_MAX_LISTED", most_listed)
+    rng = np.random.default_rng(0)
+    chances = rng.random((60, 2, 60)) * (rng.random((60, 2, 60)) < rng.random((60, 2, 1)))
+    chances[:, :, 0] += 0.01
+    model = Model.from_arrays(
+        chances / chances.sum(axis=2, keepdims=True), rng.random((60, 2)), [1 / 60] * 60
+    )
+    env, copies = ModelEnv(model), gym.make_vec("FiniteMDP-v0", 1, model=model)
+    stream = sampling.advance(sampling.new_stream(3, sampling.FOR_ENV))
+    state = first_beyond(model.start, sampling.uniform(stream))
+    assert env.reset(seed=3)[0] == copies.reset(seed=3)[0][0] == state
+    for action in rng.integers(2, size=500):
+        i, end = model.offsets[state * 2 + action :][:2]
+        if end - i > 1:
+            stream = sampling.advance(stream)
+            i += first_beyond(model.prob[i:end], sampling.uniform(stream))
+        state = model.next_state[i]
+        assert env.step(action)[:2] == (state, model.reward[i])
+        assert copies.step([action])[0][0] == state
+    assert bool(env._rows) == bool(most_listed)
+    for wrong in (-1, 2, 0.0, None):
+        with pytest.raises(ValueError, match="action must be a whole number from 0 to 1"):
+            env.step(wrong)
 
 
 def test_a_subclass_can_change_the_rewards():

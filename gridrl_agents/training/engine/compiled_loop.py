@@ -1,7 +1,9 @@
 """The compiled loop: the pieces of loop.py around a Model, with no Python between one step and the next."""
 
 import numpy as np
+from numpy.typing import NDArray
 
+from gridrl_agents.compiler import Store
 from gridrl_agents.compiler.native import check_in, check_out
 from gridrl_agents.rules.base import Algorithm
 from gridrl_agents.rules.declare import table, variable
@@ -14,7 +16,7 @@ from gridrl_agents.training.engine.loop import (
     may_begin_episode,
     may_step,
 )
-from gridrl_envs import sampling
+from gridrl_envs import Model, sampling
 
 
 class Simulator:
@@ -27,7 +29,7 @@ class Simulator:
     stream = variable(np.uint64(0))
     offsets = table("outcomes", dtype="uint32", given=True)  # unsigned, so that no index can wrap around
     next_state = table("outcomes", dtype="uint32", given=True)
-    prob = table("outcomes", given=True)
+    cumulative = table("outcomes", given=True)
     reward = table("outcomes", given=True)
     noise = table("outcomes", given=True)
     terminated = table("outcomes", dtype=bool, given=True)
@@ -40,9 +42,9 @@ class Simulator:
         return sampling.uniform(self.stream)
 
     def reset(self) -> int:
-        if len(self.start_states) == 1:
-            return int(self.start_states[0])
-        return int(sampling.pick_start(self.start_states, self.start_cumulative, self.random()))
+        count = len(self.start_states)
+        start = sampling.pick(self.start_cumulative, 0, count, self.random()) if count > 1 else 0
+        return int(self.start_states[start])
 
     def step(self, s: int, a: int) -> tuple[int, float, bool]:
         pair = s * self.n_actions + a
@@ -56,7 +58,27 @@ class Simulator:
         return int(self.next_state[outcome]), reward, self.terminated[outcome]
 
     def pick(self, first: int, end: int) -> int:
-        return sampling.pick_outcome(self.prob, first, end, self.random()) if end - first > 1 else first
+        return sampling.pick(self.cumulative, first, end, self.random()) if end - first > 1 else first
+
+
+def simulators(model: Model, seeds: NDArray[np.uint64]) -> Store:
+    """A Simulator for each seed. `load` must give them a phase of the model before they are used."""
+    ways = {phase.n_ways for phase in model.phases}
+    n_ways = ways.pop() if len(ways) == 1 else 0
+    envs = Store(Simulator(), len(seeds), n_actions=model.n_actions, n_ways=n_ways, several=len(seeds) > 1)
+    envs["stream"] = sampling.new_stream(seeds, sampling.FOR_ENV)
+    return envs
+
+
+def load(envs: Store, phase: Model) -> None:
+    """Put this phase of the model in force."""
+    for name in ("offsets", "next_state", "start_states"):
+        envs.attach(name, getattr(phase, name).view(np.uint32))
+    for name in ("reward", "terminated", "start_cumulative"):
+        envs.attach(name, getattr(phase, name))
+    envs.attach("noise", np.zeros(0) if phase.noise is None else phase.noise)
+    n_ways = envs.constants["n_ways"] if "n_ways" in envs.constants else envs["n_ways"].item(0)
+    envs.attach("cumulative", phase.prob[:n_ways].cumsum() if n_ways else phase.cumulative)
 
 
 def ready(agent: Algorithm, progress: Progress, env: Simulator) -> bool:

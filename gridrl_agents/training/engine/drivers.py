@@ -89,16 +89,7 @@ class CompiledDriver(Driver):
         super().__init__(engine)
         assert engine.task.model is not None
         self.model = engine.task.model
-        ways = {phase.n_ways for phase in self.model.phases}
-        n_ways = ways.pop() if len(ways) == 1 else 0
-        self.envs = Store(
-            compiled_loop.Simulator(),
-            len(engine.seeds),
-            n_actions=self.model.n_actions,
-            n_ways=n_ways,
-            several=len(engine.seeds) > 1,
-        )
-        self.envs["stream"] = sampling.new_stream(engine.seeds, sampling.FOR_ENV)
+        self.envs = compiled_loop.simulators(self.model, engine.seeds)
         if engine.agent.exploring_starts:
             self.envs.attach("start_choices", engine.task.start_choices().view(np.uint32))
         self._loaded: Model | None = None
@@ -131,11 +122,7 @@ class CompiledDriver(Driver):
         if phase is self._loaded:
             return
         self._loaded = phase
-        for name in ("offsets", "next_state", "start_states"):
-            self.envs.attach(name, getattr(phase, name).view(np.uint32))
-        for name in ("prob", "reward", "terminated", "start_cumulative"):
-            self.envs.attach(name, getattr(phase, name))
-        self.envs.attach("noise", np.zeros(0) if phase.noise is None else phase.noise)
+        compiled_loop.load(self.envs, phase)
         if self.engine.mask is not None and self.model.changes:
             self.engine.use_mask(np.ones_like(self.engine.mask) if phase.mask is None else phase.mask)
 
