@@ -8,9 +8,10 @@ from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gridrl_agents.core.estimates import Estimates
-from gridrl_agents.core.policies import as_actions, as_probabilities, greedy_actions, legal_actions
+from gridrl_agents.core.policies import Mask, as_actions, as_probabilities, greedy_actions, legal_actions
 from gridrl_agents.core.task import Task
 from gridrl_agents.evaluation.outside import Asking, asking, asking_in_batches, plain, refuse_memory
 from gridrl_agents.planning.solution import Solution
@@ -72,7 +73,7 @@ class TablePolicy:
 
     def __init__(self, table: np.ndarray, task: Task, seed: int, values: np.ndarray | None = None) -> None:
         self._table, self._task, self._values = table, task, values
-        self._generator = np.random.default_rng(sampling.new_stream(seed, sampling.FOR_AGENT))
+        self.generator = np.random.default_rng(sampling.new_stream(seed, sampling.FOR_AGENT))
 
     def table(self) -> np.ndarray:
         return self._table
@@ -82,13 +83,30 @@ class TablePolicy:
         mask = info.get("action_mask") if info else None
         if self._table.ndim == 1:
             a = self._table.item(s)
-            if self._values is not None and mask is not None and not mask[a]:  # the run never saw this mask
-                a = int(greedy_actions(self._values[s], mask))
+            if mask is not None and not mask[a]:  # the run never saw this mask
+                a = int(self.within(mask, s))
         else:
-            row = self._table[s]
-            weights = (row if mask is None or not (row * mask).any() else row * mask).tolist()
-            a = sampling.pick_outcome(weights, 0, actions.n, self._generator.random() * sum(weights))
+            weights = (self._table[s] if mask is None else self.within(mask, s)).tolist()
+            a = sampling.pick_outcome(weights, 0, actions.n, self.generator.random() * sum(weights))
         return a if actions.is_identity else actions.elements(a)
+
+    def within(self, mask: ArrayLike, s: int | slice = slice(None)) -> np.ndarray:
+        """The action, or the weight of each, in one state or in all, given the env's mask there."""
+        own, legal = self._table[s], np.asarray(mask, bool)
+        if self._table.ndim == 2:
+            weights = own * legal
+            return np.where(weights.any(axis=-1, keepdims=True), weights, own)
+        if self._values is None:
+            return own
+        is_legal = np.take_along_axis(legal, own[..., None], axis=-1)[..., 0]
+        return np.where(is_legal, own, greedy_actions(self._values[s], legal))
+
+    def keeps_to(self, mask: Mask) -> bool:
+        """Whether it never takes an action that this (states, actions) mask forbids."""
+        if mask is None:
+            return True
+        own = self.within(mask)
+        return bool(mask[np.arange(len(own)), own].all() if own.ndim == 1 else not own[~mask].any())
 
 
 @dataclass

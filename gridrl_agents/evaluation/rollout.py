@@ -1,6 +1,7 @@
 """Playing a policy in an env, and `evaluate`, which adds up what it earns."""
 
-from collections.abc import Generator
+import math
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +10,11 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.core.budget import MOST_EPISODES, NEVER, Progress, checked_seed
+from gridrl_agents.core.budget import MOST_EPISODES, NEVER, Budget, Progress, checked_seed
 from gridrl_agents.core.task import Task, checked_reset, wrong_answer
 from gridrl_agents.evaluation.outside import Asking
-from gridrl_agents.evaluation.policy import as_policy
+from gridrl_agents.evaluation.policy import TablePolicy, as_policy
+from gridrl_agents.evaluation.simulation import Chunk, can_simulate, simulate
 from gridrl_agents.planning.solution import Solution
 from gridrl_agents.training import LiveRun, Run
 from gridrl_envs import ModelEnv, checks
@@ -93,18 +95,37 @@ def evaluate(
     task, seed = Task.of(env), checked_seed(seed)
     episodes = checks.integer("episodes", episodes, 1, MOST_EPISODES)
     limit = task.step_limit if max_steps is None else checks.integer("max_steps", max_steps, 1)
-    steps = rollout(as_policy(policy, task, seed).act, env, seed, limit, clock_of(policy, task) or 0)
+    player, clock = as_policy(policy, task, seed), clock_of(policy, task) or 0
     result = Evaluation(np.zeros(episodes), np.zeros(episodes, np.int64), np.zeros(episodes, bool))
+    if isinstance(player, TablePolicy) and can_simulate(player, task):
+        work = _note_chunks(simulate(player, task, seed, Budget(episodes), limit, clock), result)
+    else:
+        work = _note_steps(rollout(player.act, env, seed, limit, clock), result)
+    with closing(work):
+        for done in work:
+            if progress:
+                progress(done / episodes)
+    return result
+
+
+def _note_chunks(chunks: Iterator[Chunk], result: Evaluation) -> Generator[int, None, None]:
+    """Fill in the result, yielding the count of episodes so far."""
+    done = 0
+    for chunk in chunks:
+        rows = slice(done, done := done + len(chunk.episodes[0]))
+        result.returns[rows], result.lengths[rows], result.cut_off[rows] = chunk.episodes
+        yield done
+
+
+def _note_steps(steps: Generator[Transition, None, None], result: Evaluation) -> Generator[int, None, None]:
     with closing(steps):
-        for episode in range(episodes):
+        for episode in range(len(result.returns)):
             total, length, terminated, truncated = 0.0, 0, False, False
             while not (terminated or truncated):
                 _, _, reward, _, terminated, truncated, _ = next(steps)
                 total, length = total + float(reward), length + 1
-            if not np.isfinite(total):
+            if not math.isfinite(total):
                 raise ValueError(f"the env gave a reward that is NaN or infinite in episode {episode + 1}")
             result.returns[episode], result.lengths[episode] = total, length
             result.cut_off[episode] = not terminated
-            if progress:
-                progress((episode + 1) / episodes)
-    return result
+            yield episode + 1

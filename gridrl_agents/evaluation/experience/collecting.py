@@ -10,10 +10,12 @@ import numpy as np
 
 from gridrl_agents.core.budget import NEVER, Budget, Progress, checked_seed, supervise
 from gridrl_agents.core.task import Task
-from gridrl_agents.evaluation.experience.cells import MAX_ROWS
+from gridrl_agents.evaluation.experience.cells import COLUMNS, MAX_ROWS
 from gridrl_agents.evaluation.experience.transitions import Experience
-from gridrl_agents.evaluation.policy import as_policy
-from gridrl_agents.evaluation.rollout import clock_of, rollout
+from gridrl_agents.evaluation.policy import TablePolicy, as_policy
+from gridrl_agents.evaluation.rollout import Transition, clock_of, rollout
+from gridrl_agents.evaluation.simulation import Chunk, can_simulate, simulate
+from gridrl_envs.models import HandedOver
 
 REPORT_EVERY = 100  # steps
 
@@ -44,16 +46,49 @@ def collect(
     budget, task, seed = Budget.checked(episodes, steps), Task.of(env), checked_seed(seed)
     if min(size for size in budget if size is not None) > MAX_ROWS:
         raise ValueError(f"experience holds at most {MAX_ROWS:,} transitions; ask for fewer")
+    player, clock = as_policy(policy, task, seed, exploring=True), clock_of(policy)
+    limit = task.step_limit if steps is None else NEVER
+    most = min((budget.episodes or 0) * limit if budget.steps is None else budget.steps, MAX_ROWS)
+    capped = Budget(budget.episodes, most)
+    if isinstance(player, TablePolicy) and can_simulate(player, task):
+        chunks = simulate(player, task, seed, capped, limit, clock)
+        experience, is_finished = _from_chunks(chunks, most, progress)
+    else:
+        with closing(rollout(player.act, env, seed, limit, clock)) as played:
+            experience, is_finished = _from_steps(played, task, capped, progress)
+    if not is_finished:
+        raise CollectInterrupted(experience)
+    ends = experience.terminated, experience.truncated
+    if len(experience) == MAX_ROWS and budget.share(np.logical_or(*ends).sum(), MAX_ROWS) < 1:
+        warnings.warn(f"stopped at the limit of {MAX_ROWS:,} transitions", stacklevel=2)
+    return experience
+
+
+def _from_chunks(chunks: Iterator[Chunk], most: int, progress: Progress | None) -> tuple[Experience, bool]:
+    """The experience, and whether the work was finished."""
+    columns, count = [np.empty(most, dtype) for dtype in COLUMNS.values()], 0  # unwritten rows take no memory
+
+    def work() -> Iterator[float]:
+        nonlocal count
+        for chunk in chunks:
+            rows = slice(count, count := count + len(chunk.steps[0]))
+            for column, part in zip(columns, chunk.steps, strict=True):
+                column[rows] = part
+            yield chunk.share
+
+    is_finished = supervise(work(), progress)
+    kept = (column.view(HandedOver) if count == most else column[:count] for column in columns)
+    return Experience(*kept), is_finished
+
+
+def _from_steps(
+    played: Iterator[Transition], task: Task, budget: Budget, progress: Progress | None
+) -> tuple[Experience, bool]:
     state, action, rows = task.observations.number, task.actions.number, array("d")
-    act = as_policy(policy, task, seed, exploring=True).act
-    played = rollout(act, env, seed, task.step_limit if steps is None else NEVER, clock_of(policy))
 
     def work() -> Iterator[float]:
         count = ended = 0
         while ended != budget.episodes and count != budget.steps:
-            if count == MAX_ROWS:
-                warnings.warn(f"stopped at the limit of {MAX_ROWS:,} transitions", stacklevel=4)
-                return
             if count % REPORT_EVERY == 1:
                 yield budget.share(ended, count)
             observation, taken, reward, next_observation, terminated, truncated, _ = next(played)
@@ -62,9 +97,5 @@ def collect(
             )
             count, ended = count + 1, ended + bool(terminated or truncated)
 
-    with closing(played):
-        is_finished = supervise(work(), progress)
-    experience = Experience(*np.asarray(rows).reshape(-1, 6).T)
-    if not is_finished:
-        raise CollectInterrupted(experience)
-    return experience
+    is_finished = supervise(work(), progress)
+    return Experience(*np.asarray(rows).reshape(-1, 6).T), is_finished

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from gridrl_agents.core.task import Task
 from gridrl_agents.evaluation.experience import csv_file
 from gridrl_agents.evaluation.experience.cells import COLUMNS, MAX_NUMBER, MAX_REWARD, MAX_ROWS
+from gridrl_envs.models import HandedOver
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -150,6 +151,6 @@ def _checked(name: str, given: ArrayLike) -> np.ndarray:
     if not right.all():
         row = right.argmin()
         raise ValueError(f"transition {row + 1:,}: {name} must be {what}, not {values[row]}")
-    column: np.ndarray = values.astype(dtype)
+    column: np.ndarray = values.astype(dtype, copy=not isinstance(given, HandedOver))
     column.flags.writeable = False
     return column
