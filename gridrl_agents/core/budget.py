@@ -51,10 +51,12 @@ class Budget(NamedTuple):
 
     def share(self, episodes: int, steps: int) -> float:
         """How much of the budget these use up, from 0 to 1."""
-        counts = zip((episodes, steps), self, strict=True)
-        return max(
-            (1.0 if n >= limit else n / limit for n, limit in counts if limit is not None), default=0.0
-        )
+        share = 0.0
+        if self.episodes is not None:
+            share = 1.0 if episodes >= self.episodes else episodes / self.episodes
+        if self.steps is not None:
+            share = 1.0 if steps >= self.steps else max(share, steps / self.steps)
+        return share
 
 
 def checked_seed(seed: object) -> int:

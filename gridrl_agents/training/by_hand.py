@@ -29,14 +29,21 @@ class Learner(LiveRun):
             agent, task, [checked_seed(seed)], debug=checks.flag("debug", debug), resumable=True
         )
         self._number, self._action_number = self.task.observations.number, task.actions.number
+        self._element = None if task.actions.is_identity else task.actions.elements
 
     def act(self, observation: object, info: Mapping | None = None) -> Any:
         """The action to take, in the env's own space."""
-        engine, s = self.engine, self._state(observation, info)
-        engine.make_room()
-        with engine.explaining_errors():
-            a = engine.program(loop.choose, engine.progress)(s)
-        return a if engine.task.actions.is_identity else engine.task.actions.elements(a)
+        engine, s = self.engine, self._number(observation)
+        if info:
+            self._see_mask(s, info, terminated=False)
+        try:  # a `with` would cost as much as all the rest
+            choose = engine.program(loop.choose, engine.progress)
+            while (a := choose(s)) == loop.PAUSE:
+                engine.make_room()
+        except Exception as error:
+            engine.explain(error)
+            raise
+        return self._element(a) if self._element else a
 
     def learn(
         self,
@@ -55,16 +62,18 @@ class Learner(LiveRun):
         if terminated not in (False, True) or truncated not in (False, True):
             given = f"{terminated!r:.40} and {truncated!r:.40}"
             raise TypeError(f"terminated and truncated must be True or False, not {given}")
-        s, a = self._number(observation), self._action_number(action)
-        next_s = self._state(next_observation, next_info, terminated=terminated)
-        with engine.explaining_errors():
+        s, a, next_s = self._number(observation), self._action_number(action), self._number(next_observation)
+        if next_info:
+            self._see_mask(next_s, next_info, terminated=terminated)
+        try:
             observe = engine.program(loop.observe, engine.progress)
             while not observe(s, a, float(reward), next_s, bool(terminated), bool(truncated)):
                 engine.make_room()
+        except Exception as error:
+            engine.explain(error)
+            raise
         engine.glance_for_divergence()
 
-    def _state(self, observation: object, info: Mapping | None, *, terminated: bool = False) -> int:
-        s = self._number(observation)
-        if info and "action_mask" in info and self.engine.task.masks:
+    def _see_mask(self, s: int, info: Mapping, *, terminated: bool) -> None:
+        if "action_mask" in info and self.engine.task.masks:
             self.engine.see_mask(s, info["action_mask"], terminated=terminated)
-        return s

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 import gridrl_agents
 from gridrl_agents.compiler import view_of
 from gridrl_agents.core.estimates import Estimates, NoEstimatesError
-from gridrl_agents.core.policies import Mask, greedy_actions
+from gridrl_agents.core.policies import Mask, greedy_actions, legal_actions
 from gridrl_agents.core.task import Task
 from gridrl_agents.rules import Algorithm
 from gridrl_agents.rules.actor import LinearActor
@@ -147,15 +147,23 @@ class Run(HasEstimates):
         With `deterministic=False` the action is drawn from `probabilities`.
         """
         observations, actions = self.task.observations, self.task.actions
-        is_single = isinstance(observation, int | np.integer)
+        is_single = observations.is_one(observation)
         s = observations.number(observation) if is_single else observations.numbers(observation)
         if not deterministic:
             a = self._generator.multinomial(1, self.probabilities[s]).argmax(axis=-1)
-        elif (mask := self.estimates.mask) is None:
+        elif self._legal is None:
             a = self.estimates.preferred[s].argmax(axis=-1)
+        elif is_single:
+            legal = self._legal[s].nonzero()[0]
+            a = legal[self.estimates.preferred[s][legal].argmax()]
         else:
-            a = greedy_actions(self.estimates.preferred[s], mask[s])
+            a = greedy_actions(self.estimates.preferred[s], self._legal[s])
         return int(a) if is_single and actions.is_identity else actions.elements(a), state
+
+    @cached_property
+    def _legal(self) -> Mask:
+        mask = self.estimates.mask
+        return None if mask is None else legal_actions(mask, mask.shape)
 
     @cached_property
     def _generator(self) -> np.random.Generator:

@@ -85,8 +85,22 @@ class Training(LiveRun):
             for _ in self._driver.chunks(totals, patient=patient):
                 engine.glance_for_divergence()
                 yield
-        if engine.progress["endless"].item(0):
-            engine.progress["endless"] = False
+        self._refuse_endless()
+
+    def step(self, *, patient: bool = True) -> None:
+        """Take one step. This is `advance(steps=1)` with less to pay for each call."""
+        try:
+            self._driver.step(patient=patient)
+        except Exception as error:
+            self.engine.explain(error)
+            raise
+        self.engine.glance_for_divergence()
+        if not patient:
+            self._refuse_endless()
+
+    def _refuse_endless(self) -> None:
+        if self.engine.progress["endless"].item(0):
+            self.engine.progress["endless"] = False
             raise EndlessEpisodeError(
                 f"episode {self.episodes:,} had not ended after {self.lengths[-1]:,} steps, and the env has "
                 "no time limit. Give it one, as in gym.make(..., max_episode_steps=1000), or give a budget "

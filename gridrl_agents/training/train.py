@@ -56,33 +56,32 @@ def train(
     training = Training(
         agent, env, seed, compiled=compiled, debug=debug, masks=masks, watch=watch, resume=resume
     )
-    first_episode, first_step = training.episodes, training.steps
+    engine, first_episode, first_step = training.engine, training.episodes, training.steps
     if score_every is not None:
         from gridrl_agents.training.curves import ScoreCurves
 
         curves = ScoreCurves(training, checks.integer("score_every", score_every, 1), budget.unit, resume)
 
     def share() -> float:
-        return budget.share(training.episodes - first_episode, training.steps - first_step)
+        return budget.share(engine.episodes - first_episode, engine.steps - first_step)
 
     def work() -> Iterator[float]:
-        end = budget.plus(first_episode, first_step)
-        while share() < 1:
-            ended = training.episodes
-            pause = end.within(
-                Budget(ended + 1 if on_episode else None, training.steps + 1 if on_step else None)
-            )
-            for _ in training.chunks(
-                pause.within(curves.next_due()) if curves else pause, patient=steps is not None
-            ):
-                yield share()
+        end, patient = budget.plus(first_episode, first_step), steps is not None
+        while (done := share()) < 1:
+            ended = engine.episodes
+            if on_step:
+                training.step(patient=patient)
+                yield share() if progress else done  # only `progress` reads it
+            else:
+                pause = end.within(Budget(ended + 1)) if on_episode else end
+                for _ in training.chunks(
+                    pause.within(curves.next_due()) if curves else pause, patient=patient
+                ):
+                    yield share()
             if curves:
                 curves.score_if_due()
-            answers = (
-                on_step and on_step(training),
-                on_episode and training.episodes > ended and on_episode(training),
-            )
-            if any(answer is True or answer is np.True_ for answer in answers):
+            stops = on_step is not None and _is_true(on_step(training))
+            if (on_episode and engine.episodes > ended and _is_true(on_episode(training))) or stops:
                 return
 
     def result() -> Run:
@@ -97,3 +96,8 @@ def train(
         error.run = result()
         raise
     raise Interrupted(result())
+
+
+def _is_true(answer: object) -> bool:
+    """A callback may return what it likes, such as the result of a `print`. Only True ends the run."""
+    return answer is True or answer is np.True_

@@ -76,6 +76,14 @@ class Numbering:
         """The element with this number, or a batch of them."""
         return _assemble(self.space, iter(np.unravel_index(numbers, self.sizes, order=self.order)))
 
+    def is_one(self, elements: object) -> bool:
+        """Whether this is plainly a single element and not a batch."""
+        if type(elements) is np.ndarray:
+            return elements.shape == self.space.shape
+        if type(elements) is tuple:
+            return isinstance(self.space, spaces.Tuple) and {int, bool}.issuperset(map(type, elements))
+        return isinstance(elements, (int, np.integer))
+
     @cached_property
     def number(self) -> Callable[[object], int]:
         """`numbers` for a single element, quick enough to call at every step."""

@@ -18,6 +18,7 @@ RACES = [
     "jax_races",
     "python_races",
     "env_races",
+    "everyday_races",
     "level_races",
     "solver_races",
     "tabulate_races",

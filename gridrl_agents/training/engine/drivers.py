@@ -31,22 +31,36 @@ class Driver:
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
+        self._aimed: tuple[int | None, bool] | None = None
 
     def chunks(self, totals: Budget, *, patient: bool = False) -> Iterator[None]:
         """Train until either total is reached, yielding after each chunk.
 
         Unless `patient`, a run stops as `endless` if an episode lasts far longer than any sensible one.
         """
-        (episodes, steps), progress, task = totals, self.engine.progress, self.engine.task
-        longest = max(1_000_000, 1000 * task.n_states * task.n_actions)
-        patience = NEVER if patient or task.time_limit else longest
-        progress["patience"], progress["time_limit"] = patience, task.time_limit or patience
-        progress["stop_episodes"] = NEVER if episodes is None else episodes
+        (episodes, steps), progress = totals, self.engine.progress
+        self._aim(episodes, patient)
         rows = progress["n_rows"].item(0)
         if steps is None and episodes is not None and rows < episodes + 3 <= MOST_EPISODES_RESERVED:
             progress.grow(max(episodes + 3, 2 * rows))
         self._limit_work()
         return self._chunks(NEVER if steps is None else steps)
+
+    def step(self, *, patient: bool) -> None:
+        """Take one step of a single run."""
+        self._aim(None, patient)
+        for _ in self._chunks(self.engine.steps + 1):
+            pass
+
+    def _aim(self, episodes: int | None, patient: bool) -> None:
+        """Tell the loop at which episode to stop, and how long one may last."""
+        if self._aimed == (episodes, patient):
+            return
+        self._aimed, progress, task = (episodes, patient), self.engine.progress, self.engine.task
+        longest = max(1_000_000, 1000 * task.n_states * task.n_actions)
+        patience = NEVER if patient or task.time_limit else longest
+        progress["patience"], progress["time_limit"] = patience, task.time_limit or patience
+        progress["stop_episodes"] = NEVER if episodes is None else episodes
 
     def _chunks(self, steps: int) -> Iterator[None]:
         raise NotImplementedError
@@ -93,6 +107,8 @@ class CompiledDriver(Driver):
         if engine.agent.exploring_starts:
             self.envs.attach("start_choices", engine.task.start_choices().view(np.uint32))
         self._loaded: Model | None = None
+        ends = [*(at for at, _ in self.model.changes), NEVER]
+        self._periods = list(zip(self.model.phases, ends, strict=True))
 
     @property
     def is_possible(self) -> bool:
@@ -102,8 +118,7 @@ class CompiledDriver(Driver):
 
     def _chunks(self, steps: int) -> Iterator[None]:
         engine, count = self.engine, len(self.engine.seeds)
-        ends = [*(at for at, _ in self.model.changes), NEVER]
-        for phase, end in zip(self.model.phases, ends, strict=True):
+        for phase, end in self._periods:
             if end != NEVER and engine.agents["steps"].min() >= end:
                 continue
             self._load(phase)

@@ -79,7 +79,7 @@ class Engine:
         self._adopt(agent)
         self.agents["_stream"] = sampling.new_stream(self.seeds, sampling.FOR_AGENT)
         self.progress = Store(loop.Progress(), len(self.seeds), n_rows=4, grows=bool(self.agents.growing))
-        self._checked_at = 0
+        self._checked_at, self._check_every = 0, max(self.task.n_states * self.task.n_actions, 1000)
 
     def _adopt(self, agent: Algorithm) -> None:
         task, given = self.task, agent._given_policy()
@@ -104,6 +104,7 @@ class Engine:
             _counts_visits=self.watch or agent._needs_visits or agent._is_users,
             **self._facts | weights.facts_of(agent, self.basis, task.observations.n),
         )
+        self._steps, self._episodes = self.agents["steps"], self.agents["episodes"]  # views, read very often
         weights.attach(self.agents, agent, self.basis)
         self.given: NDArray[np.float64] | None = None  # the policy that acts, if it is not learned
         self.evaluated: NDArray[np.float64] | None = None  # the policy whose values are predicted
@@ -179,8 +180,10 @@ class Engine:
 
     def program(self, function: Program, *stores: Store) -> Program:
         """`function` of the agents and these stores: compiled if it can be, and interpreted if not."""
-        key = (function, *stores)
-        if key not in self._programs and not (self.debug or self.obstacle):
+        key = function, stores
+        if program := self._programs.get(key):
+            return program
+        if not (self.debug or self.obstacle):
             try:
                 self._programs[key] = compiled(function, self.agents, *stores, checked=self.from_file)
             except NotCompilableError as error:
@@ -192,15 +195,19 @@ class Engine:
 
     @contextmanager
     def explaining_errors(self) -> Iterator[None]:
-        """Say what lies behind an error in a rule: values that diverged, or a common mistake."""
         try:
             yield
-        except (IndexError, ValueError, TypeError) as error:
+        except Exception as error:
+            self.explain(error)
+            raise
+
+    def explain(self, error: Exception) -> None:
+        """Say what lies behind an error in a rule: values that diverged, or a common mistake."""
+        if isinstance(error, IndexError | ValueError | TypeError):
             if len(self.seeds) == 1:
                 with suppress(IndexError, ValueError, TypeError):  # then the mistake is in a hook
                     self.refuse_divergence()
             explain(error, self.agent)
-            raise
 
     def make_room(self, run: int = 0) -> bool:
         """Grow whatever this run has filled. Returns whether there was anything."""
@@ -219,11 +226,11 @@ class Engine:
     @property
     def steps(self) -> int:
         """Of the first run."""
-        return self.agents["steps"].item(0)
+        return self._steps.item(0)
 
     @property
     def episodes(self) -> int:
-        return self.agents["episodes"].item(0)
+        return self._episodes.item(0)
 
     # ---- What has been learned ----
 
@@ -317,7 +324,7 @@ class Engine:
 
     def glance_for_divergence(self) -> None:
         """`refuse_divergence`, but only so often that it costs little."""
-        if self.steps - self._checked_at >= max(self.task.n_states * self.task.n_actions, 1000):
+        if self.steps - self._checked_at >= self._check_every:
             self.refuse_divergence()
 
     # ---- One run's state, by name ----

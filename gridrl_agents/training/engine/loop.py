@@ -173,7 +173,14 @@ def arrive(agent: Algorithm, progress: Progress, s: int) -> None:
         begin_episode(agent, progress, s)
 
 
+def has_room_to_arrive(agent: Algorithm, progress: Progress) -> bool:
+    return has_room(agent, progress) and agent.episodes + 3 <= progress.n_rows
+
+
 def choose(agent: Algorithm, progress: Progress, s: int) -> int:
+    """The action to take in `s`. PAUSE means: make room, then call again."""
+    if not has_room_to_arrive(agent, progress):
+        return PAUSE
     arrive(agent, progress, s)
     a = decide(agent, progress)
     agent._chosen_in = BETWEEN_EPISODES
@@ -191,7 +198,7 @@ def observe(
     truncated: bool,
 ) -> bool:
     """Learn from a transition that need not follow the last. False means: make room, then call again."""
-    if not has_room(agent, progress) or agent.episodes + 3 > progress.n_rows:
+    if not has_room_to_arrive(agent, progress):
         return False
     arrive(agent, progress, s)
     learn_from_step(agent, progress, a, reward, next_s, terminated, truncated)
