@@ -66,7 +66,9 @@ def collect(
 
 def _from_chunks(chunks: Iterator[Chunk], most: int, progress: Progress | None) -> tuple[Experience, bool]:
     """The experience, and whether the work was finished."""
-    columns, count = [np.empty(most, dtype) for dtype in COLUMNS.values()], 0  # unwritten rows take no memory
+    # Rows that are never written take no memory.
+    columns: list[np.ndarray] = [np.empty(most, dtype) for dtype in COLUMNS.values()]
+    count = 0
 
     def work() -> Iterator[float]:
         nonlocal count
