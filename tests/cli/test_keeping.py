@@ -44,7 +44,8 @@ def test_the_command_printed_after_ctrl_c_finishes_the_run(gridrl, meanwhile):
 def test_ctrl_c_keeps_the_moves_and_the_fit(gridrl, meanwhile):
     meanwhile(ctrl_c)
     assert gridrl("collect CliffWalk-v0 --steps 1e7", fails=True).code == 130
-    assert Experience.load("experience.csv") == collect("uniform", CLIFF, steps=1)
+    kept = Experience.load("experience.csv")  # the first chunk of steps
+    assert 0 < len(kept) < 20_000 and kept == collect("uniform", CLIFF, steps=len(kept))
     ended = gridrl("fit experience.csv CliffWalk-v0 --out fit.npz", fails=True)
     assert load("fit.npz").steps == 1 and "--resume" not in ended.err
 
