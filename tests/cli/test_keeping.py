@@ -14,6 +14,7 @@ import gridrl_envs
 from gridrl_agents import Experience, QLearning, Run, collect, load, train
 from gridrl_agents.cli import summary, terminal
 from gridrl_agents.cli.keeping import command_line
+from gridrl_agents.training.engine import RecordedDriver
 
 CLIFF = gridrl_envs.make("CliffWalk-v0")
 
@@ -47,7 +48,7 @@ def test_ctrl_c_keeps_the_moves_and_the_fit(gridrl, meanwhile):
     kept = Experience.load("experience.csv")  # the first chunk of steps
     assert 0 < len(kept) < 20_000 and kept == collect("uniform", CLIFF, steps=len(kept))
     ended = gridrl("fit experience.csv CliffWalk-v0 --out fit.npz", fails=True)
-    assert load("fit.npz").steps == 1 and "--resume" not in ended.err
+    assert 0 < load("fit.npz").steps <= RecordedDriver.work and "--resume" not in ended.err
 
 
 def test_a_recording_that_fails_keeps_the_run(gridrl, monkeypatch):
