@@ -4,7 +4,7 @@ import inspect
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +23,11 @@ from gridrl_envs.worlds.world import merged
 _FOLDER = Path(__file__).parent / "worlds" / "builtin"
 
 
+@cache
+def _parameters(build: Callable[..., World | Model]) -> tuple[str, ...]:
+    return tuple(inspect.signature(build).parameters)
+
+
 class Entry(NamedTuple):
     """One id of the suite."""
 
@@ -33,12 +38,12 @@ class Entry(NamedTuple):
     @property
     def is_grid(self) -> bool:
         """Whether it builds a World, and so takes every rule as an argument."""
-        return "rules" in inspect.signature(self.build).parameters
+        return "rules" in _parameters(self.build)
 
     @property
     def arguments(self) -> list[str]:
         """The names that `build` takes."""
-        own = [name for name in inspect.signature(self.build).parameters if name != "rules"]
+        own = [name for name in _parameters(self.build) if name != "rules"]
         return [*own, *files.RULES] if self.is_grid else own
 
 

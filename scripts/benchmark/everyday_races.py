@@ -8,7 +8,7 @@ import numpy as np
 from race import Side, race
 
 import gridrl_agents as rl
-from gridrl_envs import Model
+from gridrl_envs import Model, make, maze
 
 CLIFF = "CliffWalkTextbook-v0"
 STEPS = 30_000  # for whatever Python does at each step
@@ -124,8 +124,57 @@ def race_stepping() -> None:
     race("`step`, dense model of 441 states and 11 actions", dense, slippery, 3, **options)
 
 
+def race_new_env_for_each_run(runs: int = 200) -> None:
+    agent = rl.QLearning()
+
+    def one_by_one() -> list[float]:
+        return [
+            rl.train(agent, make(maze(7, seed=i)), episodes=100, seed=i).returns.mean() for i in range(runs)
+        ]
+
+    def as_study(score: bool) -> Side:
+        options = {"runs": runs, "episodes": 100, "workers": 1, "score": score}
+        return Side(
+            "gridrl",
+            lambda: rl.study({"q": agent}, lambda seed: maze(7, seed=seed), **options),
+            lambda study: (1, study["q"].returns.mean(axis=1)),
+        )
+
+    peer = Side("making the envs and training", one_by_one, lambda means: (1, means))
+    for work, score in (("scored exactly", True), ("`score=False`", False)):
+        race(
+            f"`study`, a new maze for each run, {work}", as_study(score), [peer], 1.5, rtol=1e-9, at_most=True
+        )
+
+
+def race_testbed(runs: int = 2000, pulls: int = 1000) -> None:
+    """All runs face the same ten arms. Each side answers with its mean reward in the second half."""
+    env, agent = gym.make("Bandit-v0"), rl.QLearning(alpha=rl.Visits())
+
+    def with_numpy() -> np.ndarray:
+        rng, values, rows = np.random.default_rng(0), env.unwrapped.model.reward, np.arange(runs)
+        q, counts, curve = np.zeros((runs, 10)), np.zeros((runs, 10)), np.zeros(pulls)
+        for t in range(pulls):
+            arm = np.where(rng.random(runs) < 0.1, rng.integers(10, size=runs), q.argmax(axis=1))
+            reward = values[arm] + rng.standard_normal(runs)
+            counts[rows, arm] += 1
+            q[rows, arm] += (reward - q[rows, arm]) / counts[rows, arm]
+            curve[t] = reward.mean()
+        return curve
+
+    ours = Side(
+        "gridrl",
+        lambda: rl.study({"q": agent}, env, runs=runs, episodes=pulls)["q"].returns.mean(axis=0),
+        lambda curve: (1, curve[pulls // 2 :].mean()),
+    )
+    peer = Side("NumPy over all runs at once", with_numpy, ours.read)
+    race("`study`, one 10-armed bandit, 2,000 runs of 1,000 pulls", ours, [peer], 1, atol=0.03)
+
+
 if __name__ == "__main__":
     race_playing()
     race_predict()
     race_loops()
     race_stepping()
+    race_new_env_for_each_run()
+    race_testbed()
