@@ -198,5 +198,7 @@ def test_a_student_watches_pauses_steps_paints_and_closes(page, tmp_path):
     page.keyboard.press("Escape")
     student.picture.wait_for(state="detached")
     student.run_cell(3)
-    until(lambda: page.locator(".jp-RenderedImage img").count() == 3)  # the replay has ended by itself
+    student.picture.scroll_into_view_if_needed()  # it rests while out of sight
+    student.picture.wait_for(state="detached")  # the replay ends by itself
+    page.locator(".jp-Cell", has_text="replay(solve").locator(".jp-RenderedImage img").wait_for()
     student.photograph("replayed")
