@@ -13,7 +13,7 @@ from gridrl_agents.evaluation.outside import is_model, may_learn
 from gridrl_agents.evaluation.policy import as_policy
 from gridrl_agents.planning import SWEEP_METHODS, Solution
 from gridrl_agents.rules import Algorithm
-from gridrl_agents.training import Run
+from gridrl_agents.training import LiveRun, Run
 from gridrl_agents.viewer.learners import OutsideSubject, TrainingSubject
 from gridrl_agents.viewer.subjects import PlanningSubject, Subject
 from gridrl_agents.views.problems import has_no_map
@@ -93,7 +93,10 @@ def _subject(
         raise TypeError(f"pass an agent, not its class: {agent.__name__}()")
     if isinstance(agent, Algorithm):
         return TrainingSubject(name or type(agent).__name__, checked_env(env), agent, seed, budget)
-    if learning and may_learn(agent) and not (is_model(agent) and budget == Budget()):
+    if isinstance(agent, LiveRun):
+        if budget != Budget():
+            raise TypeError("a run in progress is shown as it stands; to train, pass the agent itself")
+    elif learning and may_learn(agent) and not (is_model(agent) and budget == Budget()):
         subject = OutsideSubject(name, checked_env(env), agent, seed, budget)
         subject.name = name or type(subject.source).__name__
         return subject

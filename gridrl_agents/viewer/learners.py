@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Generic, TypeVar
 
 import gymnasium as gym
@@ -103,7 +103,8 @@ class LearningSubject(Subject, Generic[SomeTraining]):
             traces = self.training.traces
             return traces if traces is None or traces.ndim == 1 else traces.max(axis=1)
         v = self.drawable().v
-        return None if v is None else v - self._true_values()
+        is_relative = self.training.estimates.average_reward  # then only differences between values are true
+        return None if v is None or is_relative else v - self._true_values()
 
     def _true_values(self) -> NDArray[np.float64]:
         if self._truth is None or self._truth[0] is not self.world:
@@ -180,12 +181,15 @@ class OutsideSubject(LearningSubject[OutsideTraining]):
     def _begin_training(self, agent: object, env: gym.Env) -> None:
         if is_model(agent) and not isinstance(agent, type):
             raise own_loop_error(agent)
-        self._untrained = copy.deepcopy(agent, {id(self.env): self.env})
+        self._untrained = None
+        with suppress(TypeError):  # one that cannot be copied cannot be made to forget
+            self._untrained = copy.deepcopy(agent, {id(self.env): self.env})
         self.training = OutsideTraining(agent, env, checked_seed(self.seed))
         self.source, self.gamma = self.training.learner, self.training.task.gamma
 
     def reset(self) -> None:
-        self._start(self._untrained)
+        if self._untrained is not None:
+            self._start(self._untrained)
 
     @contextmanager
     def actor(self) -> Iterator[object]:

@@ -343,8 +343,8 @@ def test_a_mutant_fails_and_its_mistake_is_named(name, piece, instead, said):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_each_built_in_method_agrees_with_itself(name):
-    if issubclass(ALGORITHMS[name], PolicyAgent):
-        with pytest.raises(ValueError, match="learns a policy"):
+    if issubclass(ALGORITHMS[name], PolicyAgent) or ALGORITHMS[name].average_reward:
+        with pytest.raises(ValueError, match=r"learns a policy|average reward"):
             check(ALGORITHMS[name], name)
     else:
         assert check(ALGORITHMS[name], name).honours_masks

@@ -1,6 +1,7 @@
 """Learners that are not gridrl's, and envs that are no grid but draw themselves."""
 
 import random
+import threading
 
 import gymnasium as gym
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from PIL import Image
 
 import gridrl_envs
-from gridrl_agents import QLearning, evaluate, record, replay, solve, train
+from gridrl_agents import QLearning, record, replay, solve, train
 from gridrl_agents.viewer import Viewer
 from gridrl_envs import World
 
@@ -102,6 +103,14 @@ def test_a_replay_and_a_recording_with_no_budget_leave_a_learner_as_it_is(tmp_pa
     assert learner.seen == 0
 
 
+def test_a_learner_that_cannot_be_copied_is_still_trained(tmp_path):
+    mine = Mine()
+    mine.lock = threading.Lock()
+    assert record(mine, HALL, tmp_path / "a.gif", episodes=3, **SMALL).endings == 3
+    with pytest.raises(TypeError, match="pass the agent itself"):
+        record(QLearning().start(gridrl_envs.make(HALL)), HALL, tmp_path / "a.gif", episodes=3)
+
+
 def test_a_model_with_its_own_loop_is_not_passed_off_as_training(tmp_path):
     class Model:
         def learn(self, total_timesteps): ...
@@ -127,4 +136,5 @@ def test_taxi_is_trained_on_film_and_replayed(watching, tmp_path):
     best = solve(env)
     user = watching(best, env, 4)
     user.press("g")
-    assert user.app.stage.episodes[0].totals[-1] == evaluate(best, env, 1, 4).mean > 0
+    start, _ = env.reset(seed=4)
+    assert user.app.stage.episodes[0].totals[-1] == pytest.approx(solve(env, gamma=1).v[start])

@@ -50,6 +50,8 @@ def check(rule: Algorithm | type[Algorithm], against: Algorithm | type[Algorithm
     rule, reference = _instance("rule", rule), _instance("against", against)
     if not _learns(reference):
         raise ValueError(f"check compares values, and {type(reference).__name__} learns a policy")
+    if reference.average_reward or reference.settings.get("features") is not None:
+        raise ValueError("check is for tables of discounted values, not for features or the average reward")
     names = type(rule).__name__, type(reference).__name__
     if _learns(rule) != _learns(reference):
         return CheckReport(*names, False, f"It does not learn {_learns(reference)}, as {names[1]} does.")
@@ -81,16 +83,16 @@ def _agreed(rule: Algorithm, reference: Algorithm) -> tuple[Algorithm, Algorithm
     shared = {
         name: own if np.array_equal(given[name], defaults[name]) else given[name]
         for name, own in rule.settings.items()
-        if name in given and name not in trials()[0].settings
+        if name in given and name not in (*trials()[0].settings, "features", "w0")
     }
     return rule.replace(**shared), reference.replace(**shared)
 
 
 def _fault(rule: Algorithm, reference: Algorithm, trial: Trial) -> tuple[str, str] | None:
     """The reason and the evidence, if the rule fails this trial."""
-    rule, reference = _set_for(rule, trial), _set_for(reference, trial)
+    reference = _set_for(reference, trial)
     try:
-        moves = play(rule, trial)
+        moves = play(_set_for(rule, trial), trial)
     except Exception as error:
         return f"It raised {type(error).__name__}: {error}", _where(error, rule)
     if difference := follow(reference, trial, moves):
