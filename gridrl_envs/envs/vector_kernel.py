@@ -105,7 +105,7 @@ def _step_all(
             first, end = phases[env.phase].first_start, phases[env.phase].end_start
             if end - first > 1:
                 stream = advance(stream)
-                first = pick(start_cumulative, first, end, uniform(stream))
+                first += np.searchsorted(start_cumulative[first : end - 1], uniform(stream), "right")
             env.state = start_states[first]
             env.elapsed, env.action, env.status = 0, -1, PLAYING
         env.stream = stream
