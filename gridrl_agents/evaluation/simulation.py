@@ -98,8 +98,8 @@ class Chunk(NamedTuple):
 
 
 def can_simulate(policy: TablePolicy, task: Task) -> bool:
-    """Whether the Model gives all that stepping the env would."""
-    if task.model is None or task.env is None or task.why_stepped or task.observations.n != task.n_states:
+    """Whether the Model gives all that stepping the env would, random numbers included."""
+    if task.own_model is None or task.env is None or task.why_stepped or task.observations.n != task.n_states:
         return False
     # An env from `tabulate` refuses an illegal action, and must get the chance to.
     return not isinstance(task.env.unwrapped, TabulatedEnv) or policy.keeps_to(task.mask)

@@ -12,6 +12,7 @@ import pytest
 
 import gridrl_agents as rl
 import gridrl_envs
+from gridrl_agents.core.budget import Budget
 
 SLIPPERY = {
     "layout": ["S..C", ".#..", "S.XG"],
@@ -221,7 +222,7 @@ def test_ctrl_c_in_the_last_callback_is_not_lost():
 )
 def test_slow_steps_are_taken_a_few_at_a_time(agent, cheap):
     training = rl.Training(agent, gym.make("JumpGrid-v0", max_episode_steps=-1))
-    chunks = training.chunks(steps=10**7, patient=True)
+    chunks = training.chunks(Budget(steps=10**7), patient=True)
     while training.steps <= cheap:
         next(chunks)
     assert training.steps <= cheap + 10
