@@ -75,7 +75,7 @@ def _latex_text(text: str) -> str:
 def _latex_number(cell: str) -> str:
     if cell == "-":
         return "--"
-    formula = cell.replace("±", r"\pm").replace(",", "{,}").replace("inf", r"\infty")
+    formula = cell.replace("±", r"\pm").replace(",", "{,}").replace(" [", r"\ [").replace("inf", r"\infty")
     return "$" + re.sub(r"e([+-]\d+)", lambda power: rf" \times 10^{{{int(power[1])}}}", formula) + "$"
 
 

@@ -123,18 +123,14 @@ def _cell(row: Row, name: str) -> str:
         return " ".join(value.split()) if isinstance(value, str) else f"{value:,}"
     if math.isnan(value):
         return "-"
-    half = row.get(f"{name}_high", math.nan) - value
-    if not math.isclose(
-        half, value - row.get(f"{name}_low", math.nan), rel_tol=1e-6, abs_tol=1e-9 * abs(value)
-    ):
-        bounds = "" if math.isnan(half) else f" [{row[name + '_low']:.5g}; {row[name + '_high']:.5g}]"
-        return f"{value:.5g}{bounds}"
-    if not half > 1e-9 * abs(value):
-        return f"{value:.5g} ± 0"
+    low, high = (row.get(f"{name}_{end}", math.nan) for end in ("low", "high"))
+    if not 1e-9 * abs(value) < (half := (high - low) / 2) < math.inf:
+        return f"{value:.5g} ± 0" if math.isfinite(half) else f"{value:.5g}"
     digits = max(0, 1 - math.floor(math.log10(half)))  # as many as the interval bears out
-    if digits > 8 or abs(value) > 1e9:
-        return f"{value:.4g} ± {half:.2g}"
-    return f"{value:,.{digits}f} ± {half:,.{digits}f}"
+    form, half_form = (".4g", ".2g") if digits > 8 or abs(value) > 1e9 else [f",.{digits}f"] * 2
+    if math.isclose(high - value, half, rel_tol=1e-3):
+        return f"{value:{form}} ± {half:{half_form}}"
+    return f"{value:{form}} [{low:{form}}; {high:{form}}]"
 
 
 def notes(study: Study, confidence: float) -> list[str]:

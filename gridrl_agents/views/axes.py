@@ -86,10 +86,10 @@ def preferred(key: str, ours: object) -> Any:
 
 def style_of(number: int) -> dict[str, Any]:
     """Colours first, and other dashes once those run out."""
-    cycle = preferred("axes.prop_cycle", None)
-    colours = (cycle and cycle.by_key().get("color")) or palette.SERIES
-    lap, colour = divmod(number, len(colours))
-    return {"color": colours[colour], "linestyle": DASHES[lap % len(DASHES)]}
+    cycle = list(preferred("axes.prop_cycle", None) or [{"color": colour} for colour in palette.SERIES])
+    lap, place = divmod(number, len(cycle))
+    ours = {"color": palette.SERIES[number % len(palette.SERIES)], "linestyle": DASHES[lap % len(DASHES)]}
+    return {key: cycle[place].get(key, value) for key, value in ours.items()}
 
 
 def is_narrow(ax: Axes) -> bool:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 BASELINE_DASHES = {"optimal": (0, (6, 3)), "random": (0, (7, 2, 1, 2))}
+SMALL_POINTS = 8.0  # the text of a narrow chart
 LETTER_WIDTH = 0.55  # on average, as a share of the font's size
 OFF_THE_SCALE = "Some points are off the scale."
 
@@ -26,7 +27,7 @@ class Layout(TypedDict, total=False):
     """The options that every chart takes."""
 
     ylim: Limits | None  # the range of the measure, in the first panel
-    title: str | None  # by default the env's name; "" for none
+    title: str | None  # by default the env's name, unless the chart is narrow; "" for none
     caption: bool  # the small print
     legend: bool
     baselines: bool  # the dashed lines of the optimal and the random policy
@@ -47,7 +48,12 @@ class Chart:
         size = size or preferred("figure.figsize", None)
         self.may_grow = self.is_own and size is None
         self.figure, self.grid = new_axes(rows, columns, layout.get("ax"), height, size)
-        self.is_clipped = False
+        self.is_clipped, self.is_small = False, is_narrow(self.grid[0, 0])
+        self.points = preferred("font.size", SMALL_POINTS if self.is_small else 10.0)
+        for ax in self.grid.flat if self.is_small else ():
+            for axis, letter in ((ax.xaxis, "x"), (ax.yaxis, "y")):
+                axis.set_tick_params(labelsize=preferred(f"{letter}tick.labelsize", self.points))
+                axis.label.set_fontsize(preferred("axes.labelsize", self.points))
 
     def limit(
         self, ax: Axes, name: str, series: list[np.ndarray], *, first: bool = True, across: bool = True
@@ -82,19 +88,28 @@ class Chart:
         """Add a panel's heading and legend. The legend goes inside only where there is room for it."""
         shorten_ticks(ax, across=not above)
         count = len(ax.get_legend_handles_labels()[1]) * self.has_legend
-        style = {"fontsize": preferred("legend.fontsize", "small"), "edgecolor": palette.RULE}
+        style = {
+            "fontsize": preferred("legend.fontsize", self.points * (0.78 if self.is_small else 0.85)),
+            "edgecolor": palette.RULE,
+        }
         if not self.is_own and ax is self.grid[0, 0]:
             heading = self.title or heading
         if count and (above or is_narrow(ax)):
             style |= {"loc": "lower right", "bbox_to_anchor": (1, 1), "frameon": False, "borderpad": 0}
             style |= {"borderaxespad": 0.3, "columnspacing": 1, "handlelength": 1.6, "handletextpad": 0.4}
             for columns in range(min(count, 4), 0, -1):
-                legend = ax.legend(ncols=columns, title=literal(heading), labelspacing=0.25, **style)
-                if legend.get_window_extent().width <= 1.1 * ax.get_window_extent().width:
+                legend = ax.legend(
+                    ncols=columns,
+                    title=literal(heading),
+                    title_fontsize=self.points,
+                    labelspacing=0.25,
+                    **style,
+                )
+                if legend.get_window_extent().width <= 1.2 * ax.get_window_extent().width:
                     return
             return
         if heading:
-            ax.set_title(literal(heading), fontsize=preferred("axes.titlesize", "medium"))
+            ax.set_title(literal(heading), fontsize=preferred("axes.titlesize", self.points))
         if count > 7:
             ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2, **style)
         elif count:
@@ -105,7 +120,9 @@ class Chart:
         figure, last = self.figure, self.grid[-1, 0]
         first = f"{caption[0]} {OFF_THE_SCALE}" if self.is_clipped else caption[0]
         caption = [first, *caption[1:]] if self.has_caption else []
-        size = max(5.0, _points("medium") * (0.7 if is_narrow(last) else 0.85))
+        if self.is_small:  # every line is taken from the data
+            caption, title = [" ".join(filter(None, caption))], ""
+        size = max(5.0, self.points * (0.7 if self.is_small else 0.85))
         width = figure.get_figwidth() * (0.97 if self.is_own else last.get_position().width)
         small = "\n".join(literal(_wrapped(line, width, size)) for line in caption if line)
         if small and self.is_own:
@@ -116,15 +133,15 @@ class Chart:
         if self.is_own and (title := title if self.title is None else self.title):
             figure.suptitle(
                 literal(title),
-                fontsize=preferred("figure.titlesize", "medium" if is_narrow(last) else "large"),
+                fontsize=preferred("figure.titlesize", self.points * 1.2),
             )
         if self.may_grow:
             crowd = max(len(ax.get_legend_handles_labels()[1]) for ax in self.grid.flat)
             extra = 0.15 * small.count("\n") + (0.1 * crowd * len(self.grid) if crowd > 7 else 0)
             figure.set_figheight(figure.get_figheight() + extra)
         for ax in self.grid.flat:
-            room = 0.8 * ax.get_position().height * figure.get_figheight()
-            ax.yaxis.label.set_text(_wrapped(ax.get_ylabel(), room, _points(ax.yaxis.label.get_fontsize())))
+            room = (0.75 if self.is_small else 1) * ax.get_position().height * figure.get_figheight()
+            ax.yaxis.label.set_text(_wrapped(ax.get_ylabel(), room, ax.yaxis.label.get_fontsize()))
         if (
             figure.get_layout_engine() is None
             and len(figure.axes) == self.grid.size
@@ -157,12 +174,6 @@ def _pair(name: str, given: object) -> Limits | None:
     if not isinstance(given, list | tuple | np.ndarray) or np.shape(given) != (2,):
         raise TypeError(f"{name} must be two numbers, not {given!r:.60}")
     return [None if end is None else checks.number(name, end) for end in given]
-
-
-def _points(size: str | float) -> float:
-    from matplotlib.font_manager import FontProperties
-
-    return FontProperties(size=size).get_size_in_points()
 
 
 def _wrapped(text: str, inches: float, points: float) -> str:

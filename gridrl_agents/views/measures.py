@@ -83,7 +83,7 @@ def plot_sensitivity(
         chart.mark_baselines(panel, _baselines(part, measure), stretch=not is_limited)
         chart.label(panel, problem * (len(parts) > 1))
     notes = [curve.note for curve in drawn if curve.note]
-    if len(notes) > 3:
+    if len(notes) > (1 if chart.is_small else 3):
         notes = [f"On {len(notes)} lines the best {setting} lies at the edge of the grid."]
     caption = [f"{_runs(study)} Bars: {drawn[0].label}." + " Rings: the best." * is_tuned, " ".join(notes)]
     caption += _left_out(study, measure)
@@ -106,7 +106,14 @@ def _draw_lines(panel: Axes, curves: list[Sensitivity], *, rings: bool) -> None:
         if few.any():
             panel.plot(x[few], curve.mean[few], "x", color=colour)
         if rings:
-            panel.plot([x[best]], [curve.mean[best]], "o", color=colour, fillstyle="none", markersize=11)
+            panel.plot(
+                [x[best]],
+                [curve.mean[best]],
+                "o",
+                color=colour,
+                fillstyle="none",
+                markersize=2.6 * style["markersize"],
+            )
     if numeric and min(values) > 0 and _is_geometric(sorted(values)):
         panel.set_xscale("log")
         panel.minorticks_off()

@@ -1,5 +1,8 @@
 """What a study's numbers mean: its scores, regret, measures of one's own, and their export."""
 
+import runpy
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -12,6 +15,7 @@ from gridrl_agents import (
     QLearning,
     Reinforce,
     Sarsa,
+    load_study,
     policy_value,
     score,
     solve,
@@ -190,6 +194,16 @@ def test_grids_for_one_agent_and_for_the_env():
     assert len(result.plot().axes) == 2
     with pytest.raises(ValueError, match="Pass a function"):
         study(Q, gym.Wrapper(cliff()), runs=1, episodes=1, grid={"env.slip": [0.1]})
+
+
+@pytest.mark.slow
+def test_the_river_swim_script_goes_from_tuning_to_a_figure_and_a_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(Path(__file__).parents[2] / "scripts" / "river_swim_paper.py")
+    dithering, *others = (each.mean("regret") for each in load_study("river-swim/final").values())
+    assert all(other.n == 200 and other.high < dithering.low / 5 for other in others)
+    assert b"/MediaBox [ 0 0 237.6 158.4 ]" in Path("river-swim/regret.pdf").read_bytes()
+    assert Path("river-swim/table.tex").read_text().count(r"\\") == 4
 
 
 def test_a_dataframe_has_the_csvs_rows_and_latex_keeps_names_as_text(tmp_path):
