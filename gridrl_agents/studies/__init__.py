@@ -9,8 +9,9 @@ from gridrl_agents.studies.comparison import Sensitivity, Study
 from gridrl_agents.studies.folder import StudyFolderError
 from gridrl_agents.studies.metrics import METRICS, batched
 from gridrl_agents.studies.plan import KEEPS
-from gridrl_agents.studies.results import Curve, Results
+from gridrl_agents.studies.results import Results
 from gridrl_agents.studies.statistics import (
+    Curve,
     Difference,
     Interval,
     iqm_interval,

@@ -8,7 +8,7 @@ import numpy as np
 from gridrl_agents.studies.metrics import Tally
 from gridrl_agents.studies.plan import Plan
 from gridrl_agents.studies.scoring import Optimum
-from gridrl_agents.studies.statistics import Moments
+from gridrl_agents.studies.statistics import Moments, with_nan
 
 STATUSES = ("ok", "diverged", "endless", "failed")
 OK, DIVERGED, ENDLESS, FAILED = range(len(STATUSES))
@@ -118,10 +118,10 @@ class Log:
 
 def final_returns(returns: np.ndarray, episodes: np.ndarray) -> np.ndarray:
     """Each run's mean over the last tenth of its episodes."""
-    counts, means = -(-episodes // 10), np.full(len(returns), np.nan)
-    for end in np.unique(episodes[episodes > 0]):
-        rows = np.flatnonzero(episodes == end)
-        means[rows] = returns[rows, end - counts[rows[0]] : end].mean(axis=1)
+    means = np.full(len(returns), np.nan)
+    for end in set(episodes.tolist()) - {0}:
+        rows = episodes == end
+        means[rows] = returns[rows, end * 9 // 10 : end].mean(axis=1)
     return means
 
 
@@ -160,8 +160,3 @@ def stacked(batches: Sequence[Columns], name: str) -> np.ndarray:
         if name in batch:
             column[(slice(end - len(batch[name]), end), *map(slice, batch[name].shape[1:]))] = batch[name]
     return column
-
-
-def with_nan(curves: np.ndarray) -> np.ndarray:
-    """Lengths, the only curves of integers, have 0 where a run had no such episode. This puts NaN there."""
-    return curves if curves.dtype.kind == "f" else np.where(curves > 0, curves, np.nan)

@@ -86,7 +86,7 @@ class Folder:
         with held:
             yield
 
-    def match(self, about: About, verify: bool) -> "Match":
+    def match(self, about: About, verify: bool) -> Match:
         """Find a study's experiments among those that are here, or refuse it. This writes nothing."""
         if not self.index.exists() and any(self.parts.glob("*.npz")):
             raise StudyFolderError(f"{self.path} has parts of a study but no {self.index.name}; use another")
@@ -98,14 +98,7 @@ class Folder:
             if change := _first_difference(shared[0], shared[1], ignored):
                 raise self.refusal(change)
         runs = max(about["runs"], old["runs"] if unmatched else 0)
-        taken = [
-            int(name)
-            for file in self.parts.glob("*.npz")
-            if (name := file.stem.partition("-")[0]).isdecimal()
-        ]
-        unused = itertools.count(
-            max([*taken, *(each["number"] for each in unmatched.values())], default=-1) + 1
-        )
+        unused = self._unused_numbers([each["number"] for each in unmatched.values()])
         listed, entries, rescored = {each["name"]: each["number"] for each in old["results"]}, [], []
         for entry in about["results"]:
             # A name changes when a grid or a second env is added, though the experiment is the same.
@@ -120,15 +113,18 @@ class Folder:
             is_kept = found and found["number"] not in rescored
             entries.append(entry | {"number": found["number"] if found and is_kept else next(unused)})
         if unmatched:  # this study is a part of the folder's, and must leave the folder's record as it is
-            known = {each["name"] for each in old["results"]}
-            if rescored or runs > old["runs"] or not names <= known:
+            if rescored or runs > old["runs"] or not all(_is_listed(each, old, ignored) for each in entries):
                 raise self.refusal(
                     f"it has {', '.join(unmatched):.200} too. To add to it, list all that it has"
                 )
             entries = [entry | {"number": listed[entry["name"]]} for entry in entries]
         return Match(about | {"runs": runs, "results": entries}, bool(unmatched), rescored)
 
-    def record(self, match: "Match") -> Path | None:
+    def _unused_numbers(self, used: list[int]) -> Iterator[int]:
+        names = (file.stem.partition("-")[0] for file in self.parts.glob("*.npz"))
+        return itertools.count(max([-1, *used, *(int(name) for name in names if name.isdecimal())]) + 1)
+
+    def record(self, match: Match) -> Path | None:
         """Write `study.json`. If runs are to be redone, the study so far is first copied; this says where."""
         if match.is_part:
             return None
@@ -296,6 +292,13 @@ def _results_in(about: About) -> list[Results]:
 
 def _is_same(old: About, new: About) -> bool:
     return all(old[part] == new[part] for part in ("agent", "problem", "learner"))
+
+
+def _is_listed(entry: About, about: About, ignored: tuple[str, ...]) -> bool:
+    namesakes = (each for each in about["results"] if each["name"] == entry["name"])
+    return any(
+        each["scoring"] == entry["scoring"] and not _change(each, entry, ignored) for each in namesakes
+    )
 
 
 def _change(old: About, new: About, ignored: tuple[str, ...]) -> str:

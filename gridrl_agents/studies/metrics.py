@@ -151,7 +151,7 @@ def batched(function: Callable[[Snapshot], np.ndarray]) -> Metric:
 
 
 def value_error(runs: Snapshot) -> np.ndarray:
-    if isinstance(runs.learned, str) or runs.v is None:
+    if isinstance(runs.learned, str) or not runs.estimates.tables:
         return np.full(len(runs.seed), np.nan)
     return runs.judge.scorer.value_error(runs.estimates, runs.clock)
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import NamedTuple
 
 import loky
 import numpy as np
@@ -19,11 +18,12 @@ from gridrl_agents.studies.batch import (
     regret_curves,
     spread_out,
     stacked,
-    with_nan,
 )
 from gridrl_agents.studies.plan import Label, Plan
 from gridrl_agents.studies.scoring import SCORES, Judge, Optimum, Scoring
 from gridrl_agents.studies.statistics import (
+    BANDS,
+    Curve,
     Interval,
     Moments,
     iqm_interval,
@@ -35,49 +35,10 @@ from gridrl_agents.studies.statistics import (
 from gridrl_envs import checks
 
 NOT_MEASURES = ("status", *TABLE_NAMES)
-BANDS = ("confidence", "tolerance")
-ENTRIES_AT_ONCE = 1 << 18  # of a curve, so that its temporaries stay in the processor's cache
 
 Measure = (
     str | Callable[["Results"], ArrayLike | Interval]
 )  # a name, or a function that gives a number for each run
-
-
-class Curve(NamedTuple):
-    """A measure over time. `x` counts `unit`; `n` is the number of runs behind each point."""
-
-    x: NDArray[np.int64]
-    mean: NDArray[np.float64]
-    low: NDArray[np.float64]
-    high: NDArray[np.float64]
-    n: NDArray[np.int64]
-    unit: str
-    label: str  # of the band from `low` to `high`
-
-    @classmethod
-    def of_runs(
-        cls,
-        values: np.ndarray,
-        x: np.ndarray,
-        unit: str,
-        band: str,
-        confidence: float,
-        smooth: int = 1,
-        coverage: float = 0.9,
-    ) -> "Curve":
-        """From (runs, points). Each run is smoothed first, so that the band is that of the smoothed mean."""
-        size = max(1, ENTRIES_AT_ONCE // max(values.shape[1], 1))
-        slices = np.split(values, range(size, len(values), size))
-        first, *rest = (Moments.of(moving_average(with_nan(some), smooth)) for some in slices)
-        mean, low, high, n, label = sum(rest, first).interval(confidence)
-        if checks.choice("band", band, BANDS) == "tolerance":
-            whole, smoothed = (
-                n == len(values),
-                np.nan_to_num(moving_average(values, smooth), posinf=np.inf, neginf=-np.inf),
-            )
-            _, low, high, _, label = tolerance_interval(smoothed, coverage, confidence)
-            low, high = np.where(whole, low, np.nan), np.where(whole, high, np.nan)
-        return cls(x, mean, low, high, n, unit, label)
 
 
 class Results:

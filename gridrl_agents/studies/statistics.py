@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from gridrl_envs import checks
 
+BANDS = ("confidence", "tolerance")
+ENTRIES_AT_ONCE = 1 << 18  # of a curve, so that its temporaries stay in the processor's cache
 RESAMPLES, MOST_RESAMPLED = 2000, 1000  # with more runs than that, the bootstrap adds nothing to a t interval
 
 
@@ -106,6 +108,48 @@ class Moments:
         half, mean = quantile * self.standard_error, np.where(self.n > 0, self.mean, np.nan)
         label = f"{percent(confidence)} confidence interval of the mean"
         return _interval(mean, mean - half, mean + half, self.n.astype(np.int64), label)
+
+
+class Curve(NamedTuple):
+    """A measure over time. `x` counts `unit`; `n` is the number of runs behind each point."""
+
+    x: NDArray[np.int64]
+    mean: NDArray[np.float64]
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+    n: NDArray[np.int64]
+    unit: str
+    label: str  # of the band from `low` to `high`
+
+    @classmethod
+    def of_runs(
+        cls,
+        values: np.ndarray,
+        x: np.ndarray,
+        unit: str,
+        band: str,
+        confidence: float,
+        smooth: int = 1,
+        coverage: float = 0.9,
+    ) -> "Curve":
+        """From (runs, points). Each run is smoothed first, so that the band is that of the smoothed mean."""
+        size = max(1, ENTRIES_AT_ONCE // max(values.shape[1], 1))
+        slices = np.split(values, range(size, len(values), size))
+        first, *rest = (Moments.of(moving_average(with_nan(some), smooth)) for some in slices)
+        mean, low, high, n, label = sum(rest, first).interval(confidence)
+        if checks.choice("band", band, BANDS) == "tolerance":
+            whole, smoothed = (
+                n == len(values),
+                np.nan_to_num(moving_average(values, smooth), posinf=np.inf, neginf=-np.inf),
+            )
+            _, low, high, _, label = tolerance_interval(smoothed, coverage, confidence)
+            low, high = np.where(whole, low, np.nan), np.where(whole, high, np.nan)
+        return cls(x, mean, low, high, n, unit, label)
+
+
+def with_nan(curves: np.ndarray) -> np.ndarray:
+    """Lengths, the only curves of integers, have 0 where a run had no such episode. This puts NaN there."""
+    return curves if curves.dtype.kind == "f" else np.where(curves > 0, curves, np.nan)
 
 
 def mean_interval(sample: ArrayLike, confidence: float = 0.95) -> Interval:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gridrl_agents.studies.batch import BY_EPISODE
 from gridrl_agents.studies.comparison import Study
-from gridrl_agents.studies.results import BANDS, Curve
+from gridrl_agents.studies.statistics import BANDS, Curve
 from gridrl_agents.views import axes
 from gridrl_agents.views.chart import Chart, Layout
 from gridrl_agents.views.lines import Line, Plottable, lines_of

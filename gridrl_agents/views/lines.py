@@ -9,8 +9,9 @@ import numpy as np
 from gridrl_agents.studies.comparison import Study
 from gridrl_agents.studies.envs import EnvSource
 from gridrl_agents.studies.plan import OF_THE_ENV, named
-from gridrl_agents.studies.results import Curve, Results
+from gridrl_agents.studies.results import Results
 from gridrl_agents.studies.scoring import Judge, return_baselines
+from gridrl_agents.studies.statistics import Curve
 from gridrl_agents.training import LiveRun, Run
 from gridrl_envs import NoModelError, make
 
