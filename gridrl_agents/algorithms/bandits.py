@@ -49,7 +49,7 @@ class GradientBandit(PolicyAgent):
     H(b) <- H(b) + alpha (R - mean R) (1[b = A] - pi(b)) for every b, where the mean includes this reward
     """
 
-    baseline: bool = setting(True, "subtract the mean reward so far")
+    baseline: bool = setting(True, "subtract a learned baseline from the reward or the return")
 
     H = table(STATES, ACTIONS)
     mean_reward = table(STATES)

@@ -36,12 +36,16 @@ def summarise(run: Run, *, trained: bool = True) -> None:
     if run.world and learned and learned.predicts:
         print_values("Learned values", run.world, run.v)
     elif run.world and learned:
-        print_path(run.world, run.policy)
+        print_path(
+            run.world, run.policy, "Greedy path" if learned.probabilities is None else "Likeliest path"
+        )
 
     rows, exact = {}, exact_score(run) if learned else None
     if trained and run.episodes:
         last = run.returns[-LAST_EPISODES:]
         how = "while learning" if run.given is None else "by the given policy"
+        if learned and learned.predicts and not np.array_equal(run.probabilities, learned.preferred):
+            how = "by the behaviour"
         rows[f"Mean return, last {counted(len(last), 'episode')}"] = f"{number(last.mean())} ({how})"
     if exact:
         rows |= exact_facts(exact, run)

@@ -29,10 +29,8 @@ class Basis(NamedTuple):
     def of_array(cls, table: np.ndarray, n_states: int) -> "Basis":
         if table.ndim != 2 or len(table) != n_states or not table.size or not np.isfinite(table).all():
             raise ValueError(f"features must be finite numbers of shape ({n_states}, d), not {table.shape}")
-        values, active = (
-            np.ascontiguousarray(table, np.float64),
-            max(1, np.count_nonzero(table, axis=1).max()),
-        )
+        values = np.ascontiguousarray(table, np.float64)
+        active = max(1, np.count_nonzero(table, axis=1).max())
         if 4 * active > table.shape[1]:
             return cls(table.shape[1], values)
         indices = np.argsort(values == 0, axis=1, kind="stable")[:, :active]
@@ -202,9 +200,8 @@ class Tiles(Features):
         cells = where.binned(self.tilings * self.tiles)
         shape = (self.tiles + (self.tilings > 1),) * cells.shape[1]  # a shifted tiling needs one tile more
         self._check_size(size := self.tilings * math.prod(shape), self.tilings * len(cells))
-        odd_numbers = (
-            2 * np.arange(cells.shape[1]) + 1
-        )  # shifts of 1, 3, 5... keep the tiles off the diagonal
+        # Shifts of 1, 3, 5... keep the tiles off the diagonal.
+        odd_numbers = 2 * np.arange(cells.shape[1]) + 1
         indices = np.empty((len(cells), self.tilings), np.int32)
         for tiling in range(self.tilings):
             tiles = (cells + tiling * odd_numbers % self.tilings) // self.tilings

@@ -92,6 +92,16 @@ def epsilon_greedy(q_or_optimal: ArrayLike, epsilon: float, mask: Mask = None) -
     return (1 - epsilon) * greedy + epsilon * explore
 
 
+def kept_legal(probabilities: NDArray[np.float64], mask: Mask) -> NDArray[np.float64]:
+    """The illegal actions give their share to the legal ones, in each state where those have any."""
+    if mask is None:
+        return probabilities
+    legal = probabilities * legal_actions(mask, probabilities.shape)
+    total = legal.sum(axis=-1, keepdims=True)
+    must_change = (total > 0) & (legal != probabilities).any(axis=-1, keepdims=True)
+    return np.divide(legal, total, out=probabilities.copy(), where=must_change)
+
+
 def legal_actions(mask: Mask, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     """The mask in this shape. Where it allows nothing the episode is over, so any action will do."""
     if mask is None:

@@ -133,10 +133,8 @@ class Listed(Schedule):
         if given.ndim != 1 or given.dtype.kind not in "iuf" or not np.isfinite(given).all():
             raise TypeError(f"Listed takes a list of finite numbers, not {values!r:.60}")
         checks.integer("the number of values", len(given), 1, MOST_LISTED)
-        values, unit = (
-            tuple(given.astype(float).tolist()),
-            checks.choice("unit", unit, [*TIME_UNITS, "visits"]),
-        )
+        values = tuple(given.astype(float).tolist())
+        unit = checks.choice("unit", unit, [*TIME_UNITS, "visits"])
         vars(self).update(values=values, unit=unit, start=values[0], end=values[-1])
 
     def __call__(self, n: int) -> float:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 MAX_BYTES = 1 << 30
 NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf)", re.I)
 MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-ROW_NUMBERS = ("", "s", "state", "index")  # headings of a first column that only numbers the rows
+ROW_NUMBERS = ("s", "state", "index")  # headings of a column that only numbers the rows
 
 
 def read_table(path: Path) -> NDArray[np.float64]:
@@ -44,10 +44,9 @@ def _numbers(lines: list[str]) -> NDArray[np.float64]:
     if first is None:
         raise ValueError("no row holds only numbers")
     width = len(rows[first])
-    above, body = (
-        [row for n, row in rows.items() if n < first],
-        {n: row for n, row in rows.items() if n >= first},
-    )
+    alike = {n: row for n, row in rows.items() if n < first and len(row) == width}
+    headers = [row for row in alike.values() if _is_header(row)]
+    body = {n: row for n, row in rows.items() if n >= first or (n in alike and row not in headers)}
     for n, row in body.items():
         if wrong := [cell for cell in row if not NUMBER.fullmatch(cell)]:
             raise ValueError(f"line {n:,} holds {wrong[0]!r:.40}")
@@ -59,8 +58,20 @@ def _numbers(lines: list[str]) -> NDArray[np.float64]:
             f"{with_commas[0]} may have a decimal comma or a thousands separator; write it without"
         )
     table = np.array([[float(cell.replace(",", ".")) for cell in row] for row in body.values()])
-    if above and len(above[-1]) == width > 1 and above[-1][0].lower() in ROW_NUMBERS:
-        if sorted(table[:, 0]) != list(range(len(table))):
-            raise ValueError(f"its first column must hold each of the states 0 to {len(table) - 1} once")
-        table = table[np.argsort(table[:, 0]), 1:]
+    numbered = [i for row in headers for i, cell in enumerate(row) if cell.lower() in ROW_NUMBERS]
+    numbered += [0] if headers and not headers[0][0] else []  # as pandas writes it
+    if numbered and width > 1:
+        states = table[:, numbered[0]]
+        if sorted(states) != list(range(len(table))):
+            raise ValueError(
+                f"column {numbered[0] + 1} must hold each of the states 0 to {len(table) - 1} once"
+            )
+        table = np.delete(table, numbered[0], axis=1)[np.argsort(states)]
     return table
+
+
+def _is_header(row: list[str]) -> bool:
+    """A header has no numbers, unless they count its columns. Any other row is data, even if faulty."""
+    numbers = [cell for cell in row if NUMBER.fullmatch(cell)]
+    counts = ([str(i) for i in range(first, first + len(row) - 1)] for first in (0, 1))
+    return not numbers or (numbers == row[1:] and numbers in counts)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from gridrl_agents.core.box_cells import BoxCells
 from gridrl_agents.core.budget import NEVER
 from gridrl_agents.core.description import Description, altering_wrappers
+from gridrl_agents.core.features import Coordinates
 from gridrl_agents.core.policies import Mask
 from gridrl_envs import (
     Model,
@@ -89,6 +90,7 @@ class Task:
     model: Model | None = None  # only if it is the whole truth
     own_model: Model | None = None  # the one inside our own env, whatever wraps that
     has_map: bool = True  # False if a file says that the states are not the cells of a grid
+    saved_coordinates: Coordinates | None = None  # from a file, whose env may be gone
     why_no_model: str = ""
     why_stepped: str = ""  # why training cannot use the Model in place of `reset` and `step`
 
@@ -153,6 +155,22 @@ class Task:
         if self.model is None or all(phase.mask is None for phase in self.model.phases):
             return None
         return np.ones((self.n_states, self.n_actions), bool) if self.model.mask is None else self.model.mask
+
+    @property
+    def coordinates(self) -> Coordinates | None:
+        """Where the states are, for features. None if they have names and not numbers."""
+        if self.saved_coordinates:
+            return self.saved_coordinates
+        if (model := self.own_model) and self.observation:
+            inhabited = ~np.all([phase.terminal for phase in model.phases], axis=0)
+            return None if model.coordinates is None else Coordinates(model.coordinates, inhabited)
+        # Another library's grid has cells at (x, y). Any other state is at the parts of its observation.
+        states = np.arange(self.n_states)
+        if self.world:
+            parts = np.unravel_index(states, self.world.cells.shape)[::-1]
+        else:
+            parts = np.unravel_index(states, self.observations.sizes)
+        return Coordinates(np.stack(parts, axis=1).astype(np.float64), np.ones(len(states), bool))
 
     # ---- Dynamics ----
 
@@ -243,8 +261,12 @@ class Task:
     def _remade(self) -> "Task":
         return replace(Task.of(self.make_env(), self.masks), cells_across=self.cells_across)
 
+    def __deepcopy__(self, memo: dict) -> "Task":
+        """A task never changes, so a copy of a run can share it, and so keep its env."""
+        return self
+
     def __getstate__(self) -> dict[str, object]:
-        """An env may hold a window or a connection, so a pickled or copied task goes without it."""
+        """An env may hold a window or a connection, so a pickled task goes without it."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__} | {
             "env": None,
             "world": self.world,

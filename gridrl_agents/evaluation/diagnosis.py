@@ -3,6 +3,7 @@
 import numpy as np
 
 from gridrl_agents.evaluation.scoring import Score
+from gridrl_agents.planning import Truth
 from gridrl_agents.training import Run
 from gridrl_agents.training.engine import Engine
 
@@ -15,10 +16,11 @@ def diagnose(run: Run, exact: Score | None = None) -> list[str]:
         return [f"{run.learned}."]
     notes, is_greedy = [], run.learned.probabilities is None
     if run.steps and not run.returns.any() and not run.total_reward:
-        notes.append("No reward was ever seen. Train for longer, or explore more: a higher epsilon or q0.")
+        advice = " Train for longer" + ", or explore more: a higher epsilon or q0" * is_greedy + "."
+        notes.append(f"No reward was ever seen.{'' if run.learned.predicts else advice}")
     elif run.episodes and _is_as_it_began(run):
         notes.append("No value ever changed. A rule must call self.update(...), with an alpha above 0.")
-    if run.cut_off.sum() > run.episodes / 2 and not (run.world and run.world.continuing):
+    if run.cut_off.sum() > run.episodes / 2 and _can_end(run):
         notes.append(f"Most episodes ({run.cut_off.sum():,} of {run.episodes:,}) hit the time limit.")
     if exact is None or exact.is_optimal or run.learned.predicts:
         return notes
@@ -32,6 +34,13 @@ def diagnose(run: Run, exact: Score | None = None) -> list[str]:
     elif not np.isclose(exact.value, exact.optimal_value, rtol=0.01):  # a softmax never quite gets there
         notes.append("The learned policy is not optimal from the start.")
     return notes
+
+
+def _can_end(run: Run) -> bool:
+    """On a task that never ends, it is no fault that only the time limit ends an episode."""
+    if model := run.task.described.model:
+        return Truth(model).episodic
+    return not (run.estimates.average_reward or (run.world and run.world.continuing))
 
 
 def _is_as_it_began(run: Run) -> bool:

@@ -41,9 +41,9 @@ def as_policy(source: object, task: Task, seed: int = 0, *, exploring: bool = Fa
     if isinstance(source, Algorithm):
         raise TypeError(f"{type(source).__name__} holds only settings; pass the Run that train returns")
     if isinstance(source, Run | LiveRun):
-        task = replace(task, cells_across=source.task.cells_across)
+        task = replace(task, cells_across=source.task.cells_across, masks=source.task.masks)
         estimates = estimates_on(source, task)
-        values = estimates.q if source.task.masks and estimates.probabilities is None else None
+        values = estimates.q if estimates.probabilities is None else None
         return TablePolicy(estimates.scored_policy, task, seed, values)
     if ask := asking(source, task, exploring=exploring):
         return AskedPolicy(source, ask, task)
@@ -93,6 +93,8 @@ class TablePolicy:
     def within(self, mask: ArrayLike, s: int | slice = slice(None)) -> np.ndarray:
         """The action, or the weight of each, in one state or in all, given the env's mask there."""
         own, legal = self._table[s], np.asarray(mask, bool)
+        if not self._task.masks:
+            return own
         if self._table.ndim == 2:
             weights = own * legal
             return np.where(weights.any(axis=-1, keepdims=True), weights, own)

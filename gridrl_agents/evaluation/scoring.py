@@ -1,23 +1,25 @@
 """A learner's result set beside the exact answer."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 
 import gymnasium as gym
 import numpy as np
 
 from gridrl_agents.core.estimates import Estimates
-from gridrl_agents.core.policies import as_probabilities, legal_actions
+from gridrl_agents.core.policies import Mask, as_probabilities, kept_legal, legal_actions
 from gridrl_agents.core.task import Task
 from gridrl_agents.evaluation.levels import Level, each_level
 from gridrl_agents.evaluation.outside import without_reshaping
 from gridrl_agents.evaluation.policy import as_policy, estimates_on
+from gridrl_agents.evaluation.rollout import clock_of
 from gridrl_agents.planning import Truth, policy_value
 from gridrl_agents.planning.problem import Problem
 from gridrl_agents.planning.scorer import Scorer
 from gridrl_agents.training import LiveRun, Run
 from gridrl_agents.training.engine.weights import basis_of
-from gridrl_envs import Model, checks
+from gridrl_envs import Model, ModelEnv, checks
 
 MOST_FEATURE_ENTRIES = 20_000_000  # states times features, for the exact linear algebra
 
@@ -92,45 +94,44 @@ def score(
     For a Run, `env` and `gamma` default to those that it was trained with. A network is asked for its action
     in every state, so it must have no memory. On a set of levels, this gives a LevelScore.
 
-    holds: for a table, "policy", or your own "values" of states or of "actions", which are scored with the
-        policy that is greedy in them. A list of numbers that cannot be actions is taken for values.
+    holds: what a table holds: a "policy", or your own values "v" or "q", which are scored with the policy
+        that is greedy in them. A list of floats that cannot be actions is taken for "v".
     criterion: "average" scores the reward per step, as is the default for a differential method.
     """
     learned = learned.snapshot(copy=False) if isinstance(learned, LiveRun) else learned
     if isinstance(learned, Run):
         task = learned.task if env is None else Task.of(env, learned.task.masks)
-        estimates, steps, model = estimates_on(learned, task), learned.steps, task.need_model()
-        gamma = learned.gamma if gamma is None else gamma
+        estimates, model = estimates_on(learned, task), task.need_model()
+        estimates = _within_mask(estimates, model.phases[model.phase_at(learned.steps)].mask)
+        if gamma is None:  # a differential method has no discount of its own
+            gamma = model.gamma if estimates.average_reward else learned.gamma
     elif env is None:
         raise TypeError("score needs the env, unless it is given a Run")
     else:
         learned, env = without_reshaping(learned, env)
-        task, steps = Task.of(env), 0
+        task = Task.of(env)
         model = task.need_model()
         gamma = model.gamma if gamma is None else gamma
         estimates = _own_values(learned, holds, model, gamma) or _own_policy(learned, task)
+    has_differences, steps = estimates.average_reward, clock_of(learned, task) or 0
     if criterion is not None:
         average = checks.choice("criterion", criterion, ("discounted", "average")) == "average"
         estimates = replace(estimates, average_reward=average)
     scorer = Scorer(model, 1.0 if estimates.average_reward else gamma)
     figures = {name: values.item() for name, values in scorer.scores(estimates[None], steps).items()}
-    if (
-        task.restored.own_model
-        and (world := task.restored.world)
-        and world.levels
-        and not estimates.average_reward
-    ):
-        levels = each_level(world, estimates.scored_policy, scorer.gamma, task.time_limit)
+    truth, task = scorer.truth_at(steps), task.restored
+    if has_differences:
+        figures["value_error"] = math.nan
+    if estimates.average_reward:
+        return Score(**figures, optimal_value=truth.optimal_gain, gamma=1.0, average_reward=True)
+    if isinstance(learned, Run) and estimates.predicts:
+        figures |= _linear_errors(learned, estimates, truth, task.time_limit)
+    if task.own_model and task.world and task.world.levels:
+        levels = each_level(task.world, estimates.scored_policy, gamma, task.time_limit)
         figures["value"], best, solved = np.mean(list(levels.values()), axis=0).tolist()
         limited = {"time_limit": task.time_limit, "solved": solved, "levels": levels}
-        return LevelScore(**figures | limited, optimal_value=best, gamma=scorer.gamma)
-    truth = scorer.truth_at(steps)
-    if isinstance(learned, Run) and estimates.predicts:
-        figures |= _linear_errors(learned, task.restored, truth)
-    optimum = truth.optimal_gain if estimates.average_reward else truth.optimal_value
-    return Score(
-        **figures, optimal_value=optimum, gamma=scorer.gamma, average_reward=estimates.average_reward
-    )
+        return LevelScore(**figures | limited, optimal_value=best, gamma=gamma)
+    return Score(**figures, optimal_value=truth.optimal_value, gamma=gamma)
 
 
 def _own_values(table: object, holds: str | None, model: Model, gamma: float) -> Estimates | None:
@@ -138,38 +139,49 @@ def _own_values(table: object, holds: str | None, model: Model, gamma: float) ->
     states, pairs = (model.n_states,), (model.n_states, model.n_actions)
     if holds is None and isinstance(table, np.ndarray | list | tuple) and np.shape(table) == states:
         numbers = np.asarray(table)
-        holds = (
-            "values" if numbers.dtype.kind == "f" and not np.isin(numbers, range(pairs[1])).all() else None
-        )
-    if holds is None or checks.choice("holds", holds, ("values", "actions", "policy")) == "policy":
+        holds = "v" if numbers.dtype.kind == "f" and not np.isin(numbers, range(pairs[1])).all() else None
+    if holds is None or checks.choice("holds", holds, ("v", "q", "policy")) == "policy":
         return None
-    values, shape = np.asarray(table, np.float64), states if holds == "values" else pairs
-    if values.shape != shape or np.isnan(values[~model.terminal]).any():
-        raise ValueError(f"these values must be numbers in a table of shape {shape}, not {values.shape}")
-    if holds == "actions":
-        return Estimates(q=np.nan_to_num(values), mask=model.mask, terminal=model.terminal)
-    v = np.where(model.terminal, 0.0, values)
-    greedy = Problem(model, gamma).back_up(v)[2]
-    return Estimates(state_values=v, probabilities=as_probabilities(greedy, *pairs))
+    values, shape = np.asarray(table, np.float64), states if holds == "v" else pairs
+    if values.shape != shape:
+        raise ValueError(f"{holds} must be a table of shape {shape}, not {values.shape}")
+    counted = ~model.terminal if holds == "v" else ~model.terminal[:, None] & legal_actions(model.mask, pairs)
+    if len(missing := np.argwhere(np.isnan(values) & counted)):
+        raise ValueError(f"{holds} holds NaN in state {missing[0, 0]}")
+    values = np.where(counted, values, 0.0)
+    if holds == "q":
+        return Estimates(q=values, mask=model.mask, terminal=model.terminal)
+    greedy = Problem(model, gamma).back_up(values)[2]
+    return Estimates(state_values=values, probabilities=as_probabilities(greedy, *pairs))
 
 
 def _own_policy(policy: object, task: Task) -> Estimates:
-    table = as_policy(policy, task).table()
-    if table.ndim == 2 and task.mask is not None:  # as in `evaluate`, legal actions take the others' share
-        legal = table * legal_actions(task.mask, table.shape)
-        total = legal.sum(axis=1, keepdims=True)
-        table = np.divide(legal, total, out=table.copy(), where=total > 0)
+    inner = task.env and task.env.unwrapped
+    # A network must be shown the map that it is scored on, whatever the env has been used for.
+    with inner.held(0) if isinstance(inner, ModelEnv) and inner.model.changes else nullcontext():
+        table = as_policy(policy, task).table()
+    table = kept_legal(table, task.mask) if table.ndim == 2 else table  # as in `evaluate`
     return Estimates(probabilities=as_probabilities(table, task.n_states, task.n_actions))
 
 
-def _linear_errors(run: Run, task: Task, truth: Truth) -> dict[str, float]:
-    basis = run.agent and basis_of(run.agent, task)
+def _within_mask(estimates: Estimates, mask: Mask) -> Estimates:
+    """A run under a wrapper knows the masks only of the states that it met. As in `evaluate`, all count."""
+    if mask is None:
+        return estimates
+    if estimates.probabilities is not None:
+        estimates = replace(estimates, probabilities=kept_legal(estimates.probabilities, mask))
+    both = mask if estimates.mask is None else mask & estimates.mask
+    return replace(estimates, mask=np.where(both.any(axis=1, keepdims=True), both, mask))
+
+
+def _linear_errors(run: Run, estimates: Estimates, truth: Truth, time_limit: int | None) -> dict[str, float]:
+    basis = run.agent and basis_of(run.agent, run.task)
     if not basis or run.given is None:
         return {}
-    mu, policy = truth.time_shares(run.given, task.time_limit), run.estimates.preferred
+    mu, policy = truth.time_shares(kept_legal(run.given, estimates.mask), time_limit), estimates.preferred
     true_v = policy_value(truth.model, policy, gamma=truth.gamma)
     errors = {"weighted_error": truth.value_error(run.v[None], true_v, mu).item()}
-    if basis.size * task.n_states <= MOST_FEATURE_ENTRIES and np.isfinite(true_v[mu > 0]).all():
+    if basis.size * len(mu) <= MOST_FEATURE_ENTRIES and np.isfinite(true_v[mu > 0]).all():
         fit = truth.linear_fit(basis.dense(), policy, mu)
         errors |= {"best_error": fit.best_error, "fixed_point_error": fit.td_error}
     return errors

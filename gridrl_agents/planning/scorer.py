@@ -52,17 +52,14 @@ class Scorer:
     def scores(self, estimates: Estimates, steps: int) -> dict[str, np.ndarray]:
         """`value`, `value_error`, `optimal_share` and `loops`, each with a number for every run."""
         truth, error = self.truth_at(steps), self.value_error(estimates, steps)
+        # A policy that was given is the same in every run.
+        policies = estimates.preferred[:1] if estimates.predicts else estimates.scored_policy
+        value = truth.gains(policies) if estimates.average_reward else truth.start_values(policies)
+        share, loops = np.full(len(error), np.nan), np.zeros(len(error), bool)
         if estimates.predicts:
-            value = truth.start_values(estimates.preferred[:1]).repeat(len(error))
-            share, loops = np.full(len(error), np.nan), np.zeros(len(error), bool)
+            value = value.repeat(len(error))
         elif estimates.average_reward:
-            value, loops = truth.gains(estimates.scored_policy), np.zeros(len(error), bool)
-            share = truth.optimal_share(estimates.scored_policy, "average")
+            share = truth.optimal_share(policies, "average")
         else:
-            policies = estimates.scored_policy
-            value, share, loops = (
-                truth.start_values(policies),
-                truth.optimal_share(policies),
-                truth.loops(policies),
-            )
+            share, loops = truth.optimal_share(policies), truth.loops(policies)
         return {"value": value, "value_error": error, "optimal_share": share, "loops": loops}

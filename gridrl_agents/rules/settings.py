@@ -62,6 +62,8 @@ class Settings:
         for hook, private in HOOKS.items():
             if (function := _hook_of(cls, hook)) and function is not getattr(cls, private, None):
                 setattr(cls, private, function)
+            if function is not getattr(cls, hook, None):
+                _refuse_hiding(cls, hook)
         cls.__annotations__ = annotations
         dataclasses.dataclass(cls, frozen=True, kw_only=True, eq=False)
         scope = vars(sys.modules[cls.__module__]) if cls.__module__ in sys.modules else {}
@@ -126,14 +128,35 @@ def _refuse_clashes(cls: type, names: list[str]) -> None:
         )
 
 
+def _refuse_hiding(cls: type, hook: str) -> None:
+    """The class uses a hook's name for something else. Raise if it inherits code that calls the hook."""
+    for base, name, method in _methods_of(cls):
+        if is_ours(base) and hook in method.__code__.co_names and getattr(cls, name) is method:
+            raise TypeError(
+                f"{cls.__name__} cannot declare {hook}, which {method.__qualname__} calls; pick another name"
+            )
+
+
+def _methods_of(cls: type) -> list[tuple[type, str, FunctionType]]:
+    members = ((base, name, member) for base in cls.__mro__ for name, member in vars(base).items())
+    return [(base, name, member) for base, name, member in members if isinstance(member, FunctionType)]
+
+
 def _hook_of(cls: type, hook: str) -> FunctionType | None:
-    """The method that answers to a hook. A `start_...` that the rule itself calls is only its helper."""
-    members = [(base, name, m) for base in cls.__mro__ for name, m in vars(base).items()]
-    methods = [(base, name, m) for base, name, m in members if isinstance(m, FunctionType)]
-    is_helper = hook.startswith("start") and any(
+    """The method that answers to a hook.
+
+    One that the rule itself calls is only its helper, if it is a `start_...` or does not take just a state.
+    """
+    methods = _methods_of(cls)
+    is_called = any(
         hook in m.__code__.co_names for base, _, m in methods if m.__name__ != hook and not is_ours(base)
     )
-    return next((m for base, name, m in methods if name == hook and (is_ours(base) or not is_helper)), None)
+    for base, name, method in methods:
+        if name == hook:
+            needed = method.__code__.co_argcount - len(method.__defaults__ or ())
+            if is_ours(base) or not (is_called and (hook.startswith("start") or needed != 2)):
+                return method
+    return None
 
 
 def defines(cls: type, hook: str) -> bool:
@@ -193,12 +216,8 @@ def checked(field: dataclasses.Field, value: object) -> object:
     if np.ndarray in kinds or isinstance(value, np.ndarray):
         frozen = np.array(value, order="C")
         if frozen.dtype.kind not in "biuf" or not frozen.ndim:
-            such = (
-                "such as Fourier(3), or a table"
-                if Features in kinds
-                else "a table of numbers, such as run.policy"
-            )
-            raise TypeError(f"{name} must be {such}, not {value!r:.60}")
+            example = "or a kind such as Fourier(3)" if Features in kinds else "such as run.policy"
+            raise TypeError(f"{name} must be a table of numbers, {example}, not {value!r:.60}")
         for extreme in (frozen.min(initial=0), frozen.max(initial=0)) if float in kinds else ():
             checks.number(f"each value of {name}", extreme.item() + 0.0, low, high)
         frozen.flags.writeable = False

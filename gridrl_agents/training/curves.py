@@ -23,6 +23,8 @@ class ScoreCurves:
             raise ValueError(f"score_every needs the exact answer, but {task.why_no_model}")
         self.training, self.every, self.unit = training, every, unit
         self.scorer = Scorer(task.model, training.engine.gamma)
+        # As in `score`, the value on a set of levels is what is earned within the time limit.
+        self.limit = task.time_limit if task.own_model and task.world and task.world.levels else None
         self.parts = [earlier.scores] if earlier and earlier.scores else []
         self.waiting: list[tuple[int, int, Estimates]] = []
         self.scored_at = earlier.steps if self.parts and earlier else -1
@@ -55,6 +57,10 @@ class ScoreCurves:
         if self.waiting:
             episodes, steps, each = zip(*self.waiting, strict=True)
             stacked = {name: np.stack([one.tables[name] for one in each]) for name in each[0].tables}
-            scores = self.scorer.scores(replace(each[-1], **stacked), self.scored_at)
+            estimates = replace(each[-1], **stacked)
+            scores = self.scorer.scores(estimates, self.scored_at)
+            if self.limit and not estimates.average_reward:
+                truth = self.scorer.truth_at(self.scored_at)
+                scores["value"] = truth.returns_within(estimates.scored_policy, self.limit)
             self.parts.append({"episodes": np.array(episodes), "steps": np.array(steps)} | scores)
             self.waiting = []

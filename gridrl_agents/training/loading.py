@@ -10,6 +10,7 @@ import numpy as np
 from gridrl_agents.algorithms import ALGORITHMS
 from gridrl_agents.core.budget import checked_seed
 from gridrl_agents.core.estimates import Estimates, NoEstimatesError
+from gridrl_agents.core.features import Coordinates
 from gridrl_agents.core.policies import as_probabilities, legal_actions
 from gridrl_agents.core.task import Task
 from gridrl_agents.rules import Algorithm
@@ -59,12 +60,16 @@ def _run_from(arrays: Arrays, cls: type[Algorithm] | None) -> Run:
         parts: dict = {name: arrays[place] for name, place in learned["arrays"].items()}
         parts |= {name: checks.flag(name, learned[name]) for name in ("predicts", "average_reward")}
         learned = Estimates(**parts)
+    where = Coordinates(arrays["points"], arrays["inhabited"]) if "points" in arrays else None
+    settings = {name: setting_from_json(value) for name, value in about["settings"].items()}
+    settings |= _part("setting.", arrays)
     run = Run(
-        agent=_agent_from(about, arrays, cls),
+        agent=_agent_from(about, settings, cls),
+        settings=settings,
         agent_name=str(about["class"][1]),
         seed=checked_seed(about["seed"]),
         gamma=checks.number("gamma", about["gamma"], 0, 1),
-        task=Task.from_json(about["env"]),
+        task=replace(Task.from_json(about["env"]), saved_coordinates=where),
         why_not_compiled=str(about["why_not_compiled"]),
         learned=learned,
         state=about["numbers"] | {k: v for k, v in arrays.items() if k.startswith(("agent.", "progress."))},
@@ -80,14 +85,12 @@ def _run_from(arrays: Arrays, cls: type[Algorithm] | None) -> Run:
     return _with_what_its_hooks_say(run) if about["format"] == 1 else run
 
 
-def _agent_from(about: dict, arrays: Arrays, cls: type[Algorithm] | None) -> Algorithm | None:
+def _agent_from(about: dict, settings: dict, cls: type[Algorithm] | None) -> Algorithm | None:
     module, name = about["class"]
     if cls is not None and cls.__name__ != name:
         raise RunFileError(f"holds a run of {name}, not of {cls.__name__}")
     if cls is None and module.startswith("gridrl_agents."):
         cls = {ours.__name__: ours for ours in ALGORITHMS.values()}[name]
-    settings: dict = {key: setting_from_json(value) for key, value in about["settings"].items()}
-    settings |= _part("setting.", arrays)
     try:
         return (cls or _imported_class(module, name))(**settings)
     except (TypeError, ValueError) as error:
@@ -125,6 +128,9 @@ def _check(run: Run) -> None:
     expected: list[tuple] = [(run.returns, (episodes,), float), (run.lengths, (episodes,), int)]
     expected += [(run.cut_off, (episodes,), bool), (run.mask, pairs, bool)]
     expected += [(run.opening, (0 if run.opening is None else len(run.opening), 3), float)]
+    if where := run.task.saved_coordinates:
+        expected += [(where.points, (states, where.points.shape[-1]), float)]
+        expected += [(where.inhabited, (states,), bool)]
     if isinstance(learned := run.learned, Estimates):
         expected += [
             (learned.preferred, pairs, float),

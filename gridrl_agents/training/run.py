@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 import gridrl_agents
 from gridrl_agents.compiler import view_of
 from gridrl_agents.core.estimates import Estimates, NoEstimatesError
-from gridrl_agents.core.policies import Mask, greedy_actions, legal_actions
+from gridrl_agents.core.policies import Mask, greedy_actions, kept_legal, legal_actions
 from gridrl_agents.core.task import Task
 from gridrl_agents.rules import Algorithm
-from gridrl_agents.rules.actor import LinearActor
 from gridrl_agents.rules.scheduling import follow_time
 from gridrl_agents.training import saving
 from gridrl_agents.training.engine import opening as openings
@@ -51,9 +50,8 @@ class HasEstimates:
     @property
     def weights(self) -> NDArray[np.float64] | None:
         """(features,) for prediction, and otherwise (actions, features). None for a table of values."""
-        for name in ("_weight_table", *["theta"] * isinstance(getattr(self, "agent", None), LinearActor)):
-            with suppress(ValueError):
-                return self.table(name)
+        with suppress(ValueError):
+            return self.table((getattr(self, "agent", None) or Algorithm)._weights_are)
         return None
 
     def table(self, name: str) -> Any:
@@ -69,6 +67,7 @@ class Run(HasEstimates):
 
     agent: Algorithm | None
     agent_name: str
+    settings: dict[str, object]  # the agent's, which a file gives even without its class
     seed: int
     gamma: float
     task: Task  # the env that it trained on
@@ -95,6 +94,7 @@ class Run(HasEstimates):
         return cls(
             agent=engine.agent,
             agent_name=type(engine.agent).__name__,
+            settings=engine.agent.settings,
             seed=int(engine.seeds[0]),
             gamma=engine.gamma,
             task=engine.task,
@@ -120,7 +120,7 @@ class Run(HasEstimates):
     def probabilities(self) -> NDArray[np.float64]:
         """(states, actions): the policy that the agent acts by, exploration included."""
         if self.given is not None:
-            return self.given
+            return kept_legal(self.given, self.mask)
         if self.estimates.probabilities is not None:
             return self.estimates.probabilities
         engine = self.revived()
@@ -213,9 +213,8 @@ class Run(HasEstimates):
     def resume(self, env: gym.Env | None = None, **budget_and_options: Any) -> "Run":
         """A new Run that goes on from this one. It takes `train`'s arguments, and can remake the env."""
         options: dict = {"masks": self.task.masks} | budget_and_options
-        if (
-            env is None
-        ):  # an env with no Model may have a memory of its own, so the run goes on in that very one
+        if env is None:
+            # An env with no Model may have a memory of its own, so the run goes on in that very one.
             env = self.task.env if self.task.env is not None and self.task.model is None else self.make_env()
         return gridrl_agents.train(self.need_agent(), env, seed=self.seed, resume=self, **options)
 
@@ -229,23 +228,18 @@ class Run(HasEstimates):
 
     def revived(self) -> Engine:
         """An engine that stands where this run stopped."""
-        agent = self.need_agent().replace(gamma=self.gamma)
-        engine = Engine(
-            agent, self.task if agent._given_features is None else self.task.described, [self.seed]
-        )
+        engine = Engine(self.need_agent().replace(gamma=self.gamma), self.task, [self.seed])
         self._restore_into(engine)
         return engine
 
     def continue_in(self, engine: Engine) -> None:
         """Put the engine where this run stopped, unless its agent or its env is another."""
         name, task = type(engine.agent).__name__, engine.task
+        if name != self.agent_name:
+            raise ValueError(f"this is a run of {self.agent_name}, so {name} cannot resume it")
         difference = self.task.difference(task)
-        if (
-            not difference
-            and self.opening is not None
-            and task.env is not self.task.env
-            and not engine.replaying
-        ):
+        is_another_object = task.env is not self.task.env and not engine.replaying
+        if not difference and self.opening is not None and is_another_object:
             starts = bool(self.agent and self.agent.exploring_starts)
             difference = openings.difference(self.opening, task, self.seed, chosen_starts=starts)
         if difference:
@@ -264,10 +258,11 @@ class Run(HasEstimates):
 
     def _restore_into(self, engine: Engine) -> None:
         """Settings in which the engine's agent differs take effect."""
-        before, now = self.agent.settings if self.agent else {}, engine.agent.settings
-        changed = {f"agent.{k}" for k in before.keys() & now.keys() if not np.array_equal(before[k], now[k])}
+        before, now = self.settings, engine.agent.settings
+        changed = [name for name in before.keys() & now.keys() if not np.array_equal(before[name], now[name])]  # type: ignore[arg-type]
+        stale = {f"agent.{name}" for name in engine.outdated_by(changed)}
         engine.from_file, engine.opening = self.from_file, self.opening
-        engine.restore({name: value for name, value in self.state.items() if name not in changed})
+        engine.restore({name: value for name, value in self.state.items() if name not in stale})
         if changed:
             follow_time(view_of(engine.agents))
         if self.mask is not None and engine.task.masks and engine.mask is None:

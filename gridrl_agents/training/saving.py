@@ -13,7 +13,7 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 
 from gridrl_agents.compiler.store import CONTAINERS, MAX_BYTES
-from gridrl_agents.core.features import FEATURES
+from gridrl_agents.core.features import FEATURES, Features
 from gridrl_agents.core.schedules import SCHEDULES
 from gridrl_agents.training.engine.reading import learned_by
 from gridrl_envs.atomic import atomic_write
@@ -47,6 +47,8 @@ def save(run: Run, path: str | os.PathLike[str]) -> None:
             arrays[f"setting.{name}"] = value
         else:
             settings[name] = _setting_to_json(name, value)
+    if isinstance(agent._given_features, Features) and not run.task.cells_across:
+        arrays["points"], arrays["inhabited"] = run.task.coordinates or (None, None)
     arrays |= {f"scores.{name}": curve for name, curve in run.scores.items()}
     learned: str | dict[str, object] = run.learned if isinstance(run.learned, str) else _learned(run, arrays)
     arrays = {name: array for name, array in arrays.items() if array is not None}

@@ -47,10 +47,6 @@ class Training(LiveRun):
         self.engine = Engine(agent, task, [seed], debug=debug, watch=watch, resumable=True)
         self._wanted = None if compiled is None else checks.flag("compiled", compiled)
         if resume is not None:
-            if type(agent).__name__ != resume.agent_name:
-                raise ValueError(
-                    f"this is a run of {resume.agent_name}, so {type(agent).__name__} cannot resume it"
-                )
             resume.continue_in(self.engine)
         self._driver = self._driver_for(env)
         if resume is not None and self.steps:

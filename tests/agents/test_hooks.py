@@ -176,10 +176,96 @@ class ThroughItsParent(rl.QLearning):
     theta = table(STATES, ACTIONS)
 
 
-@pytest.mark.parametrize("rule", [ThroughAnAlias, ThroughAHelper, ThroughItsParent])
+class ThroughAPickedTable(OwnSoftmax):
+    def learn(self, s, a, reward, next_s, terminated):
+        picked = [self.q, self.theta][self.randint(2)]
+        picked[s, a] += reward
+
+
+class ThroughALoop(OwnSoftmax):
+    def learn(self, s, a, reward, next_s, terminated):
+        for values in (self.q, self.theta):
+            values[s, a] += reward
+
+
+class ThroughAView(OwnSoftmax):
+    def learn(self, s, a, reward, next_s, terminated):
+        flat, place = self.q.ravel(), s * self.n_actions + a
+        flat[place] += reward
+
+
+class ThroughNumPy(OwnSoftmax):
+    def learn(self, s, a, reward, next_s, terminated):
+        np.add(self.theta, reward, self.q)
+
+
+class ThroughItsOwnUpdate(OwnSoftmax):
+    def update(self, s, a, target):
+        super().update(s, a, 2 * target)
+
+    def learn(self, s, a, reward, next_s, terminated):
+        self.update(s, a, reward)
+
+
+class ThroughOurTraces(rl.SarsaLambda):
+    counts = table(STATES)
+
+    def learn(self, s, a, reward, next_s, terminated):
+        self.mark(s, a)
+        self.spread(reward)
+
+
+@pytest.mark.parametrize("rule", [rule for name, rule in vars().items() if name.startswith("Through")])
 def test_a_rule_that_can_write_q_is_greedy_in_it_even_before_it_has(rule):
     run = rl.train(rule(), small(), steps=0, debug=True)
     assert run.q is not None and run.estimates.probabilities is None
+
+
+class WithAnUpdateOfItsOwn(OwnSoftmax):
+    def update(self, s, a, reward):
+        self.theta[s, a] += 0.01 * reward
+
+    def learn(self, s, a, reward, next_s, terminated):
+        self.update(s, a, reward)
+
+
+class WithTheSizeOfQ(OwnSoftmax):
+    def learn(self, s, a, reward, next_s, terminated):
+        actions = self.q.shape[1]
+        self.theta[s, a] += (reward - self.q[s].max()) / actions / len(self.q[s])
+
+
+class WithOurEpisodes(rl.MonteCarlo):
+    probabilities = OwnSoftmax.probabilities
+    theta = table(STATES, ACTIONS)
+
+    def end_episode(self, last_s, terminated):
+        for t in range(self.t):
+            self.theta[self.S[t], self.A[t]] += 0.01 * self.R[t + 1]
+
+
+@pytest.mark.parametrize("rule", [WithAnUpdateOfItsOwn, WithTheSizeOfQ, WithOurEpisodes])
+def test_a_rule_that_cannot_write_q_is_scored_by_its_probabilities(rule):
+    run = rl.train(rule(), small(), episodes=3, debug=True)
+    exact = rl.policy_value(small(), softmax(run.table("theta")))[0]
+    assert run.q is None and rl.score(run).value == pytest.approx(exact)
+
+
+def test_a_method_with_a_hooks_name_and_other_arguments_is_a_helper():
+    class Mine(rl.Agent):
+        def state_value(self, s, terminated):
+            return 0.0 if terminated else self.max_q(s)
+
+        def learn(self, s, a, reward, next_s, terminated):
+            self.update(s, a, reward + self.gamma * self.state_value(next_s, terminated))
+
+    mine, ours = (rl.train(rule(), small(), episodes=5, debug=True) for rule in (Mine, rl.QLearning))
+    assert (mine.q == ours.q).all()
+
+
+def test_a_hook_that_an_inherited_method_calls_cannot_be_hidden():
+    with pytest.raises(TypeError, match=r"action_values, which Sarsa\.learn calls"):
+        type("Mine", (rl.Sarsa,), {"action_values": table(STATES, ACTIONS)})
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Starting from a table, going on in the same env, and what is never guessed."""
 
+import copy
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -22,6 +24,8 @@ def corridor(**options):
         ",0,1,2,3\n0,0,0.25,0.5,0.75\n1,1,1.25,1.5,1.75\n",  # as pandas writes it
         "State\ta\tb\tc\td\n1\t1\t1.25\t1.5\t1.75\n0\t0\t.25\t.5\t.75",
         "0.0e+00 2.5e-01 5e-01 7.5e-01\n1  1.25 1.5 1.75\n",  # as numpy.savetxt does
+        "a,b,c,d,state\n(sum),(sum),(sum),(sum),\n1,1.25,1.5,1.75,1\n0,.25,.5,.75,0",
+        "state,a,b,c,d\n(number),(sum),(sum),(sum),(sum)\n1,1,1.25,1.5,1.75\n0,0,.25,.5,.75",
     ],
 )
 def test_q0_from_a_csv_file_as_people_save_it(text, tmp_path):
@@ -31,7 +35,13 @@ def test_q0_from_a_csv_file_as_people_save_it(text, tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "says"),
-    [("1,2\n3\n", "line 2 has 1 cells"), ("1,2\n3,x\n", "line 2 holds 'x'"), ("1,250;2\n", "thousands")],
+    [
+        ("1,2\n3\n", "line 2 has 1 cells"),
+        ("1,2\n3,x\n", "line 2 holds 'x'"),
+        ("1,250;2\n", "thousands"),
+        ("n/a,2\n3,4\n", "line 1 holds 'n/a'"),
+        ("a,b\n(5),2\n3,4\n", "line 2 holds"),
+    ],
 )
 def test_a_csv_file_that_is_not_clear_is_refused(text, says, tmp_path):
     (tmp_path / "q.csv").write_text(text)
@@ -130,3 +140,92 @@ def test_an_optimal_policy_that_loops_is_not_told_to_train_for_longer():
     env = gym.make("GridWorld-v0", layout=["S.G"], rewards={"step": 1, "goal": 0}, gamma=0.5)
     run = rl.train(rl.QLearning(q0=rl.solve(env)), env, episodes=1, debug=True)
     assert rl.score(run).loops and not any("loops" in note for note in rl.diagnose(run, rl.score(run)))
+
+
+def wrapped(name):
+    return gym.wrappers.TransformReward(gym.make(name), lambda reward: reward)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: wrapped("FourRooms-v0"), lambda: gym.make("FrozenLake-v1", map_name=None)]
+)
+def test_a_file_keeps_what_the_features_were_made_from(make, tmp_path):
+    agent = rl.QLearning(
+        features=rl.Fourier(2), alpha=0.01, temperature=0.1, w0=np.arange(36).reshape(4, 9) % 5
+    )
+    run = rl.train(agent, make(), steps=20, debug=True)
+    run.save(tmp_path / "run.npz")
+    chances = np.exp((run.q - run.q.max(axis=1, keepdims=True)) / 0.1)
+    expected = chances / chances.sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(rl.load(tmp_path / "run.npz").probabilities, expected, atol=1e-9)
+    assert copy.deepcopy(run).resume(steps=1, debug=True).steps == 21
+
+
+def test_a_run_that_met_only_some_masks_is_scored_under_all_of_them():
+    env = gym.make("Gambler-v0")
+    uniform = rl.score("uniform", env).value
+    for agent in (rl.TD0(features=rl.Fourier(1)), rl.ActorCritic(alpha=0)):
+        run = rl.train(agent, wrapped("Gambler-v0"), steps=20, debug=True)
+        assert rl.score(run, env).value == pytest.approx(uniform)
+        assert not run.probabilities[~run.mask].any()
+    bold = rl.QLearning(q0=np.tile(np.arange(50.0), (101, 1)), alpha=0)
+    run = rl.train(bold, wrapped("Gambler-v0"), steps=1, debug=True)
+    assert rl.score(run, env).is_optimal
+
+
+def test_a_policy_learned_without_masks_is_played_without_them():
+    env = gym.make(next(name for name in gym.registry if name.startswith("Taxi")))
+    run = rl.train(rl.ActorCritic(), env, steps=0, masks=False, debug=True)
+    assert rl.evaluate(run, env, 300, max_steps=1).mean == pytest.approx(-4, abs=0.7)  # a third cost 10
+
+
+def test_a_run_is_scored_by_the_other_criterion():
+    river = gym.make("RiverSwim-v0")
+    predicted = rl.score(rl.train(rl.TD0(), river, steps=5, debug=True), criterion="average")
+    assert predicted.value == pytest.approx(rl.score("uniform", river, criterion="average").value)
+    run = rl.train(rl.DifferentialQLearning(), river, steps=5, debug=True)
+    discounted = rl.score(run, criterion="discounted")
+    assert discounted.value == pytest.approx(rl.score(run.policy, river).value)
+    assert np.isfinite(discounted.value) and np.isnan(discounted.value_error)
+
+
+def test_a_solution_is_scored_on_the_map_that_it_is_for():
+    env = gym.make("BlockingMaze-v0")
+    later = rl.score(rl.solve(env, phase=1), env)
+    assert later.is_optimal and later.value == pytest.approx(0.95**15)
+
+
+def test_the_curve_of_a_set_of_levels_ends_at_its_score():
+    env = gym.make("RandomMaze-v0", levels=2, size=5, max_episode_steps=30)
+    run = rl.train(rl.QLearning(), env, episodes=2, score_every=1, debug=True)
+    assert run.scores["value"][-1] == pytest.approx(rl.score(run).value) == -30
+
+
+def test_the_time_limit_of_a_task_that_never_ends_is_no_fault():
+    run = rl.train(rl.QLearning(), gym.make("RiverSwim-v0", max_episode_steps=10), episodes=3, debug=True)
+    assert run.cut_off.all() and rl.diagnose(run) == []
+
+
+def test_a_fit_goes_on_only_from_a_run_of_its_own_algorithm():
+    rows, earlier = (
+        rl.collect("uniform", corridor(), steps=5),
+        rl.train(rl.TD0(), corridor(), steps=5, debug=True),
+    )
+    with pytest.raises(ValueError, match="a run of TD0"):
+        rl.fit(rl.QLearning(), rows, corridor(), resume=earlier)
+
+
+def test_default_step_sizes_follow_a_change_of_settings():
+    training = rl.Training(rl.ActorCritic(), corridor(), debug=True)
+    resumed = rl.train(rl.ActorCritic(lam=0.9), corridor(), steps=0, resume=training.snapshot(), debug=True)
+    training.set(lam=0.9)
+    assert training.table("alpha") == resumed.table("alpha") == pytest.approx(0.001)
+
+
+def test_new_settings_take_effect_on_a_run_that_was_loaded_without_its_class(tmp_path):
+    rule = type("Edited", (rl.QLearning,), {"__annotations__": {"dropped": float}, "dropped": 1.0})
+    rl.train(rule(alpha=0.5), corridor(), steps=5, debug=True).save(tmp_path / "run.npz")
+    edited = type("Edited", (rl.QLearning,), {})
+    loaded = rl.load(tmp_path / "run.npz")
+    assert loaded.agent is None
+    assert rl.train(edited(alpha=0.2), corridor(), steps=1, resume=loaded, debug=True).table("alpha") == 0.2

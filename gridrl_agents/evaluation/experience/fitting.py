@@ -42,6 +42,8 @@ def fit(
     """
     if not isinstance(experience, Experience):
         raise TypeError(f"experience must be an Experience, as from Experience.load, not {experience!r:.60}")
+    if not isinstance(resume, Run | None):
+        raise TypeError(f"resume must be a Run, as from train or load, not {resume!r:.60}")
     if not len(experience):
         raise ValueError("the experience has no transitions")
     passes = checks.integer("passes", passes, 1, MOST_EPISODES // experience.episodes)

@@ -1,7 +1,7 @@
 """The state of one or many runs of an algorithm on a task, and the code that changes it."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -140,17 +140,16 @@ class Engine:
         before = vars(self).copy()
         try:
             self._adopt(agent)
-            self.agents.restore(
-                {
-                    k: value
-                    for k, value in state.items()
-                    if k not in (*changes, "_visits_in_force", "_chance_table")
-                }
-            )
+            stale = {*self.outdated_by(changes), "_visits_in_force", "_chance_table"}
+            self.agents.restore({name: value for name, value in state.items() if name not in stale})
         except Exception:
             vars(self).update(before)
             raise
         follow_time(view_of(self.agents))
+
+    def outdated_by(self, changed: Collection[str]) -> list[str]:
+        """The settings that a run must take afresh: those that changed, and the defaults that suit them."""
+        return [*changed, *self.agent._fitted_settings(1.0)] if changed else []
 
     def move_to(self, task: Task) -> None:
         self.task, self.mask, self.opening = weights.task_for(self.agent, task), task.mask, None
@@ -246,7 +245,8 @@ class Engine:
         if self.basis is not None:
             sources = tuple({"q": "action_values", "v": "state_value"}.get(name, name) for name in sources)
         sources = sources if self.agent._has_critic else sources[:1]
-        found = {name: self.agents[name] for name in sources} if sources[0] in "qv" else self._ask(sources)
+        in_table = sources in (("q",), ("v",))
+        found = {sources[0]: self.agents[sources[0]]} if in_table else self._ask(sources)
         probabilities, predicts = found.get("probabilities"), isinstance(self.agent, Predictor)
         if self.evaluated is not None:
             probabilities = np.broadcast_to(self.evaluated, (len(self.seeds), *self.evaluated.shape))

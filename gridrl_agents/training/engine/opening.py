@@ -21,20 +21,18 @@ def difference(opening: Opening, task: Task, seed: int, *, chosen_starts: bool) 
     """
     try:
         first = _replayed(opening, task, seed, chosen_starts)
-        if np.array_equal(first, opening) or not np.array_equal(
-            first, _replayed(opening, task, seed, chosen_starts)
-        ):
+        if np.array_equal(first, opening):
+            return ""
+        if not np.array_equal(first, _replayed(opening, task, seed, chosen_starts)):
             return ""
     except TypeError:  # it holds something that cannot be copied
         return ""
-    steps, (_, s, reward), (_, old_s, old_reward) = (
-        (first[:, 0] != RESET).sum(),
-        first[-1],
-        opening[len(first) - 1],
-    )
+    steps = (first[:, 0] != RESET).sum()
+    (_, s, reward), (_, old_s, old_reward) = first[-1], opening[len(first) - 1]
     return (
         f"with the run's seed and actions, after {steps:,} steps it gives state {s:.0f} and "
-        f"reward {reward:g}, where the run met state {old_s:.0f} and reward {old_reward:g}"
+        f"reward {reward:g}, where the run met state {old_s:.0f} and reward {old_reward:g}. "
+        "If the env remembers its earlier use, pass a new one"
     )
 
 

@@ -15,7 +15,8 @@ from gridrl_agents.rules import Agent, Algorithm, Predictor
 def task_for(agent: Algorithm, task: Task) -> Task:
     """The task as this agent sees it. Under tile coding, a Box's states are the cells of a lattice."""
     features, space = agent._given_features, task.observation_space
-    if isinstance(features, Tiles) and isinstance(space, spaces.Box) and space.dtype.kind == "f":
+    is_continuous = isinstance(space, spaces.Box) and space.dtype.kind == "f" and task.observation is None
+    if isinstance(features, Tiles) and is_continuous:
         return replace(task, cells_across=features.tilings * features.tiles)
     return task
 
@@ -26,19 +27,14 @@ def basis_of(agent: Algorithm, task: Task) -> Basis | None:
         return None
     if not isinstance(features, Features):
         return Basis.of_array(features, task.n_states)
-    model, numbering = task.own_model if task.observation else None, task.observations
-    if model is not None:
-        points, inhabited = model.coordinates, ~np.all([phase.terminal for phase in model.phases], axis=0)
-    else:  # another's grid has cells, and anything else the parts of its observations
-        sizes = task.world.cells.shape if task.world else numbering.sizes
-        points = np.stack(np.unravel_index(np.arange(numbering.n), sizes), axis=1).astype(np.float64)
-        points, inhabited = points[:, ::-1] if task.world else points, np.ones(numbering.n, bool)
-    if points is None and not (isinstance(features, Aggregation) and isinstance(features.groups, tuple)):
-        raise ValueError(
-            f"{features} needs states that are numbers or tuples of numbers. For these states, pass a "
-            "(states, d) array as features, or Aggregation with each state's group"
-        )
-    return features.basis(Coordinates(np.zeros((task.n_states, 1)) if points is None else points, inhabited))
+    if where := task.coordinates:
+        return features.basis(where)
+    if isinstance(features, Aggregation) and isinstance(features.groups, tuple):
+        return features.basis(Coordinates(np.zeros((task.n_states, 1)), np.ones(task.n_states, bool)))
+    raise ValueError(
+        f"{features} needs states that are numbers or tuples of numbers. For these states, pass a "
+        "(states, d) array as features, or Aggregation with each state's group"
+    )
 
 
 def facts_of(agent: Algorithm, basis: Basis | None, n_states: int) -> dict[str, object]:
