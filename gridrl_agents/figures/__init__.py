@@ -1,6 +1,6 @@
 """Textbook figures, redrawn from scratch. `FIGURES` lists them, and `make_figure` makes one.
 
-Each is a short function on the public API, in `zhao` or, for Sutton & Barto, one of the `sb_` modules.
+Each is a short function on the public API, in one of the `zhao` or, for Sutton & Barto, `sb_` modules.
 """
 
 from gridrl_agents.figures.catalogue import FIGURES, Entry, Redrawn, make_figure

@@ -40,6 +40,10 @@ def _entry(name: str, module: str, title: str, runs: int | None = None) -> tuple
 
 FIGURES = dict(
     [
+        _entry("sb-2.2", "sb_bandits", "Epsilon-greedy methods on the 10-armed testbed", 2000),
+        _entry("sb-2.3", "sb_bandits", "Optimistic initial values", 2000),
+        _entry("sb-2.4", "sb_bandits", "Upper-confidence-bound action selection", 2000),
+        _entry("sb-2.5", "sb_bandits", "The gradient bandit, with and without a baseline", 2000),
         _entry("sb-3.2", "sb_exact", "Values of the random policy on the grid with jumps"),
         _entry("sb-3.5", "sb_exact", "Optimal values and actions on the grid with jumps"),
         _entry("sb-4.1", "sb_exact", "Policy evaluation, sweep by sweep"),
@@ -47,6 +51,7 @@ FIGURES = dict(
         _entry("sb-4.3", "sb_exact", "Value iteration on the gambler's problem"),
         _entry("sb-5.1", "sb_monte_carlo", "Monte Carlo values of a blackjack policy", 1),
         _entry("sb-5.2", "sb_monte_carlo", "Monte Carlo with exploring starts on blackjack", 1),
+        _entry("sb-5.3", "sb_monte_carlo", "Ordinary and weighted importance sampling on blackjack", 100),
         _entry("sb-example-6.2", "sb_prediction", "TD(0) and Monte Carlo on a random walk", 100),
         _entry("sb-6.2", "sb_prediction", "Batch TD(0) and batch Monte Carlo on a random walk", 100),
         _entry("sb-example-6.5", "sb_control", "Sarsa on the windy grid", 1),
@@ -57,12 +62,25 @@ FIGURES = dict(
         _entry("sb-8.2", "sb_dyna", "Dyna-Q in a maze, with more and less planning", 30),
         _entry("sb-8.4", "sb_dyna", "Dyna-Q and Dyna-Q+ when the way is blocked", 100),
         _entry("sb-8.5", "sb_dyna", "Dyna-Q and Dyna-Q+ when a shortcut opens", 100),
+        _entry("sb-9.1", "sb_features", "Gradient Monte Carlo with state aggregation", 1),
+        _entry("sb-9.2", "sb_features", "Bootstrapping with state aggregation", 100),
+        _entry("sb-9.5", "sb_features", "Fourier and polynomial features on the 1,000-state walk", 30),
+        _entry("sb-9.10", "sb_features", "One tiling and many on the 1,000-state walk", 30),
+        _entry("sb-10.2", "sb_features", "Sarsa with tile coding on the mountain car", 100),
+        _entry("sb-11.2", "sb_off_policy", "Divergence on Baird's counterexample", 1),
+        _entry("sb-11.5", "sb_off_policy", "TDC on Baird's counterexample", 1),
+        _entry("sb-12.6", "sb_traces", "TD(lambda) on a random walk of 19 states", 100),
+        _entry("sb-12.8", "sb_traces", "True online TD(lambda) on a random walk of 19 states", 100),
+        _entry("sb-13.1", "sb_policy_gradient", "REINFORCE in the short corridor", 100),
+        _entry("sb-13.2", "sb_policy_gradient", "REINFORCE with and without a baseline", 100),
         _entry("zhao-3.4", "zhao", "How the discount and the rewards change the optimal policy"),
         _entry("zhao-5.3", "zhao", "MC Basic on a 3x3 grid"),
         _entry("zhao-5.7", "zhao", "The best epsilon-greedy policies"),
         _entry("zhao-7.2", "zhao", "Sarsa finds a path to the target", 1),
         _entry("zhao-7.3", "zhao", "Q-learning finds a path to the target", 1),
         _entry("zhao-7.4", "zhao", "Off-policy Q-learning from a random walk", 1),
+        _entry("zhao-8.7", "zhao_features", "Linear TD(0) with polynomial features", 10),
+        _entry("zhao-8.8", "zhao_features", "Linear TD(0) with Fourier features", 10),
     ]
 )
 

@@ -1,6 +1,6 @@
 """What the figures have in common. Lines are drawn from the table of numbers, so the two always agree."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypedDict
 
 import numpy as np
@@ -24,6 +24,16 @@ class Options(TypedDict):
     seed: int
     workers: int | None
     progress: Progress
+
+
+def seeds(options: Options) -> Iterator[int]:
+    """A seed for each run, for a figure that makes its runs one by one. This reports the progress."""
+    runs, progress = options["runs"], options["progress"]
+    rng = np.random.default_rng(options["seed"])
+    for run in range(runs):
+        yield int(rng.integers(2**62))
+        if progress:
+            progress(run / runs)
 
 
 def panels(mosaic: str, width: float, height: float, **options: Any) -> tuple[Figure, list[Axes]]:
@@ -63,6 +73,10 @@ def mark(ax: Axes, name: str, *, x: float | None = None, y: float | None = None)
     """A dotted line to compare with, at `x` or at `y`."""
     draw, at = (ax.axvline, x) if y is None else (ax.axhline, y)
     draw(at or 0, label=name, color=palette.INK, linewidth=1, linestyle=":")
+
+
+def run_count(options: Options) -> str:
+    return "One run." if options["runs"] == 1 else f"Mean of {options['runs']:,} runs."
 
 
 def caption(figure: Figure, text: str, runs: int | None = None) -> None:

@@ -1,5 +1,6 @@
 """Sutton & Barto, chapter 5: Monte Carlo methods on blackjack."""
 
+from dataclasses import replace
 from itertools import product
 from typing import Unpack
 
@@ -9,9 +10,17 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
-from gridrl_agents import MonteCarlo, MonteCarloPrediction, solve, study
-from gridrl_agents.figures.drawing import Drawn, Options, caption, panels, surface
-from gridrl_agents.figures.numbers import Numbers, joined, rows
+from gridrl_agents import (
+    MonteCarlo,
+    MonteCarloPrediction,
+    OffPolicyMonteCarloPrediction,
+    batched,
+    policy_value,
+    solve,
+    study,
+)
+from gridrl_agents.figures.drawing import Drawn, Options, caption, lines, panels, run_count, surface
+from gridrl_agents.figures.numbers import Numbers, curves, joined, rows
 from gridrl_envs import Model, make, model_of
 
 STICK, HIT = 0, 1
@@ -33,7 +42,7 @@ def figure_5_1(**options: Unpack[Options]) -> Drawn:
             table = _hands(model_of(env), ace, value=results.v.mean(axis=0))
             _value_surface(ax, table, f"{ACES[ace]}, after {episodes:,} episodes")
             tables.append(rows(episodes=episodes, **table))
-    caption(figure, f"First-visit Monte Carlo values of sticking on 20 and 21. {_runs(options)}")
+    caption(figure, f"First-visit Monte Carlo values of sticking on 20 and 21. {run_count(options)}")
     return figure, joined(tables)
 
 
@@ -58,8 +67,32 @@ def figure_5_2(**options: Unpack[Options]) -> Drawn:
         _value_surface(beside, table, f"{name}: learned values")
     keys = [Patch(color=colours(STICK)), Patch(color=colours(HIT)), edge]
     axes[0].legend(keys, ["stick", "hit", "the exact optimum"], loc="lower center")
-    caption(figure, f"10 million episodes with exploring starts. {_runs(options)}")
+    caption(figure, f"10 million episodes with exploring starts. {run_count(options)}")
     return figure, joined(tables)
+
+
+def figure_5_3(**options: Unpack[Options]) -> Drawn:
+    """Weighted importance sampling has much the lower error at first."""
+    model = model_of(make("BlackjackTextbook-v0"))
+    hand, policy = model.index((13, 2, True)), stick_on_20(model)
+    env = make(replace(model, start=np.eye(model.n_states)[hand]))
+    agents = {
+        name: OffPolicyMonteCarloPrediction(policy=policy, behaviour="uniform", weighted=name == "weighted")
+        for name in ("ordinary", "weighted")
+    }
+    true_value = policy_value(env, policy)[hand]
+    metrics = {"error": batched(lambda runs: (runs.v[:, hand] - true_value) ** 2)}
+    at = np.unique(np.logspace(0, 4, 81).round().astype(int)).tolist()
+    result = study(agents, env, episodes=10_000, checkpoints=at, metrics=metrics, keep="curves", **options)
+    table = curves(result, "error")
+
+    figure, (ax,) = panels("a", 8, 5.4)
+    lines(ax, table, "episode", "Mean squared error", label="{} importance sampling")
+    ax.set(xscale="log", xlim=(1, 10_000), ylim=(-0.1, 5), xlabel="Episodes (log scale)")
+    ax.legend()
+    settings = f"A sum of 13 with a usable ace, against a 2. Sticking on 20 and 21 is worth {true_value:.4f}."
+    caption(figure, settings, options["runs"])
+    return figure, table
 
 
 def _hands(model: Model, ace: bool, **by_state: NDArray[np.number]) -> Numbers:
@@ -74,7 +107,3 @@ def _value_surface(ax: Axes, table: Numbers, title: str) -> None:
     solid = surface(ax, table, "dealer_showing", "player_sum", title)
     solid.set(xticks=(1, 4, 7, 10), xticklabels=("A", 4, 7, 10), yticks=(12, 15, 18, 21))
     solid.set(zlim=(-1, 1), zticks=(-1, 0, 1))
-
-
-def _runs(options: Options) -> str:
-    return "One run." if options["runs"] == 1 else f"Mean of {options['runs']:,} runs."

@@ -1,14 +1,29 @@
 """Sutton & Barto, chapters 6 and 7: prediction on the random walk."""
 
+import warnings
+from collections.abc import Mapping
 from functools import partial
 from typing import Unpack
 
+import gymnasium as gym
 import numpy as np
+from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from gridrl_agents import TD0, Experience, MonteCarloPrediction, NStepTD, collect, policy_value, study, train
-from gridrl_agents.figures.drawing import Drawn, Options, Progress, caption, lines, panels
-from gridrl_agents.figures.numbers import by_alpha, curves, joined, rows
+from gridrl_agents import (
+    TD0,
+    Experience,
+    MonteCarloPrediction,
+    NStepTD,
+    Predictor,
+    StudyWarning,
+    collect,
+    policy_value,
+    study,
+    train,
+)
+from gridrl_agents.figures.drawing import Drawn, Options, caption, lines, panels, seeds
+from gridrl_agents.figures.numbers import Numbers, by_alpha, curves, joined, rows
 from gridrl_agents.studies.statistics import mean_interval
 from gridrl_envs import make
 
@@ -47,15 +62,13 @@ def example_6_2(**options: Unpack[Options]) -> Drawn:
     return figure, joined([errors, estimates])
 
 
-def figure_6_2(runs: int, seed: int, workers: int | None, progress: Progress) -> Drawn:
+def figure_6_2(**options: Unpack[Options]) -> Drawn:
     """Batch Monte Carlo fits the returns so far best, yet batch TD(0) is nearer to the true values."""
     env = make("RandomWalk-v0")
-    truth, errors = policy_value(env, "uniform"), []
-    for run, own_seed in enumerate(np.random.default_rng(seed).integers(2**62, size=runs).tolist()):
-        estimates = batch_values(collect("uniform", env, episodes=100, seed=own_seed))
+    truth, runs, errors = policy_value(env, "uniform"), options["runs"], []
+    for seed in seeds(options):
+        estimates = batch_values(collect("uniform", env, episodes=100, seed=seed))
         errors.append(np.sqrt(np.mean((estimates - truth)[..., 1:-1] ** 2, axis=2)))
-        if progress:
-            progress(run / runs)
     mean, low, high, _, _ = mean_interval(errors)
     table = rows(line=[["TD"], ["MC"]], episode=range(1, 101), value=mean, low=low, high=high, runs=runs)
 
@@ -91,14 +104,29 @@ def figure_7_2(**options: Unpack[Options]) -> Drawn:
     """An n between one step and the whole episode does best."""
     env = make("RandomWalk-v0", length=19, left_reward=-1)
     agents = {f"n = {n}": NStepTD(n=n) for n in (1, 2, 4, 8, 16, 32, 64, 128, 256, 512)}
-    alphas = (np.arange(1, 41) / 40) ** 2  # closer together near 0, where a large n has its best
-    measured = partial(study, checkpoints=1, metrics=["value_error"], keep="summary", score=False)
-    result = measured(agents, env, episodes=10, grid={"alpha": alphas.round(6)}, **options)
-    table = by_alpha(result, "mean_value_error")
+    table = early_errors(agents, env, **options)
 
     figure, (ax,) = panels("a", 8.5, 5.8)
-    lines(ax, table, "alpha", "RMS error, mean over the first 10 episodes")
-    ax.set(xlim=(0, 1), ylim=(0.25, 0.55), xlabel="Step size alpha")
+    by_step_size(ax, table)
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
     caption(figure, "All values start at 0, and every setting sees the same walks.", options["runs"])
     return figure, table
+
+
+def early_errors(agents: Mapping[str, Predictor], env: gym.Env, **options: Unpack[Options]) -> Numbers:
+    """Each agent's mean error over its first 10 episodes, by step size. It is NaN where a run diverged."""
+    alphas = (np.arange(1, 41) / 40) ** 2  # closer together near 0, where a long look ahead has its best
+    measured = partial(study, checkpoints=1, metrics=["value_error"], keep="summary", score=False)
+    with warnings.catch_warnings(action="ignore", category=StudyWarning):
+        result = measured(agents, env, episodes=10, grid={"alpha": alphas.round(6)}, **options)
+    table = by_alpha(result, "mean_value_error")
+    for name in ("value", "low", "high"):
+        table[name][table["runs"] < options["runs"]] = np.nan
+    return table
+
+
+def by_step_size(ax: Axes, table: Numbers, title: str = "") -> None:
+    """Far above the chart a band is wider than its mean is high, so it is left out there."""
+    low = np.where(table["value"] > 0.7, np.nan, table["low"])
+    lines(ax, table | {"low": low}, "alpha", "RMS error, mean over the first 10 episodes")
+    ax.set(xlim=(0, 1), ylim=(0.24, 0.55), xlabel="Step size alpha", title=title)

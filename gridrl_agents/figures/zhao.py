@@ -12,7 +12,7 @@ from gridrl_agents.views import greedy_path
 from gridrl_envs import make
 
 
-def endless_grid(forbidden: float, **options: int) -> gym.Env:
+def endless_grid(forbidden: float, **options: object) -> gym.Env:
     """The grid as the book mostly has it: the target pays 1 each time, and ends nothing."""
     rewards = {"bump": -1, "forbidden": forbidden, "goal": 1, "step": 0}
     return make("ForbiddenGrid-v0", rewards=rewards, continuing=True, **options)

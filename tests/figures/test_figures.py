@@ -2,7 +2,6 @@
 
 import csv
 import dataclasses
-import functools
 import math
 import subprocess
 import sys
@@ -11,30 +10,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from published import PUBLISHED
+from redrawn import assert_matches, column, made
 
 from gridrl_agents import TD0, MonteCarloPrediction, collect, fit, policy_value, solve
 from gridrl_agents.figures import FIGURES, make_figure
 from gridrl_agents.figures.sb_prediction import batch_values
 from gridrl_agents.figures.zhao import endless_grid
 from gridrl_envs import make
-
-made = functools.cache(make_figure)
-
-
-def column(figure, name="value", **where):
-    chosen = np.ones(len(figure.numbers[name]), bool)
-    for key, wanted in where.items():
-        chosen &= figure.numbers[key] == wanted
-    assert chosen.any()
-    return figure.numbers[name][chosen]
-
-
-def assert_matches(name, values, key=None, tolerance=None):
-    entry = PUBLISHED[name]
-    expected = np.ravel(entry["table"] if key is None else entry["table"][key])
-    allowed = entry["tolerance"] if tolerance is None else tolerance
-    assert np.size(values) == expected.size
-    assert (np.abs(values - expected) <= allowed).all(), (name, key, values, expected)
 
 
 def test_the_grid_with_jumps():
