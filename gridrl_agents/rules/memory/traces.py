@@ -53,8 +53,10 @@ class TraceList(Algorithm):
         self._note_active(s, True)
         total = 0.0
         for entry in range(self.n_traces):
-            if place := self._place_of(self.traced_s[entry], s):
-                total += self.z[entry] * linear.feature(self, s, place - 1)[1]
+            place = self._place_of(self.traced_s[entry], s)
+            if place > 0:
+                _, x = linear.feature(self, s, place - 1)
+                total += self.z[entry] * x
         self._note_active(s, False)
         return total
 
