@@ -101,7 +101,7 @@ def _best_arm(ax: Axes, table: Numbers) -> None:
     lines(ax, table, "step", "Chance of pulling the best arm")
     ax.set_ylim(0, 1)
     ax.yaxis.set_major_formatter("{x:.0%}")
-    ax.legend(loc="lower right", ncols=2)
+    ax.legend(loc="lower right", ncols=2 if len(ax.lines) > 3 else 1)
 
 
 def _bandits(options: Options) -> str:

@@ -43,8 +43,8 @@ def figure_9_1(**options: Unpack[Options]) -> Drawn:
     figure, (ax,) = panels("a", 8.5, 5.4)
     _staircase(ax, table)
     behind = ax.twinx()
-    behind.fill_between(STATES, shares, step="mid", color=palette.MUTED, alpha=0.25, linewidth=0)
-    behind.set(ylabel="Share of the time in each state (grey)", ylim=(0, 0.014))
+    behind.fill_between(STATES, shares, step="mid", color=palette.MUTED, alpha=0.25, linewidth=1)
+    behind.set(ylabel="Share of the time in each state (grey)", ylim=(0, 0.016))
     caption(figure, f"Ten groups of 100 states, alpha 0.00002, 100,000 episodes. {run_count(options)}")
     return figure, joined([table, rows(line="share of the time", state=STATES, value=shares)])
 
@@ -58,10 +58,14 @@ def figure_9_2(**options: Unpack[Options]) -> Drawn:
 
     figure, (left, right) = panels("ab", 12, 5.4)
     _staircase(left, values)
-    left.set_title("10 groups: one run of 100,000 episodes, alpha 0.0002")
+    left.set_title("10 groups: near TD's fixed point")
     by_step_size(right, errors, "20 groups: n-step TD")
     right.legend(loc="upper left", bbox_to_anchor=(1, 1))
-    caption(figure, "On the right, all 1,000 states count alike.", options["runs"])
+    caption(
+        figure,
+        "Left: one run of 100,000 episodes, alpha 0.0002. Right: all 1,000 states count alike.",
+        options["runs"],
+    )
     return figure, joined([rows(panel="values", **values), rows(panel="error", **errors)])
 
 

@@ -29,7 +29,9 @@ class OfflineLambdaReturn(WholeEpisode, Predictor):
 
 def figure_12_6(**options: Unpack[Options]) -> Drawn:
     """TD(lambda) matches the lambda-return up to the best step size, and is much worse beyond it."""
-    return beside_the_lambda_return(TDLambda(), "TD(lambda), accumulating traces", **options)
+    return beside_the_lambda_return(
+        TDLambda(trace="accumulating"), "TD(lambda), accumulating traces", **options
+    )
 
 
 def figure_12_8(**options: Unpack[Options]) -> Drawn:

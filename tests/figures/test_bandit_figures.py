@@ -51,7 +51,9 @@ def test_upper_confidence_bounds():
 @pytest.mark.parametrize("alpha", [0.1, 0.4])
 @pytest.mark.parametrize(("word", "key"), [("with", "baseline"), ("without", "none")])
 def test_the_gradient_bandit(alpha, word, key):
-    assert_matches("sb_fig2.5", around(made("sb-2.5"), line=f"alpha {alpha}, {word} baseline"), f"{key}_{alpha}")
+    assert_matches(
+        "sb_fig2.5", around(made("sb-2.5"), line=f"alpha {alpha}, {word} baseline"), f"{key}_{alpha}"
+    )
 
 
 def test_a_random_agent_earns_the_testbeds_mean_and_finds_one_best_arm_in_ten():

@@ -123,7 +123,9 @@ def test_reinforce():
 def test_reinforce_with_a_baseline():
     figure, entry = made("sb-13.2"), PUBLISHED["sb_fig13.2"]
     last = column(figure, panel="median run, last 100 episodes")
-    early = column(figure, panel="mean").reshape(2, -1)[:, 190:210].mean(axis=1)
+    early = (
+        column(figure, panel="not collapsed").reshape(2, -1)[:, 190:210].mean(axis=1)
+    )  # none collapsed in the entry
     for key, usual, mean in zip(("baseline", "plain"), last, early, strict=True):
         assert_matches("sb_fig13.2", usual, key)
         assert mean == pytest.approx(entry["mean_return_by_window"][key][1], abs=2)
