@@ -1,13 +1,14 @@
 """Sutton & Barto, chapter 11: off-policy learning on Baird's counterexample."""
 
+from functools import partial
 from typing import Unpack
 
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
-from gridrl_agents import TDC, OffPolicyPredictor, OffPolicyTD, train
-from gridrl_agents.figures.drawing import Drawn, Options, caption, lines, panels, run_count, seeds
+from gridrl_agents import TDC, OffPolicyPredictor, OffPolicyTD, batched, study
+from gridrl_agents.figures.drawing import Drawn, Options, caption, lines, panels, run_count
 from gridrl_agents.figures.numbers import Numbers, joined, rows
 from gridrl_envs import make
 from gridrl_envs.problems.baird import FEATURES
@@ -74,18 +75,10 @@ def figure_11_5(**options: Unpack[Options]) -> Drawn:
 
 def weights_of(agent: OffPolicyPredictor, **options: Unpack[Options]) -> Weights:
     """The weights at first and after each step, as a mean over the runs."""
-    env, total = make("Baird-v0", max_episode_steps=-1), np.zeros((STEPS + 1, 8))
-    for seed in seeds(options):
-        seen = [FIRST_WEIGHTS]
-        train(
-            agent,
-            env,
-            steps=STEPS,
-            seed=seed,
-            on_step=lambda now, seen=seen: seen.append(np.array(now.weights)),
-        )
-        total += seen
-    return total / options["runs"]
+    metrics = {f"w{i + 1}": batched(partial(lambda i, runs: runs.weights[:, i], i)) for i in range(8)}
+    measured = partial(study, checkpoints=range(STEPS), metrics=metrics, keep="curves", score=False)
+    (results,) = measured(agent, make("Baird-v0", max_episode_steps=-1), steps=STEPS, **options).values()
+    return np.column_stack([results.curve(name).mean for name in metrics])
 
 
 def _weights(panel: str, weights: Weights) -> Numbers:

@@ -77,12 +77,13 @@ def last_weights(figure, panel):
 
 
 def test_bairds_counterexample():
-    assert_matches("sb_fig11.2", last_weights(made("sb-11.2"), "expected"))
-    assert 200 < last_weights(made("sb-11.2"), "sampled")[7] < 500
+    figure = made("sb-11.2", 20)
+    assert_matches("sb_fig11.2", last_weights(figure, "expected"))
+    assert 233 < last_weights(figure, "sampled")[7] < 461  # where nine in ten simulated runs end
 
 
 def test_tdc_on_bairds_counterexample():
-    figure, entry = made("sb-11.5"), PUBLISHED["sb_fig11.5"]
+    figure, entry = made("sb-11.5", 20), PUBLISHED["sb_fig11.5"]
     assert_matches("sb_fig11.5", last_weights(figure, "expected"), "w")
     for line, key in [("root VE", "root_ve"), ("root PBE", "root_pbe")]:
         errors = column(figure, panel="expected", line=line)
