@@ -69,7 +69,9 @@ def figure_11_5(**options: Unpack[Options]) -> Drawn:
             line.set(color="black", linestyle=dashes, linewidth=1.8)
     axes[0].set_ylabel("Weight or error")
     axes[1].legend(loc="upper left", bbox_to_anchor=(1, 1))
-    caption(figure, f"alpha 0.005, beta 0.05. {run_count(options)}")
+    caption(
+        figure, f"alpha 0.005, beta 0.05. The errors are those of the weights shown. {run_count(options)}"
+    )
     return figure, joined(tables)
 
 
