@@ -79,7 +79,8 @@ def exact_facts(exact: Score, run: Run) -> dict[str, str]:
         return rows
     if not np.isnan(exact.weighted_error):
         limits = f"at best {number(exact.best_error)}; at TD's fixed point {number(exact.fixed_point_error)}"
-        rows["Error weighted by time"] = f"{number(exact.weighted_error)} (with these features, {limits})"
+        beside = "" if np.isnan(exact.best_error) else f" (with these features, {limits})"
+        rows["Error weighted by time"] = number(exact.weighted_error) + beside
     against = "the policy's true values" if predicting else "the optimal values"
     return rows | {"Error of the values": f"{number(exact.value_error)} (RMS, against {against})"}
 

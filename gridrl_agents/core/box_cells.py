@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from gridrl_envs import checks
 from gridrl_envs.envs.spaces import Numbering
+from gridrl_envs.models import Lattice
 
 MOST_CELLS = 5_000_000
 
@@ -32,6 +33,10 @@ class BoxCells(Numbering):
         self._shape, self._low = box.shape, box.low.ravel().astype(np.float64)
         widths = box.high.ravel() - self._low
         self._scale = across / np.where(widths > 0, widths, np.inf)
+
+    @cached_property
+    def labels(self) -> Lattice:
+        return Lattice(self.sizes, axes=tuple(f"cell along state[{axis}]" for axis in range(len(self.sizes))))
 
     def numbers(self, elements: object) -> NDArray[np.intp]:
         points = np.asarray(elements, np.float64)

@@ -55,7 +55,8 @@ def as_policy(source: object, task: Task, seed: int = 0, *, exploring: bool = Fa
 
 def estimates_on(run: Run | LiveRun, task: Task) -> Estimates:
     """What a run learned, if its tables fit this task."""
-    if (run.task.observations.n, run.task.n_actions) != (task.n_states, task.n_actions):
+    other_cells = run.task.cells_across and run.task.observation_space != task.observation_space
+    if other_cells or (run.task.observations.n, run.task.n_actions) != (task.n_states, task.n_actions):
         raise ValueError(f"this run was trained on {run.task.name}, whose spaces differ from this env's")
     return run.estimates
 

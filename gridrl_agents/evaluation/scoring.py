@@ -21,7 +21,8 @@ from gridrl_agents.training import LiveRun, Run
 from gridrl_agents.training.engine.weights import basis_of
 from gridrl_envs import Model, ModelEnv, checks
 
-MOST_FEATURE_ENTRIES = 20_000_000  # states times features, for the exact linear algebra
+# The best weights and TD's fixed point take a dense table of states by features, and its factors.
+MOST_FEATURE_ENTRIES, MOST_OPERATIONS = 20_000_000, 10**10
 
 
 @dataclass(frozen=True)
@@ -94,14 +95,15 @@ def score(
     For a Run, `env` and `gamma` default to those that it was trained with. A network is asked for its action
     in every state, so it must have no memory. On a set of levels, this gives a LevelScore.
 
-    holds: what a table holds: a "policy", or your own values "v" or "q", which are scored with the policy
-        that is greedy in them. A list of floats that cannot be actions is taken for "v".
+    holds: what a table holds, in the words of `plot_grid`: a "policy", the "values" of states, or the values
+        of "actions". Values are scored with the policy that is greedy in them. A list of floats that cannot
+        be actions is taken for values.
     criterion: "average" scores the reward per step, as is the default for a differential method.
     """
     learned = learned.snapshot(copy=False) if isinstance(learned, LiveRun) else learned
     if isinstance(learned, Run):
         task = learned.task if env is None else Task.of(env, learned.task.masks)
-        estimates, model = estimates_on(learned, task), task.need_model()
+        model, estimates = task.need_model(), estimates_on(learned, task)
         estimates = _within_mask(estimates, model.phases[model.phase_at(learned.steps)].mask)
         if gamma is None:  # a differential method has no discount of its own
             gamma = model.gamma if estimates.average_reward else learned.gamma
@@ -139,17 +141,21 @@ def _own_values(table: object, holds: str | None, model: Model, gamma: float) ->
     states, pairs = (model.n_states,), (model.n_states, model.n_actions)
     if holds is None and isinstance(table, np.ndarray | list | tuple) and np.shape(table) == states:
         numbers = np.asarray(table)
-        holds = "v" if numbers.dtype.kind == "f" and not np.isin(numbers, range(pairs[1])).all() else None
-    if holds is None or checks.choice("holds", holds, ("v", "q", "policy")) == "policy":
+        holds = (
+            "values" if numbers.dtype.kind == "f" and not np.isin(numbers, range(pairs[1])).all() else None
+        )
+    if holds is None or checks.choice("holds", holds, ("values", "actions", "policy")) == "policy":
         return None
-    values, shape = np.asarray(table, np.float64), states if holds == "v" else pairs
+    values, shape = np.asarray(table, np.float64), states if holds == "values" else pairs
     if values.shape != shape:
-        raise ValueError(f"{holds} must be a table of shape {shape}, not {values.shape}")
-    counted = ~model.terminal if holds == "v" else ~model.terminal[:, None] & legal_actions(model.mask, pairs)
+        raise ValueError(f"these values must be in a table of shape {shape}, not {values.shape}")
+    counted = (
+        ~model.terminal if holds == "values" else ~model.terminal[:, None] & legal_actions(model.mask, pairs)
+    )
     if len(missing := np.argwhere(np.isnan(values) & counted)):
-        raise ValueError(f"{holds} holds NaN in state {missing[0, 0]}")
+        raise ValueError(f"these values hold NaN in state {missing[0, 0]}")
     values = np.where(counted, values, 0.0)
-    if holds == "q":
+    if holds == "actions":
         return Estimates(q=values, mask=model.mask, terminal=model.terminal)
     greedy = Problem(model, gamma).back_up(values)[2]
     return Estimates(state_values=values, probabilities=as_probabilities(greedy, *pairs))
@@ -181,7 +187,9 @@ def _linear_errors(run: Run, estimates: Estimates, truth: Truth, time_limit: int
     mu, policy = truth.time_shares(kept_legal(run.given, estimates.mask), time_limit), estimates.preferred
     true_v = policy_value(truth.model, policy, gamma=truth.gamma)
     errors = {"weighted_error": truth.value_error(run.v[None], true_v, mu).item()}
-    if basis.size * len(mu) <= MOST_FEATURE_ENTRIES and np.isfinite(true_v[mu > 0]).all():
+    entries = basis.size * len(mu)
+    is_small = entries <= MOST_FEATURE_ENTRIES and entries * min(basis.size, len(mu)) <= MOST_OPERATIONS
+    if is_small and np.isfinite(true_v[mu > 0]).all():
         fit = truth.linear_fit(basis.dense(), policy, mu)
         errors |= {"best_error": fit.best_error, "fixed_point_error": fit.td_error}
     return errors

@@ -167,4 +167,4 @@ def test_a_students_own_values_are_scored():
     env = gridrl_envs.make("CliffWalk-v0")
     best = rl.solve(env)
     assert rl.score(best.v + 0.5, env).value_error == pytest.approx(0.5)
-    assert rl.score(best.v, env).is_optimal and rl.score(best.q, env, holds="q").is_optimal
+    assert rl.score(best.v, env).is_optimal and rl.score(best.q, env, holds="actions").is_optimal

@@ -26,8 +26,8 @@ Q = np.arange(192).reshape(48, 4) / -64
 def test_the_options_give_the_run_that_python_gives(gridrl, typed, agent):
     np.savetxt("x.csv", X, delimiter=",")
     np.savetxt("q.csv", Q, delimiter=";", header="up;right;down;left")
-    gridrl(f"train CliffWalk-v0 {typed} --steps 60 --debug --out out")
-    run, expected = rl.load("out/run.npz"), rl.train(agent, gym.make("CliffWalk-v0"), steps=60, debug=True)
+    gridrl(f"train CliffWalk-v0 {typed} --steps 60 --debug --out run.npz")
+    run, expected = rl.load("run.npz"), rl.train(agent, gym.make("CliffWalk-v0"), steps=60, debug=True)
     assert run.agent == agent
     for name, table in expected.estimates.tables.items():
         np.testing.assert_array_equal(run.estimates.tables[name], table)
@@ -57,3 +57,14 @@ def test_the_summary_suits_the_method(gridrl, typed, says):
 def test_a_mistake_is_named(gridrl, typed, says):
     np.savetxt("x.csv", X, delimiter=",")
     assert says in gridrl(f"train CliffWalk-v0 {typed} --steps 1", fails=True).err
+
+
+def test_a_run_on_a_continuous_env_is_saved_and_evaluated(gridrl):
+    gridrl(
+        "train MountainCar-v0 --features tiles:2:2 --env-arg max_episode_steps=5 --steps 10 --debug --out run.npz"
+    )
+    assert "Mean return -5" in gridrl("evaluate run.npz --episodes 2").out
+    run, car = rl.load("run.npz"), gym.make("MountainCar-v0")
+    assert run.task.observations.labels[0] == (0, 0)
+    with pytest.raises(ValueError, match="spaces differ"):  # the same cells would be other places
+        rl.evaluate(run, gym.wrappers.RescaleObservation(car, np.float32(0), np.float32(1)))
