@@ -229,3 +229,12 @@ def test_new_settings_take_effect_on_a_run_that_was_loaded_without_its_class(tmp
     loaded = rl.load(tmp_path / "run.npz")
     assert loaded.agent is None
     assert rl.train(edited(alpha=0.2), corridor(), steps=1, resume=loaded, debug=True).table("alpha") == 0.2
+
+
+def test_further_passes_of_a_fit_do_not_move_it_to_a_later_map():
+    env = gym.make("BlockingMaze-v0")
+    rows, first = rl.collect("uniform", env, steps=600), gridrl_envs.make(env.unwrapped.world.phase(0))
+    with pytest.raises(ValueError, match="later map"):
+        rl.fit(rl.QLearning(), rows, env, passes=2, debug=True)
+    for run in (rl.fit(rl.QLearning(), rows, on, passes=n, debug=True) for on, n in ((env, 1), (first, 2))):
+        assert rl.score(run).optimal_value == pytest.approx(0.95**9)

@@ -60,9 +60,8 @@ def test_a_mistake_is_named(gridrl, typed, says):
 
 
 def test_a_run_on_a_continuous_env_is_saved_and_evaluated(gridrl):
-    gridrl(
-        "train MountainCar-v0 --features tiles:2:2 --env-arg max_episode_steps=5 --steps 10 --debug --out run.npz"
-    )
+    short = "--env-arg max_episode_steps=5 --steps 10"
+    gridrl(f"train MountainCar-v0 --features tiles:2:2 {short} --debug --out run.npz")
     assert "Mean return -5" in gridrl("evaluate run.npz --episodes 2").out
     run, car = rl.load("run.npz"), gym.make("MountainCar-v0")
     assert run.task.observations.labels[0] == (0, 0)

@@ -58,6 +58,7 @@ def fit(
         )
     if resume is not None:
         resume.continue_in(engine)
+    _check_same_map(engine, len(experience), passes)
     legal = engine.mask
     if isinstance(agent, Agent):
         _keep_to_tried_actions(engine, experience)
@@ -104,6 +105,16 @@ def _check_agent(agent: Algorithm) -> None:
             "For recorded experience use QLearning, ExpectedSarsa, TreeBackup or DynaQ"
         )
     agent._refuse_recorded_steps()
+
+
+def _check_same_map(engine: Engine, rows: int, passes: int) -> None:
+    """A run is scored and drawn on the map that its count of steps has reached, and each pass counts."""
+    model = engine.task.model
+    if model and model.phase_at(engine.steps + rows) != model.phase_at(engine.steps + passes * rows):
+        raise ValueError(
+            f"this env's map changes, and {passes:,} passes would end on a later map than one pass does. "
+            "Fit on the map that you mean, as in gridrl_envs.make(env.unwrapped.world.phase(0))"
+        )
 
 
 def _check_rows(experience: Experience, engine: Engine) -> None:
