@@ -1,6 +1,7 @@
 """`gridrl compare`."""
 
 import itertools
+import math
 import os
 import sys
 import warnings
@@ -232,10 +233,15 @@ def print_table(study: studies.Study) -> None:
     terminal.table(headings, rows)
 
 
+def _interval(difference: studies.Difference) -> str:
+    return f"({number(difference.low)} to {number(difference.high)})"
+
+
 def _print_differences(differences: list[studies.Difference], measure: str) -> None:
     lines = [
         f"{each.first} minus {each.second}: {number(each.estimate)} "
-        f"({number(each.low)} to {number(each.high)}){each.caveat}"
+        + ("(too few runs for an interval)" if math.isnan(each.low) else _interval(each))
+        + each.caveat
         + ("" if each.significant else ", which may be chance")
         for each in differences
     ]

@@ -98,7 +98,8 @@ def score(
     holds: what a table holds, in the words of `plot_grid`: a "policy", the "values" of states, or the values
         of "actions". Values are scored with the policy that is greedy in them. A list of floats that cannot
         be actions is taken for values.
-    criterion: "average" scores the reward per step, as is the default for a differential method.
+    criterion: "average" scores the reward per step. That is the default for a differential method, and at
+        gamma 1 on a task that never ends, if the best total there is infinite.
     """
     learned = learned.snapshot(copy=False) if isinstance(learned, LiveRun) else learned
     if isinstance(learned, Run):
@@ -120,6 +121,9 @@ def score(
         average = checks.choice("criterion", criterion, ("discounted", "average")) == "average"
         estimates = replace(estimates, average_reward=average)
     scorer = Scorer(model, 1.0 if estimates.average_reward else gamma)
+    if criterion is None and gamma == 1 and not estimates.average_reward and not estimates.predicts:
+        truth = scorer.truth_at(steps)
+        estimates = replace(estimates, average_reward=not truth.episodic and math.isinf(truth.optimal_value))
     figures = {name: values.item() for name, values in scorer.scores(estimates[None], steps).items()}
     truth, task = scorer.truth_at(steps), task.restored
     if has_differences:

@@ -234,8 +234,9 @@ def _without_values(everyone: list[Results]) -> list[str]:
         ):
             counted, ok, heading = int(each.counted(name).sum()), int(each.ok.sum()), HEADINGS.get(name, name)
             if 0 < counted < ok:
-                why = "finished no episode" if name == "mean_return" else "have no value"
-                said.append(f"{each.name}: the mean {heading} leaves out {ok - counted:,} runs that {why}.")
+                why = "finished no episode" if name == "mean_return" else "gave no value"
+                runs = f"{ok - counted:,} run{'s' * (ok - counted > 1)}"
+                said.append(f"{each.name}: the mean {heading} leaves out {runs} that {why}.")
             if infinite := int(np.isinf(each.measure(name)[each.ok]).sum()):
                 advice = " A time limit, or a gamma below 1, would make it finite." * (name == "greedy_value")
                 said.append(

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import gymnasium as gym
 import numpy as np
+from numba.core.errors import NumbaError
 from numpy.typing import NDArray
 
 from gridrl_agents.core import estimates
@@ -53,7 +54,7 @@ class RunError(Exception):
 def _failing_only_the_run() -> Iterator[None]:
     try:
         yield
-    except (MemoryError, Warning):
+    except (MemoryError, NumbaError, Warning):  # what does not compile would fail every run, and slowly
         raise
     except Exception as error:
         raise RunError from error

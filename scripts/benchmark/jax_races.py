@@ -95,7 +95,8 @@ def race_one_run(world: str, env: gym.Env, rule: type, steps: int = 2000 * BLOCK
     race(f"`train`, {rule.__name__}, {world}", ours, [peer], 2, unit="steps", rtol=0.03)
 
 
-def race_linear_methods(env: gym.Env, blocks: int = 1000) -> None:
+def race_linear_methods(env: gym.Env, blocks: int = 1000, runs: int = 4) -> None:
+    """Each side makes a few runs, one after another, since one run's total reward varies by 2%."""
     model, limit, steps = gridrl_envs.model_of(env), gridrl_envs.time_limit_of(env), blocks * BLOCK
     fourier = np.cos(np.pi * (model.coordinates / (11, 3)) @ np.indices((4, 4)).reshape(2, -1))
     entrants = {
@@ -108,12 +109,14 @@ def race_linear_methods(env: gym.Env, blocks: int = 1000) -> None:
     for name, (agent, method) in entrants.items():
         run = jax_linear.trainer(method, padded(model), int(model.start_states[0]), limit, blocks, BLOCK)
         ours = Side(
-            "gridrl", partial(rl.train, agent, env, steps=steps), lambda run: (steps, run.total_reward)
+            "gridrl",
+            lambda agent=agent: [rl.train(agent, env, steps=steps, seed=seed) for seed in range(runs)],
+            lambda done: (runs * steps, sum(run.total_reward for run in done)),
         )
         peer = Side(
             "JAX `scan`",
-            lambda run=run: jax.block_until_ready(run(jax.random.key(0))),
-            lambda returns: (steps, np.sum(returns, dtype=float)),
+            lambda run=run: [jax.block_until_ready(run(jax.random.key(seed))) for seed in range(runs)],
+            lambda returns: (runs * steps, np.sum(returns, dtype=float)),
         )
         race(f"`train`, {name}, cliff", ours, [peer], 2, unit="steps", rtol=0.05)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from race import Side, race
 
 GRIDRL = shutil.which("gridrl", path=Path(sys.executable).parent)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the peers have their bytecode, as an installed gridrl does
 
 
 def process(name: str, *command: str, cache: Path | None = None, cold: bool = False) -> Side:

@@ -189,6 +189,18 @@ def test_a_run_is_scored_by_the_other_criterion():
     assert np.isfinite(discounted.value) and np.isnan(discounted.value_error)
 
 
+def test_an_endless_task_at_gamma_1_is_scored_by_its_reward_per_step():
+    # Action 0 pays 1 and action 1 pays 3, for ever.
+    model = gridrl_envs.Model.from_arrays(np.ones((1, 2, 1)), np.array([[1.0, 3.0]]), start=0)
+    env = gym.make("FiniteMDP-v0", model=model)
+    exact = rl.score(np.array([0]), env, gamma=1)
+    assert exact.average_reward and not exact.is_optimal
+    assert (exact.value, exact.optimal_value) == pytest.approx((1, 3))
+    assert rl.score(np.array([0]), env, gamma=1, criterion="discounted").value == np.inf
+    run = rl.train(rl.QLearning(gamma=1, epsilon=1), env, steps=200, debug=True)
+    assert rl.score(run).value == pytest.approx(3)
+
+
 def test_a_solution_is_scored_on_the_map_that_it_is_for():
     env = gym.make("BlockingMaze-v0")
     later = rl.score(rl.solve(env, phase=1), env)

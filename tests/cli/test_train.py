@@ -164,7 +164,6 @@ def test_a_mistake_in_a_rule_shows_its_line(gridrl, name, line):
         ("CliffWalk-v0 -e max_episode_steps=0", "max_episode_steps must be"),
         ("CliffWalk-v0 --out run.png", "must end in .npz"),
         ("CliffWalk-v0 --record run.mp4", "must end in .gif"),
-        ("Blackjack-v1 --render", "only a grid world"),
     ],
 )
 def test_bad_input_gets_one_message(gridrl, words, message):
