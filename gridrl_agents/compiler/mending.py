@@ -27,6 +27,17 @@ def disguise_starred_names(state: StateDict) -> None:
             state.typingctx.refresh()
 
 
+def restore_named_conditions(body: Body) -> None:
+    """In `if k := f():`, numba drops the temporary that held the value, and still tests it. Test `k`."""
+    for block in body.blocks.values():
+        if isinstance(block.terminator, ir.Branch) and len(block.body) >= 4:
+            named, _, tested, _ = block.body[-4:]
+            call = operation(tested, "call")
+            if call and body.constant(call.func) is bool and not body.definitions.get(call.args[0].name):
+                if call.args[0].is_temp and isinstance(named, ir.Assign):
+                    call.args = [named.target]
+
+
 def split_starred(body: Body) -> None:
     def edit(statement: ir.Stmt) -> None:
         unpacking = operation(statement, "exhaust_iter")

@@ -107,6 +107,7 @@ def _step(run: Callable[[StateDict], None]) -> type:
 
 
 def _paste_loops(state: StateDict) -> None:
+    mending.restore_named_conditions(Body(state))
     mending.split_starred(Body(state))
     mending.paste_keyed_extremes(Body(state))
     mending.hide_np_array(Body(state))
