@@ -33,8 +33,9 @@ def restore_named_conditions(body: Body) -> None:
         if isinstance(block.terminator, ir.Branch) and len(block.body) >= 4:
             named, _, tested, _ = block.body[-4:]
             call = operation(tested, "call")
-            if call and body.constant(call.func) is bool and not body.definitions.get(call.args[0].name):
-                if call.args[0].is_temp and isinstance(named, ir.Assign):
+            if call and body.constant(call.func) is bool and isinstance(named, ir.Assign):
+                value = call.args[0]
+                if value.is_temp and not body.definitions.get(value.name):
                     call.args = [named.target]
 
 

@@ -30,6 +30,7 @@ MEANS = (
 HEADINGS = {
     "mean_return": "online return",
     "final_return": "final return",
+    "mean_length": "mean length",
     "total_reward": "total reward",
     "greedy_value_median": "median",
     "greedy_value": "greedy value",
@@ -88,6 +89,7 @@ def table(study: Study, confidence: float, measures: Measures) -> list[list[str]
         rows = study.summary(confidence)
         ended = any(not math.isnan(row.get("mean_return", math.nan)) for row in rows)
         usual = ["mean_return"] if ended else ["total_reward"]
+        usual += ["mean_length"] if main_measure(everyone) == "mean_length" else []
         usual += ["regret"] if any(each.optimum and each.optimum.per_step for each in everyone) else []
         usual += [
             "greedy_value",
@@ -207,7 +209,11 @@ def main_measure(everyone: list[Results]) -> str:
     ran = [each for each in everyone if each.ok.any()]
     if ran and all(each.predicts and each.has("value_error") for each in ran):
         return "value_error"
-    return "mean_return" if all(each.counted("mean_return").any() for each in ran) else "total_reward"
+    if not all(each.counted("mean_return").any() for each in ran):
+        return "total_reward"
+    returns = {value for each in ran for value in each.measure("mean_return")[each.ok].tolist()}
+    # Where every episode wins the same prize, as in a maze, what differs is how soon.
+    return "mean_length" if len(ran) > 1 and len(returns) == 1 and returns.pop() > 0 else "mean_return"
 
 
 def failures(everyone: list[Results]) -> list[str]:

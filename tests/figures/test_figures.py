@@ -272,7 +272,7 @@ def test_the_gallery_has_every_figure():
     page = (docs / "figures.md").read_text(encoding="utf-8")
     for name, entry in FIGURES.items():
         module, function = entry.code.split(":")
-        assert f"[`{function}`](../{module.replace('.', '/')}.py) | {entry.runs or 0:,} |" in page.replace(
-            "| exact |", "| 0 |"
-        )
+        runs = {0: "exact", 1: "one run"}.get(entry.runs or 0) or f"{entry.runs:,} runs"
+        assert f"[`{function}`](../{module.replace('.', '/')}.py), {runs}." in page
+        assert f"(figures.md#{name.replace('.', '')})" in (docs / "course.md").read_text(encoding="utf-8")
         assert f"(images/figures/{name}.png)" in page and (docs / f"images/figures/{name}.png").exists()
