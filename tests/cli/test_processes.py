@@ -33,8 +33,8 @@ def test_help_loads_no_heavy_library(tmp_path):
 @pytest.mark.slow
 def test_train_loads_nothing_for_pictures(tmp_path):
     loaded = imported_by(tmp_path, "train", "CliffWalk-v0")
-    assert "numba" in loaded
-    assert not loaded & {"matplotlib", "pygame", "PIL", "scipy.linalg", "scipy.sparse", "scipy.stats"}
+    assert "numba" in loaded  # which imports scipy.linalg itself
+    assert not loaded & {"matplotlib", "pygame", "PIL", "scipy.sparse", "scipy.stats"}
 
 
 @pytest.mark.slow
