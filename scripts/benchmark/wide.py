@@ -71,7 +71,7 @@ def updates_a_step(agent: rl.Agent, env: gym.Env, steps: int) -> float:
 
 def time_algorithms(envs: list[gym.Env], small_file: Path) -> None:
     table("M steps/s", "`train`, 48 states", "10,000", "1,000,000", "`study`, 10,000", "CLI, 48")
-    named = [(cls.__name__, cls(), [name]) for name, cls in rl.ALGORITHMS.items()]
+    named = [(cls.__name__, cls(), [name]) for name, cls in rl.ALGORITHMS.items() if not cls.average_reward]
     falling = rl.Linear(1, 0.1, over=1_000_000, unit="steps")
     named += [
         ("A user's rule", Cautious(), [f"{__file__}:Cautious"]),
