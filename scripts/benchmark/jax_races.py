@@ -92,7 +92,7 @@ def race_one_run(world: str, env: gym.Env, rule: type, steps: int = 2000 * BLOCK
         lambda: jax.block_until_ready(run(jax.random.key(0))),
         lambda out: read(out[0], np.sum(out[1], dtype=float)),
     )
-    race(f"`train`, {rule.__name__}, {world}", ours, [peer], 2, unit="steps", rtol=0.03)
+    race(f"`train`, {rule.__name__}, {world}", ours, [peer], 3, unit="steps", rtol=0.03)
 
 
 def race_linear_methods(env: gym.Env, blocks: int = 1000, runs: int = 4) -> None:
@@ -156,5 +156,5 @@ if __name__ == "__main__":
     for rule in (rl.QLearning, rl.Sarsa, rl.ExpectedSarsa):
         race_one_run("cliff", cliff, rule)
         race_one_run("slippery 100x100", grid, rule)
-        race_many_runs("cliff", cliff, rule, 10_000 // CORES * CORES, 3 if rule is rl.QLearning else 2)
+        race_many_runs("cliff", cliff, rule, 10_000 // CORES * CORES, 3)
         race_many_runs("slippery 100x100", grid, rule, 100 * CORES, 2)
