@@ -73,7 +73,7 @@ def race_bettermdptools(name: str, episodes: int, atol: float) -> None:
     env = gym.make(name)
 
     def theirs() -> Any:
-        np.random.seed(0)  # it explores by the global generator, which its own `seed` leaves alone
+        np.random.seed(0)  # noqa: NPY002 - it explores by the global generator, which `seed` leaves alone
         learner = RL(env)
         learner.callbacks = StepCounter()
         constant = {"init_alpha": 0.1, "min_alpha": 0.1, "init_epsilon": 0.1, "min_epsilon": 0.1}
