@@ -18,6 +18,7 @@ from gridrl_agents.studies.running import Job
 from gridrl_envs import checks
 
 MOST_WORKERS, MOST_LOCAL_WORKERS = 100_000, 512
+FEEDER_SECONDS = 1  # it ends at once, unless it is stuck sending a large job to a worker that was killed
 Order = tuple[Job, Sequence[int]]  # a job, and the numbers of some of its runs
 
 
@@ -71,7 +72,7 @@ class Workers:
         if self._processes is None:
             # One thread each: a learner's maths library would otherwise take every core in every process.
             single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-            self._lifeline = Pipe(duplex=False)
+            self._lifeline, self._other_threads = Pipe(duplex=False), set(threading.enumerate())
             self._processes = loky.ProcessPoolExecutor(
                 self.count, initializer=_serve, initargs=self._lifeline[:1], env=single
             )
@@ -90,6 +91,11 @@ class Workers:
             self._processes.shutdown(kill_workers=True)
             for end in self._lifeline:
                 end.close()
+            # loky does not wait for the thread that feeds the workers, which frees their semaphores as it
+            # ends. If Python exits in the middle of that, the user gets a warning about a leak.
+            for thread in set(threading.enumerate()) - self._other_threads:
+                if thread.name == "QueueFeederThread":
+                    thread.join(FEEDER_SECONDS)
 
 
 def _serve(lifeline: Connection) -> None:

@@ -90,3 +90,31 @@ def test_workers_get_the_users_ids_and_code_as_they_now_stand(tmp_path):
     (tmp_path / "config.py").write_text(CONFIG)
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("1.0 2.0\n3.0 4.0\n1.0 2.0\n3.0 6.0\n", "")
+
+
+BUSY_MACHINE = """
+import importlib, threading, time
+import gymnasium as gym
+from gridrl_agents import QLearning, study
+
+semaphores = importlib.import_module("loky.backend.synchronize")
+
+def unlink_slowly(name, unlink=semaphores.sem_unlink):
+    unlink(name)
+    time.sleep(0.1 * threading.current_thread().daemon)
+
+def end_late(thread, run=threading.Thread.run):
+    held = dict(vars(thread))
+    run(thread)
+    time.sleep(0.05 * thread.daemon)
+
+semaphores.sem_unlink, threading.Thread.run = unlink_slowly, end_late
+study(QLearning(), gym.make("Blackjack-v1"), runs=2, episodes=2, workers=2)
+time.sleep(0.1)
+"""
+
+
+@pytest.mark.slow
+def test_a_script_that_ends_with_a_study_exits_quietly_even_if_background_threads_lag():
+    done = subprocess.run([sys.executable, "-c", BUSY_MACHINE], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
