@@ -18,6 +18,7 @@ from gridrl_agents.planning.solution import Solution
 from gridrl_agents.rules import Algorithm
 from gridrl_agents.training import LiveRun, Run
 from gridrl_envs import ModelEnv, sampling
+from gridrl_envs.envs import TabulatedEnv
 
 BATCH_STATES, BATCH_NUMBERS = 4096, 2**22  # the most that a network is shown at once
 SPOT_CHECKS = 8
@@ -124,7 +125,8 @@ class AskedPolicy:
     def table(self) -> np.ndarray:
         task, inner = self.task, self.task.env and self.task.env.unwrapped
         states = np.arange(task.n_states)
-        if not (isinstance(inner, ModelEnv) and task.observation):
+        has_foreign_space = isinstance(inner, TabulatedEnv) and not task.observations.is_identity
+        if has_foreign_space or not (isinstance(inner, ModelEnv) and task.observation):
             return self._one_by_one(states, map(task.observations.elements, states.tolist()))
         observe = inner.observer(inner.model.phase_at(inner.get_state().clock)).observe
         refuse_memory(self.source, plain(np.asarray(observe(states[:1])[0])))

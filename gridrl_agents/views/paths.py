@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gridrl_agents.views.tables import drawable_of
 from gridrl_envs import World, checks
+from gridrl_envs.worlds import Sketch
 
 
 def greedy_path(
@@ -55,10 +56,22 @@ def follow(world: World, policy: NDArray[np.integer], state: int | None = None) 
     path, seen = [state], set()
     while state not in seen:
         seen.add(state)
-        intended = model.offsets.item(state * model.n_actions + policy.item(state))  # slips come after it
+        intended = _intended_outcome(world, state * model.n_actions + policy.item(state))
         state = model.next_state.item(intended)
         if not (model.terminated[intended] and state == path[-1]):  # the step from an exit goes nowhere
             path.append(state)
         if model.terminated[intended]:
             break
     return path
+
+
+def _intended_outcome(world: World, pair: int) -> int:
+    """The outcome of a state and an action in which the move does not slip."""
+    model = world.model
+    first, end = model.offsets[pair : pair + 2].tolist()
+    if not isinstance(world, Sketch):  # a World lists that outcome first
+        return first
+    # Another env lists its outcomes in any order. If none goes where the map says, the likeliest is taken.
+    plain = world.original.model
+    aim = plain.next_state[plain.offsets[pair]]
+    return max(range(first, end), key=lambda i: (model.next_state[i] == aim, model.prob[i]))

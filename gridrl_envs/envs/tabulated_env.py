@@ -65,11 +65,14 @@ class TabulatedEnv(ModelEnv):
         self.action_space = reader.actions.space
         if reader.observations is not None:
             self.observation_space = reader.observations.space
-            self._observation = "xy" if reader.observations.order == "F" else "index"
         if model.mask is not None:  # info then holds the mask, and not the level
             self._levels = []
-        self._enter_phase(0)
-        self.render_mode = None
+
+    @property
+    def observation(self) -> str:
+        """This is "xy" if the original shows the positions of one of our grids, and otherwise "index"."""
+        observations = self.reader.observations
+        return "xy" if observations is not None and observations.order == "F" else "index"
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         number, mask = self.reader.actions.number(action), self.model.mask

@@ -23,7 +23,7 @@ class Sketch(World):
     def of(cls, world: World, truth: Model | None = None, paid: Mapping[str, float] | None = None) -> World:
         """The cells of `world`, with the true model if it is known and the reward `paid` for some symbols."""
         if isinstance(world, Sketch):
-            world = world._source[0]
+            world = world.original
         sketch, known = object.__new__(cls), paid or {}
         vars(sketch).update(
             vars(world),
@@ -35,8 +35,13 @@ class Sketch(World):
         )
         return sketch
 
+    @property
+    def original(self) -> World:
+        """The World whose cells are drawn. Its rewards and moves need not be those of the env."""
+        return self._source[0]
+
     def phase(self, index: int) -> World:
-        return Sketch.of(self._source[0].phase(index)) if self.changes else super().phase(index)
+        return Sketch.of(self.original.phase(index)) if self.changes else super().phase(index)
 
     def layer(self, index: int) -> Layer:
         layer = super().layer(index)

@@ -12,11 +12,12 @@ import pytest
 from gymnasium import spaces
 from gymnasium.utils import EzPickle
 from gymnasium.utils.env_checker import check_env
-from gymnasium.wrappers import TimeLimit, TransformReward
+from gymnasium.wrappers import TimeLimit, TransformObservation, TransformReward
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gridrl_agents import QLearning, evaluate, load, plot_grid, score, solve, train
+from gridrl_agents.views import greedy_path
 from gridrl_envs import Model, NoModelError, make, model_of, tabulate, time_limit_of, world_of
 
 TAXI = "Taxi-v4" if "Taxi-v4" in gym.registry else "Taxi-v3"
@@ -376,6 +377,33 @@ def test_a_wrapper_may_look_at_the_env_that_it_wraps(briefly):
     exact.reset(seed=0)
     assert exact.step(2)[0].tolist() == [0, 1]
     check_env(exact.unwrapped, skip_render_check=True)
+
+
+def test_a_wrapper_may_change_the_positions_that_are_observed(briefly):
+    grid = make("GridWorld-v0", layout=["S..", "..G"], observation="xy", max_episode_steps=20)
+    exact = tabulate(TransformObservation(grid, lambda xy: np.array([2 - xy[0], xy[1]]), None))
+    assert exact.reset(seed=0)[0].tolist() == [2, 0]
+    assert score(lambda xy: 1 if xy[0] > 0 else 2, exact).value == -2
+
+
+@pytest.mark.parametrize(
+    ("space", "show", "read"),
+    [
+        (spaces.Discrete(5, start=10), lambda x: x + 10, lambda seen: seen - 10),
+        (spaces.Dict(x=spaces.Discrete(5)), lambda x: {"x": x}, lambda seen: seen["x"]),
+    ],
+)
+def test_a_function_is_scored_on_the_observations_of_the_original(space, show, read, briefly):
+    exact = tabulate(TransformObservation(TimeLimit(Hall(), 20), show, space), gamma=0.5)
+    rightwards = score(lambda seen: int(read(seen) >= 0), exact)
+    assert rightwards.value == pytest.approx(-1 - 0.5 - 0.25 - 0.125)
+
+
+def test_the_greedy_path_on_a_table_follows_no_slip(briefly):
+    lake = gym.make("FrozenLake-v1", desc=["SF", "HG"], max_episode_steps=20)
+    exact = tabulate(TransformReward(lake, lambda reward: 2 * reward))
+    right, down = 2, 1
+    assert greedy_path([right, down, 0, 0], exact) == [0, 1, 3]
 
 
 def test_our_noise_is_kept_under_a_linear_wrapper(briefly):
