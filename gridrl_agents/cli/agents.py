@@ -78,6 +78,18 @@ def _option(field: Field) -> object:
     return Annotated[str | None, Option(flag, metavar="|".join(field.metadata["choices"]) or form, help=text)]
 
 
+def split_agent(typed: str) -> list[str]:
+    """The name in such text as "sarsa,alpha=0.1,0.5,epsilon=0", and then each of its NAME=VALUE words."""
+    return re.split(r",\s*(?=[\w-]+=)", typed)
+
+
+def asks_for_the_optimal_policy(typed: list[str], settings: dict[str, str]) -> bool:
+    """Whether a policy is given as "optimal", among the settings for all agents or those of any one."""
+    own = [values.pairs("--agent", split_agent(text)[1:]) for text in typed]
+    texts = (given.get(name, "") for given in (settings, *own) for name in ("policy", "behaviour"))
+    return any(value.strip() == "optimal" for text in texts for value in text.split(","))
+
+
 def make_agent(typed: str, settings: dict[str, str], env: gym.Env) -> Algorithm:
     """One agent, from such text as "sarsa" or "rule.py:Mine,kappa=0.2"."""
     (agent,) = make_agents([typed], settings, env).values()
@@ -86,7 +98,7 @@ def make_agent(typed: str, settings: dict[str, str], env: gym.Env) -> Algorithm:
 
 def make_agents(typed: list[str], settings: dict[str, str], env: gym.Env) -> dict[str, Algorithm]:
     """Agents by label. Each takes those of `settings` that it has, unless it is given its own."""
-    parts = [re.split(r",\s*(?=[\w-]+=)", text) for text in typed]
+    parts = [split_agent(text) for text in typed]
     named = {name: agent_class(name) for name, *_ in parts}
     classes = [named[name] for name, *_ in parts]
     for name in settings:
@@ -114,7 +126,7 @@ def make_grid(
     def listed(agent: Algorithm, name: str, texts: list[str]) -> list:
         return [_value(type(agent), name, text, env) for text in texts]
 
-    parts = [re.split(r",\s*(?=[\w-]+=)", text) for text in typed]
+    parts = [split_agent(text) for text in typed]
     own, lists = [lists_in(values.pairs("--agent", words)) for _, *words in parts], lists_in(settings)
     fixed = [
         ",".join([name, *(word for word in words if not lists_in({"": word}))]) for name, *words in parts

@@ -93,9 +93,10 @@ def compare(
     first = sources[envs[0]]
     sample = first if isinstance(first, gym.Env) else first(0) if world_per_run else first()
     is_one_env = len(envs) == 1 and not (world_per_run or env_grid)
-    if not is_one_env and any("optimal" in settings.get(name, "") for name in ("policy", "behaviour")):
+    typed = agent or ["q-learning", "sarsa"]
+    if not is_one_env and agents.asks_for_the_optimal_policy(typed, settings):
         raise ValueError("the optimal policy is that of one env, so compare on a single one")
-    learners, grid = agents.make_grid(agent or ["q-learning", "sarsa"], settings, sample)
+    learners, grid = agents.make_grid(typed, settings, sample)
     if rescore and not grid:
         raise ValueError("--rescore needs a grid of settings, such as --alpha 0.1,0.5")
     budget = options.budget(episodes, steps)

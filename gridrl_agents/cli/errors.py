@@ -19,7 +19,7 @@ IN_OPTIONS = {
     'behaviour="uniform"': "--behaviour uniform",
     "gym.make(..., max_episode_steps=1000)": "--env-arg max_episode_steps=1000",
     "episodes=... or steps=...": "--episodes or --steps",
-    "For a Box, wrap the env in": "For a Box, use Python and wrap the env in",
+    "or else wrap the env in": "or else use Python and wrap the env in",
 }
 
 

@@ -18,6 +18,7 @@ from gridrl_agents.views import plot_grid
 from gridrl_agents.views.grids import SHOWS
 from gridrl_agents.views.tables import grid_of
 from gridrl_envs import checks
+from gridrl_envs.worlds import Sketch
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -137,7 +138,8 @@ def _show_world(name: str, arguments: list[str] | None) -> Callable[[], "Figure"
     world = grid_of(values.make_env(name, arguments))
     terminal.heading(f"{world.name or name}: {world.width:,} x {world.height:,} cells")
     summary.print_map(world)
-    rules = {key: str(value) for key, value in world.maps[0].settings().items() if value or key == "gamma"}
+    settings = {} if isinstance(world, Sketch) else world.maps[0].settings()  # a Sketch has no rules to list
+    rules = {key: str(value) for key, value in settings.items() if value or key == "gamma"}
     rules |= {"levels": f"{len(world.levels):,}, of which this is the first"} if world.levels else {}
     terminal.facts({key: text for key, text in rules.items() if key not in ("layout", "name", "changes")})
     return lambda: plot_grid(world, title=world.name or name)

@@ -1,6 +1,5 @@
 """`gridrl train`."""
 
-import re
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -102,7 +101,7 @@ def train(
 
 
 def _earlier_run(path: Path, agent: str | None, changes: list[str]) -> Run:
-    changes = changes + re.findall(r",\s*([\w-]+)=", agent or "")
+    changes = changes + [word.partition("=")[0] for word in agents.split_agent(agent or "")[1:]]
     if changes:
         raise ValueError(f"a resumed run keeps its settings and seed, so leave out {', '.join(changes)}")
     run = load_run(path, agents.agent_class(agent) if agent else None)

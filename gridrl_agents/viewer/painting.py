@@ -1,10 +1,11 @@
 """Editing the map with the mouse."""
 
+from typing import cast
+
 import gymnasium as gym
 import numpy as np
 
-from gridrl_agents.core.task import Task
-from gridrl_envs import World
+from gridrl_envs import GridEnv, World, make, time_limit_of
 from gridrl_envs.worlds.generators import KEY_AND_DOOR
 
 KINDS = ("wall", "cliff", "forbidden", "goal", "start", "custom")
@@ -59,7 +60,7 @@ def cells_between(first: tuple[int, int], last: tuple[int, int]) -> list[list[in
 
 def env_with(world: World, like: gym.Env) -> gym.Env:
     """An env of the painted world, with the time limit and observations of the one that it replaces."""
-    task = Task.of(like)
-    return gym.make(
-        "GridWorld-v0", world=world, max_episode_steps=task.time_limit or -1, observation=task.observation
+    grid = cast(GridEnv, like.unwrapped)
+    return make(
+        world, max_episode_steps=time_limit_of(like) or -1, observation=grid.observation, view=grid.view
     )

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gridrl_agents.views.output import literal, with_fonts
 from gridrl_agents.views.problems import Chart, Layout, lay_out
+from gridrl_agents.views.tables import where_legal
 from gridrl_envs import checks
 from gridrl_envs.models import labels
 from gridrl_envs.render import palette
@@ -127,9 +128,9 @@ def _draw(axes: list[Axes], chart: Chart, layout: Layout, show: str, state: int 
 
 
 def _bars(ax: Axes, chart: Chart, state: int) -> None:
-    assert chart.q is not None and chart.chosen is not None
+    assert chart.chosen is not None
     colours = np.where(chart.chosen[state] == chart.chosen[state].max(), *palette.SERIES[1::-1])
-    ax.bar(np.arange(len(chart.actions)), _finite(chart.q[state]), color=colours.tolist())
+    ax.bar(np.arange(len(chart.actions)), _legal_q(chart)[state], color=colours.tolist())
     _ticks(ax.xaxis, np.arange(len(chart.actions)), chart.actions)
     ax.set(xlabel=_action_name(chart), ylabel="action value")
 
@@ -142,13 +143,10 @@ def _line(ax: Axes, chart: Chart, states: np.ndarray, across: np.ndarray, show: 
     elif show == "actions" and chart.q is not None:
         if len(chart.actions) > len(palette.SERIES):
             raise ValueError(f"{len(chart.actions)} actions are too many for a line each; draw the policy")
-        q = (
-            chart.q
-            if chart.model is None or chart.model.mask is None
-            else np.where(chart.model.mask, chart.q, np.nan)
-        )
-        for action, values, colour in zip(chart.actions, q[states].T, palette.SERIES, strict=False):
-            ax.plot(across, _finite(values), color=colour, marker=marker, label=literal(action))
+        for action, values, colour in zip(
+            chart.actions, _legal_q(chart)[states].T, palette.SERIES, strict=False
+        ):
+            ax.plot(across, values, color=colour, marker=marker, label=literal(action))
         ax.legend(frameon=False)
         ax.set_ylabel("action value")
     elif chart.chosen is not None:
@@ -237,6 +235,10 @@ def _ticks(axis: Axis, places: np.ndarray, names: Sequence | np.ndarray, most: i
 def _action_name(chart: Chart) -> str:
     axes: Sequence[str] = getattr(chart.actions, "axes", ())
     return literal(axes[0].replace("_", " ")) if len(axes) == 1 else "action"
+
+
+def _legal_q(chart: Chart) -> NDArray[np.float64]:
+    return _finite(where_legal(chart.q, None if chart.model is None else chart.model.mask))
 
 
 def _finite(table: np.ndarray | None) -> NDArray[np.float64]:

@@ -8,11 +8,11 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.core.policies import as_probabilities, best_actions
+from gridrl_agents.core.policies import as_probabilities, best_actions, best_values, greedy_actions
 from gridrl_agents.core.task import Task
 from gridrl_agents.planning import Solution, Sweep
 from gridrl_agents.training import LiveRun, Run
-from gridrl_agents.views.tables import best_of
+from gridrl_agents.views.tables import best_of, is_policy
 from gridrl_envs import Model, NoModelError, World, world_of
 from gridrl_envs.models import labels
 
@@ -77,20 +77,16 @@ def chart_of(source: object, env: object = None, holds: str | None = None) -> Ch
         isinstance(source, str) or table.dtype.kind in "iuf"
     ):
         raise TypeError(f"cannot draw {source!r:.60}; pass a run, a solution or a table of numbers")
-    if holds is None and table.ndim == 2:
-        raise ValueError(
-            'say what the table holds: show="policy" for probabilities, "actions" for action values'
-        )
-    if holds == "policy" or (holds is None and table.dtype.kind != "f"):
-        mask = chart.model and chart.model.mask
+    mask = None if chart.model is None else chart.model.mask
+    if is_policy(table, holds):
         chosen = as_probabilities(source, len(chart.states), len(chart.actions), mask)  # type: ignore[arg-type]
         return replace(chart, policy=chosen.argmax(axis=1), chosen=chosen)
     if holds != "actions":
         return _checked(replace(chart, v=table), table, 1)
     _checked(chart, table, 2)
-    return replace(
-        chart, v=table.max(axis=1), q=table, policy=table.argmax(axis=1), chosen=best_actions(table)
-    )
+    known = np.where(np.isnan(table), -np.inf, table)
+    v, policy, chosen = best_values(known, mask), greedy_actions(known, mask), best_actions(known, mask)
+    return replace(chart, v=v, q=table, policy=policy, chosen=chosen)
 
 
 def _blank(problem: object) -> Chart:

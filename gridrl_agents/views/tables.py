@@ -75,13 +75,13 @@ def estimated(estimates: Estimates, world: World) -> Drawable:
     arrows: np.ndarray | None = estimates.probabilities
     if arrows is None:
         arrows = best_actions(estimates.preferred, estimates.mask) | np.isnan(estimates.preferred)
-    return Drawable(world, estimates.v, _where_legal(estimates.q, estimates.mask), estimates.policy, arrows)
+    return Drawable(world, estimates.v, where_legal(estimates.q, estimates.mask), estimates.policy, arrows)
 
 
 def _planned(source: Solution | Sweep, world: World) -> Drawable:
     _refuse_misfit(source.v, world)
     return Drawable(
-        world, source.v, _where_legal(source.q, source.problem.mask), source.policy, best_of(source)
+        world, source.v, where_legal(source.q, source.problem.mask), source.policy, best_of(source)
     )
 
 
@@ -92,19 +92,25 @@ def best_of(source: Solution | Sweep) -> np.ndarray:
     return source.greedy if source.followed is None else source.probabilities
 
 
-def _where_legal(q: NDArray[np.float64] | None, mask: Mask) -> NDArray[np.float64] | None:
+def where_legal(q: NDArray[np.float64] | None, mask: Mask) -> NDArray[np.float64] | None:
+    """The action values, with NaN for each illegal action."""
     return q if q is None or mask is None else np.where(legal_actions(mask, q.shape), q, np.nan)
+
+
+def is_policy(table: np.ndarray, holds: str | None) -> bool:
+    """Whether a bare table is a policy. Unless `holds` says, a row of whole numbers is taken for one."""
+    if holds is None and table.ndim == 2:
+        raise ValueError(
+            'say what the table holds: show="policy" for probabilities, "actions" for action values'
+        )
+    return holds == "policy" or (holds is None and table.dtype.kind != "f")
 
 
 def _bare(table: np.ndarray, world: World, holds: str | None) -> Drawable:
     by_action = table.shape == (world.model.n_states, len(world.moves))
     if table.shape == world.cells.shape and (holds == "values" or not by_action):
         table = table.ravel()
-    if holds is None and table.ndim == 2:
-        raise ValueError(
-            'say what the table holds: show="policy" for probabilities, "actions" for action values'
-        )
-    if holds == "policy" or (holds is None and table.dtype.kind != "f"):
+    if is_policy(table, holds):
         return _following(table, world)
     _refuse_misfit(table, world, dimensions=2 if holds == "actions" else 1)
     if table.ndim == 1:

@@ -56,6 +56,7 @@ def test_evaluate_and_show_a_saved_run(gridrl):
 
 def test_show_a_world(gridrl):
     assert "SCCCCCCCCCCG" in gridrl("show CliffWalk-v0 --no-picture").out
+    assert ".H.H" in gridrl("show FrozenLake-v1 -e success_rate=0 --no-picture").out  # no World slips so
 
 
 def test_collect_then_fit(gridrl):

@@ -118,6 +118,8 @@ def test_a_rule_that_always_fails_shows_its_line(gridrl, others):
         ("--rescore", "needs a grid"),
         ("--measure final_retrun", "Did you mean 'final_return'"),
         ("--set env.slip=0,2", "slip"),
+        ("-a td0 --policy optimal --set env.slip=0,0.5", "that of one env"),
+        ("-a td0,policy=optimal --set env.slip=0,0.5", "that of one env"),
     ],
 )
 def test_bad_input(gridrl, words, message):

@@ -95,6 +95,13 @@ def test_a_learner_with_no_table_is_drawn_by_its_actions(watching):
     assert user.app.result().seen == 5
 
 
+def test_painting_keeps_the_size_of_a_local_view(watching):
+    user = watching(NoTable(), gridrl_envs.make(World(["S.G", "..."]), observation="local", view=3))
+    user.click(1, 1)
+    assert user.app.env.unwrapped.world.layout == ["S.G", ".#."]
+    assert user.app.env.observation_space.shape[:2] == (3, 3)
+
+
 def test_a_replay_and_a_recording_with_no_budget_leave_a_learner_as_it_is(tmp_path, monkeypatch):
     learner = NoTable()
     monkeypatch.setattr(Viewer, "run", lambda viewer: [viewer.frame(1) for _ in range(9)])

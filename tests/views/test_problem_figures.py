@@ -58,6 +58,13 @@ def test_names_stay_text_and_one_state_shows_its_actions():
     assert [bar.get_height() for bar in plot_grid(best).axes[0].patches] == best.q[0].tolist()
 
 
+def test_an_illegal_action_in_a_bare_table_is_neither_drawn_nor_best():
+    model = Model.from_table([[[(1, 0, -2, True)], [(1, 0, -1, True)], []]], 0, gamma=1)
+    first, best, illegal = plot_grid([[-2.0, -1.0, 0.0]], model, show="actions").axes[0].patches
+    assert np.isnan(illegal.get_height())
+    assert best.get_facecolor() != first.get_facecolor() == illegal.get_facecolor()
+
+
 @pytest.mark.slow
 def test_training_and_planning_are_recorded(tmp_path):
     env = make("RiverSwim-v0")
