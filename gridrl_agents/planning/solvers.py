@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from gridrl_agents.core.policies import best_values
 from gridrl_agents.planning import textbook
 from gridrl_agents.planning._numerics import fastest
 from gridrl_agents.planning._numerics.chain import GainAndBias
@@ -59,7 +60,7 @@ def concluded(
     bound = residual * gamma / (1 - gamma) if gamma < 1 else math.inf
     converged = gamma < 1 and problem.settled(v, residual, tol)
     if converged and problem.can_end and not problem.routes.may_always_finish(policy):
-        policy = problem.routes.finishing(policy, near_best(problem, q, q.max(axis=1), 2 * bound))
+        policy = problem.routes.finishing(policy, near_best(problem, q, best_values(q), 2 * bound))
     return Solution(problem, new_v, q, policy, method, count, residual, bound, converged)
 
 

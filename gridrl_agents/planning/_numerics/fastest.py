@@ -9,6 +9,7 @@
   exactly between them.
 - A model with no ending may mix fast. Its values then soon differ from the truth by a constant, which
   can be added in one go.
+- On a map where the best plan is a loop that pays, the states around that loop are solved exactly first.
 
 None of this is trusted: the answer is judged by the residual of a plain backup.
 """
@@ -19,9 +20,9 @@ import math
 import numpy as np
 
 from gridrl_agents.core.policies import best_values, greedy_actions
-from gridrl_agents.planning._numerics.chain import GainAndBias
+from gridrl_agents.planning._numerics.chain import Chain, GainAndBias
 from gridrl_agents.planning._numerics.dynamics import Dynamics
-from gridrl_agents.planning._numerics.kernels import ROUNDING, Floats, Integers, Tiered
+from gridrl_agents.planning._numerics.kernels import ROUNDING, Flags, Floats, Integers, Tiered, frozen
 from gridrl_agents.planning.improvement import improvements, loops_cost
 from gridrl_agents.planning.problem import Problem, distance
 
@@ -51,7 +52,7 @@ class Budget:
 def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Backup]:
     """Values within `tol` of optimal, and their backup. At gamma 1 they are only a good start."""
     low = min(problem.least_reward, 0.0) * (1 / (1 - problem.gamma) if problem.gamma < 1 else LONG_EPISODE)
-    if not problem.epsilon and not problem.can_end:
+    if not (problem.epsilon or problem.can_end or _is_large_map(problem)):
         v, backup = _extrapolate(problem, tol, budget)
         if budget.exceeded or problem.settled(v, distance(v, backup[1]), tol):
             return v, backup
@@ -59,7 +60,8 @@ def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Back
     v, uneven = np.full(problem.n_states, low), _certain_but_uneven(problem)
     if uneven and not (problem.can_end and loops_cost(problem)):  # the worth of a loop takes long to sweep
         v = np.maximum(problem.evaluate(problem.reward.argmax(axis=1)).v, v)
-    order = _best_first(problem, v) if uneven else _outwards(problem)
+    order = _best_first(problem, v) if uneven else _around_a_paying_loop(problem, v, low)
+    order = _outwards(problem) if order is None else order
     evaluated, residual, passes = np.full_like(v, -np.inf), math.inf, 0
     on_a_map, ring = problem.n_states <= WINDOW**2, math.isqrt(problem.n_states)
     while True:
@@ -142,6 +144,62 @@ def _relax(dynamics: Dynamics, drift: float, v: Floats) -> tuple[float, float]:
     return largest, total / len(v)
 
 
+def _is_large_map(problem: Problem) -> bool:
+    return problem.n_states > WINDOW**2 and not _tangled(problem.dynamics, problem.n_states)
+
+
+def _around_a_paying_loop(problem: Problem, v: Floats, low: float) -> Integers | None:
+    """The states by distance from the best reward, if earning it again and again beats every ending.
+
+    The nearest of them then get their values in `v`.
+    """
+    if problem.epsilon or problem.gamma == 1 or not _is_large_map(problem):
+        return None
+    reward, may_end = problem.dynamics.reward, problem.dynamics.ending > 0
+    for_ever = reward.max(where=~may_end, initial=-np.inf) / (1 - problem.gamma)
+    # A tenth of that is more than a reward which is paid only once, such as a coin, would bring.
+    to_beat = max(reward.max(where=may_end, initial=-np.inf), for_ever / 10)
+    if problem.can_end and for_ever <= to_beat:
+        return None
+    order = _by_reward(problem, np.arange(problem.n_states), problem.legal)
+    nearest = _solve_apart(problem, order, WINDOW**2, low)
+    if problem.can_end and nearest.max() <= to_beat:
+        return None
+    v[order[: len(nearest)]] = nearest
+    return order
+
+
+def _solve_apart(problem: Problem, order: Integers, count: int, low: float) -> Floats:
+    """The best values of the first `count` states of `order`, if all the others are worth `low`.
+
+    Around a loop, sweeps alone would need many times 1 / (1 - gamma) rounds to raise them that far.
+    """
+    actions, gamma, states = problem.n_actions, problem.gamma, np.arange(count)
+    part = problem.dynamics.select(order[:count] * actions, actions, _ranks(order), 1.0)
+    next_state, onward = part.next_state[: part.offsets[-1]], part.onward[: part.offsets[-1]]
+    outside = next_state >= count
+    leaving = np.add.reduceat(onward * outside, part.offsets[:-1].astype(np.intp))
+    ending = leaving + problem.dynamics.ending.reshape(problem.shape)[order[:count]].ravel()
+    columns = next_state * ~outside, onward * ~outside, part.reward + gamma * low * leaving, ending
+    part = Dynamics(part.offsets, *map(frozen, columns))
+    v = np.full(count, low)
+    for _ in range(ORDERS):
+        for _ in range(WARM_UP):
+            v = part.sweep_in_place(v, gamma, 1.0, np.zeros((count, actions)))
+        chain = Chain(part, part.back_up(v, gamma)[2][None], states, gamma)
+        v, before = chain.evaluate(chain.reward).bias[chain.node[0]], v
+        if np.allclose(v, before, 1e-12, 0):
+            break
+    return v
+
+
+def _ranks(order: Integers) -> Integers:
+    """Each state's place in `order`."""
+    rank = np.empty(len(order), np.uint32)
+    rank[order] = np.arange(len(order), dtype=np.uint32)
+    return rank
+
+
 def _halving(errors: list[float]) -> bool:
     return len(errors) <= PATIENCE or errors[-1] < errors[-1 - PATIENCE] / 2
 
@@ -161,17 +219,21 @@ def _best_first(problem: Problem, v: Floats) -> Integers:
 
 def _outwards(problem: Problem) -> Integers:
     """The states by distance from the best ending; those with none, by distance from the best reward."""
-    routes, reward = problem.routes, problem.dynamics.reward
+    routes = problem.routes
     goals = routes.ending_pairs
     endings = np.flatnonzero(problem.model.terminated)
     prizes = problem.model.reward[endings[np.searchsorted(endings, problem.model.offsets[goals])]]
     order, action = routes.search(problem.legal, goals, prizes)
     if len(order) == problem.n_states:
         return order
-    rest = np.flatnonzero(action < 0)
-    goals = rest * problem.n_actions + problem.reward[rest].argmax(axis=1)
-    others, _ = routes.search(problem.legal & (action < 0)[:, None], goals, reward[goals])
+    others = _by_reward(problem, np.flatnonzero(action < 0), problem.legal & (action < 0)[:, None])
     return np.concatenate([others, order])
+
+
+def _by_reward(problem: Problem, states: Integers, allowed: Flags) -> Integers:
+    """These states, by distance from the best reward that they can get by `allowed` actions."""
+    goals = states * problem.n_actions + problem.reward[states].argmax(axis=1)
+    return problem.routes.search(allowed, goals, problem.dynamics.reward[goals])[0]
 
 
 def _sweep_outwards(
@@ -190,9 +252,7 @@ def _sweep_outwards(
     Returns whether that was quick, and whether the model is now known to be like a map.
     """
     states = problem.n_states
-    rank = np.empty(states, np.uint32)
-    rank[order] = np.arange(states, dtype=np.uint32)
-    actions = problem.n_actions
+    actions, rank = problem.n_actions, _ranks(order)
     dynamics = problem.dynamics.select(order * actions, actions, rank, problem.gamma, not problem.epsilon)
     ordered = v[order]
     # The allowance is about what an exact evaluation would cost, which is little if the model is no map.
