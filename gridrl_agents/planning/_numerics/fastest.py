@@ -181,7 +181,7 @@ def _solve_apart(problem: Problem, order: Integers, count: int, low: float) -> F
     leaving = np.add.reduceat(onward * outside, part.offsets[:-1].astype(np.intp))
     ending = leaving + problem.dynamics.ending.reshape(problem.shape)[order[:count]].ravel()
     columns = next_state * ~outside, onward * ~outside, part.reward + gamma * low * leaving, ending
-    part = Dynamics(part.offsets, *map(frozen, columns))
+    part = Dynamics._make(map(frozen, (part.offsets, *columns)))
     v = np.full(count, low)
     for _ in range(ORDERS):
         for _ in range(WARM_UP):
