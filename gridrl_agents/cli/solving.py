@@ -82,7 +82,8 @@ def solve(
     if not best.converged:
         terminal.explain("The values have not converged. Allow more sweeps.")
     if target:
-        figure = plot_grid(best, show=view, title=f"{name}: {kind.lower()} {valued} and policy")
+        title = name if view == "map" else f"{name}: {kind.lower()} {valued} and policy"
+        figure = plot_grid(best, show=view, title=title)
         outputs.announce(outputs.deliver_figure(figure, target, overwrite))
 
 

@@ -107,6 +107,11 @@ def make_env(
     if (limit := arguments.get("max_episode_steps", -1)) != -1:  # -1 is Gymnasium's way to say no limit
         arguments["max_episode_steps"] = checks.integer("max_episode_steps", limit, 1)
     if ":" in name:
+        if name.rpartition(":")[0].endswith(".py"):
+            raise ValueError(
+                "an env of your own is named as module:id, with no .py, such as corridor:Corridor-v0. "
+                "The module must register that id with gym.register"
+            )
         import_from(Path.cwd())
     try:
         env = gridrl_envs.make(name, **arguments)

@@ -89,7 +89,7 @@ def table(study: Study, confidence: float, measures: Measures) -> list[list[str]
         rows = study.summary(confidence)
         ended = any(not math.isnan(row.get("mean_return", math.nan)) for row in rows)
         usual = ["mean_return"] if ended else ["total_reward"]
-        usual += ["mean_length"] if main_measure(everyone) == "mean_length" else []
+        usual += [main] if (main := main_measure(everyone)) not in (*usual, "value_error") else []
         usual += ["regret"] if any(each.optimum and each.optimum.per_step for each in everyone) else []
         usual += [
             "greedy_value",
@@ -211,9 +211,13 @@ def main_measure(everyone: list[Results]) -> str:
         return "value_error"
     if not all(each.counted("mean_return").any() for each in ran):
         return "total_reward"
-    returns = {value for each in ran for value in each.measure("mean_return")[each.ok].tolist()}
-    # Where every episode wins the same prize, as in a maze, what differs is how soon.
-    return "mean_length" if len(ran) > 1 and len(returns) == 1 and returns.pop() > 0 else "mean_return"
+    means = [each.measure("mean_return")[each.ok].tolist() for each in ran]
+    returns = {value for values in means for value in values if not math.isnan(value)}
+    if len(ran) < 2 or len(returns) != 1 or returns.pop() <= 0:
+        return "mean_return"
+    # Where every episode wins the same prize, as in a maze, what differs is how soon. A run that finished
+    # no episode has no mean length, but it does have a total.
+    return "total_reward" if any(math.isnan(value) for values in means for value in values) else "mean_length"
 
 
 def failures(everyone: list[Results]) -> list[str]:
