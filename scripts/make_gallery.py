@@ -13,9 +13,11 @@ OPENING = """\
 
 <!-- Written by scripts/make_gallery.py. -->
 
-Every id that `import gridrl_envs` registers. Each grid also takes all the [rules](worlds.md#rules), as in
-`gym.make("CliffWalk-v0", slip=0.1)`.
+These are the ids that `import gridrl_envs` registers. Each grid also takes all the
+[rules](worlds.md#rules), as in `gym.make("CliffWalk-v0", slip=0.1)`. Unless its entry says otherwise, a
+grid's actions are up, right, down and left, and an episode is cut off after 1,000 steps.
 """
+USUAL_ACTIONS, USUAL_LIMIT = "up, right, down, left", 1000
 
 
 def pictures(name: str) -> dict[str, World]:
@@ -40,11 +42,16 @@ def rules(world: World) -> dict[str, str]:
     settings = world.settings()
     plain = World("SG").settings() | {"fall": None if "cliff" in kinds else "end"}
     special = ("slip", "wind", "fall", "continuing", "start")
+    actions = ", ".join(world.actions)
     return {
-        "Actions": ", ".join(world.actions),
+        "Actions": "" if actions == USUAL_ACTIONS else actions,
         "Rewards": ", ".join(rewards),
         "Rules": ", ".join(f"`{key}={settings[key]!r}`" for key in special if settings[key] != plain[key]),
     }
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def section(name: str) -> str:
@@ -53,17 +60,20 @@ def section(name: str) -> str:
     model, world = gridrl_envs.model_of(env), gridrl_envs.world_of(env)
     own = [own for own in inspect.signature(entry.build).parameters.values() if own.name != "rules"]
     size = (
-        f"{world.width} x {world.height}" if world else f"{model.n_states} states, {model.n_actions} actions"
+        f"{world.width} x {world.height}"
+        if world
+        else f"{counted(model.n_states, 'state')}, {counted(model.n_actions, 'action')}"
     )
+    limit = "" if entry.time_limit == USUAL_LIMIT else f"; time limit {entry.time_limit:,}"
     facts = {
-        "Size": f"{size}; gamma {model.gamma:g}; time limit {entry.time_limit:,} steps",
+        "Size": f"{size}; gamma {model.gamma:g}{limit}",
         **(rules(world) if world else {}),
         "Arguments": ", ".join(f"`{argument.name}={argument.default!r}`" for argument in own),
     }
     parts = [
         f"## {name}-v0",
         f"{entry.description}. {' '.join((entry.build.__doc__ or '').split())}".strip(),
-        " ".join(f'<img src="{path}" alt="The map of {name}" width="420">' for path in pictures(name)),
+        " ".join(f'<img src="{path}" alt="{name}" width="420">' for path in pictures(name)),
         "\n".join(f"- **{label}:** {fact}" for label, fact in facts.items() if fact),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -9,26 +9,28 @@ import gridrl_agents
 import gridrl_envs
 
 PAGE = Path(__file__).parent.parent / "docs" / "api.md"
+STARRED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 INTRODUCTION = """# API reference
 
-Every public name, by the part that it comes from. Import them from `gridrl_envs` or `gridrl_agents`.
-`help(name)` gives the whole docstring, and [Algorithms](algorithms.md) has each agent's settings.
+Import these names from `gridrl_envs` or `gridrl_agents`. `help(name)` gives the whole docstring, with the
+optional arguments that `...` stands for. [Algorithms](algorithms.md) lists the agents.
 """
 
 
 def call_of(name: str, thing: Any) -> str:
     if not inspect.isfunction(thing):
         return name
-    signature = inspect.signature(thing)
-    bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
-    return f"{name}{signature.replace(parameters=bare, return_annotation=signature.empty)}"
+    parameters = inspect.signature(thing).parameters.values()
+    needed = [each.name for each in parameters if each.default is each.empty and each.kind not in STARRED]
+    return f"{name}({', '.join(needed + ['...'] * (len(needed) < len(parameters)))})"
 
 
 def section(package: ModuleType) -> list[str]:
     parts: dict[str, list[str]] = {}
+    agents = gridrl_agents.ALGORITHMS.values()
     for name in sorted(package.__all__, key=lambda name: (name.lower(), name)):
         thing = getattr(package, name)
-        if inspect.isfunction(thing) or inspect.isclass(thing):
+        if (inspect.isfunction(thing) or inspect.isclass(thing)) and thing not in agents:
             summary = " ".join((inspect.getdoc(thing) or "").split("\n\n")[0].split())
             part = ".".join(thing.__module__.split(".")[:2])
             parts.setdefault(part, []).append(f"- `{call_of(name, thing)}`: {summary}")

@@ -134,6 +134,7 @@ def sweeps(
     direct: make each evaluation of policy iteration one exact step.
     episode_length, episodes, seed: MC Basic averages so many episodes from each state and action. By default
         they have 100 steps, and there are 1,000 (100 on a large model, and one if nothing is random).
+        It ends when a policy recurs or, on a random model, after 50 improvements.
     The other arguments are those of `solve`.
     """
     if method is None:

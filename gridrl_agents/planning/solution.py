@@ -21,7 +21,13 @@ class Plan(np.ndarray):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
-    """Optimal values and actions. With a horizon, they are those of the first step."""
+    """Optimal values and actions. With a horizon, they are those of the first step.
+
+    v, q, policy: state values, action values (-inf where illegal) and one optimal action in each state.
+    sweeps, residual: the passes over the states, and the largest change in the last backup.
+    error_bound, converged: no value is further than this from the truth; and whether `tol` was met.
+    gain: the most reward per step, under the average criterion.
+    """
 
     problem: Problem
     v: Floats  # (states,)

@@ -211,7 +211,12 @@ class Run(HasEstimates):
     # ---- Going on ----
 
     def resume(self, env: gym.Env | None = None, **budget_and_options: Any) -> "Run":
-        """A new Run that goes on from this one. It takes `train`'s arguments, and can remake the env."""
+        """A new Run that goes on from this one. It takes `train`'s arguments, and can remake the env.
+
+        An env with other dynamics is refused. With no Model to compare, the run's first 10,000 steps are
+        played again. That needs an env that can be copied and that repeats itself for a seed, and with a
+        callback it covers only the steps before the first call.
+        """
         options: dict = {"masks": self.task.masks} | budget_and_options
         if env is None:
             # An env with no Model may have a memory of its own, so the run goes on in that very one.

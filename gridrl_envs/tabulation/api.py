@@ -35,6 +35,16 @@ def tabulate(
     It has the same spaces and time limit. Where the observation is not the state, `state(env)` says what is,
     and the new env shows its number. With `masks`, illegal actions are never tried. `env` is left as it was.
     Raises NoModelError, naming the line or the state, if the env has no such table.
+
+    With `state`, the result's `unwrapped.numbered(env)` makes the original show those numbers too. `gamma` is
+    by default the world's, or 0.99. Chances are exact to 1e-11.
+
+    The env itself is stepped, so no other thread may use it meanwhile. It is put back with the globals that
+    its code names, but files that it writes and the contents of objects such as tensors are not.
+
+    A state is tried again whenever one of the env's attributes first has another value there, and for 4,000
+    more steps with further values. Attributes of some 100,000 numbers are compared only every few steps. The
+    last check plays episodes of at most 100,000 steps, and 1,000 short ones.
     """
     if not isinstance(env, gym.Env):
         raise TypeError(f"env must be a single Gymnasium env, such as gym.make gives, not {env!r:.60}")

@@ -47,6 +47,18 @@ def test_the_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_the_links_to_sections_lead_to_headings():
+    known = {page.name: anchors(page) for page in PAGES}
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\(([\w/-]+\.md)?#([^)]+)\)", page.read_text(encoding="utf-8")):
+            assert anchor in known[Path(target or page).name], f"{page.name} links to {target}#{anchor}"
+
+
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []

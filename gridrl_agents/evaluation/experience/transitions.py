@@ -46,7 +46,14 @@ class Experience:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, decimal: str | None = None) -> "Experience":
-        """Read a CSV file. `decimal`, "." or ",", is needed only if the file leaves 1,250 in doubt."""
+        """Read a CSV file. `decimal`, "." or ",", is needed only if the file leaves 1,250 in doubt.
+
+        Cells may be separated by commas, semicolons, tabs or bars. The header must be within the first 100
+        lines, in any order and letter case, and may have other columns. It may say `state`, `action` and
+        `next state`, and leave out `truncated`. Numbers may have decimal points or commas, exponents and
+        thousands separators. Flags are 1 and 0, TRUE and FALSE, or yes and no. A byte-order mark, a title,
+        empty rows and spaces around cells are skipped.
+        """
         return cls(**csv_file.read(path, decimal))
 
     def save(self, path: str | os.PathLike[str]) -> None:
