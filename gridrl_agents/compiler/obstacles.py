@@ -17,7 +17,7 @@ MISSING = object()
 ADVICE = {  # by the last part of a function's name
     "einsum": "write its subscripts in place, as letters only",
     "*": "a starred name compiles only when a tuple is unpacked",
-    "tensordot": "use @, or multiply and then .sum(axis=...)",
+    "tensordot": "write its axes in place, as one number, or use np.einsum",
     "apply_along_axis": "loop over the rows",
     "tile": "use broadcasting, or assign to an array from np.empty",
     "pad": "assign to a slice of an array from np.zeros",

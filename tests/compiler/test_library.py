@@ -54,6 +54,13 @@ PRODUCTS = [
     "np.einsum('sat,t->as', T, V)", "np.einsum('ij,ij', M, N)", "np.einsum('ii', M[:, :3])",
     "m = np.zeros((3, 4)); np.add.at(m, (N[0] % 3, N[1]), 1); np.maximum.at(m, (one, N[2]), V); m",
 ]  # fmt: skip
+LINEAR_METHODS = [
+    "np.vdot(M, N)", "np.vdot(M.T, M)", "np.tensordot(T, V, axes=1)", "np.tensordot(T, N)",
+    "np.tensordot(M.T, M, 1)", "np.tensordot(M, N)", "np.linalg.lstsq(M.T, V, rcond=None)[0]",
+    "np.linalg.lstsq(N, M)[0]", "np.linalg.lstsq(np.diag(np.array([1, 1, 1, 5e-16])), V)[0]",
+    "np.ravel_multi_index((one, 2, 3), T.shape)", "np.unravel_index(T.argmax(), T.shape)",
+    "np.logaddexp.reduce(V * 1e3)", "np.maximum.reduce([V, M[0]])", "np.add.reduce(N, axis=1)",
+]  # fmt: skip
 PYTHON = [
     "self.future(yes) + V", "self.future(not yes)", "total = 0\nfor row in M:\n    total += row\ntotal",
     "sum(row * 2 for row in M)", "min(x for x in V if x > 0)", "sum(x * y for x in V for y in M[0])",
@@ -89,7 +96,9 @@ def outcome(agent, way, case):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("lines", [EVERYDAY, REDUCTIONS, PRODUCTS, PYTHON], ids=lambda lines: lines[0])
+@pytest.mark.parametrize(
+    "lines", [EVERYDAY, REDUCTIONS, PRODUCTS, LINEAR_METHODS, PYTHON], ids=lambda lines: lines[0]
+)
 def test_each_line_gives_the_values_and_the_shape_that_numpy_gives(rule, lines):
     agent = agent_for(rule, lines)
     for case, line in enumerate(lines):
@@ -100,6 +109,8 @@ def test_each_line_gives_the_values_and_the_shape_that_numpy_gives(rule, lines):
 @pytest.mark.slow
 def test_long_sums_round_as_numpy_does_and_bad_arguments_raise(rule):
     wrong = ["M.sum(axis=2)", "V[:0].max()", "M @ M[:, 0]", "m = np.zeros(2); np.add.at(m, N[0] + 2, 1); m"]
+    wrong += ["np.tensordot(M, M.T)", "np.ravel_multi_index((0, 4), M.shape)"]
+    wrong += ["np.unravel_index(12, M.shape)", "np.unravel_index(-one, M.shape)"]
     agent = agent_for(rule, [*wrong, "LONG.sum(axis=1)"])
     for way in (compiled, interpreted):
         for case in range(len(wrong)):

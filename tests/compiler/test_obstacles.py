@@ -13,7 +13,7 @@ TEXT = """
 seen = {}
 steps_taken = []
 def helper(self, s):
-    return np.tensordot(self.q[s], self.q[s], 1)
+    return np.tile(self.q[s], 2)
 def learn(self, s, a, reward, next_s, terminated):
     self.seen[s] = self.helper(s)
     self.steps_taken.append(s)
@@ -21,14 +21,14 @@ def learn(self, s, a, reward, next_s, terminated):
     label = "end" if terminated else 0
     bool(label)
     if self.temperature is not None:
-        np.tensordot("never compiled")
+        np.tile("never compiled")
     super().learn(s, a, reward, next_s, terminated)
 def end_episode(self, last_s, terminated):
     self.q[last_s / 1]
     self.q[last_s].tolist()
 """
 EXPECTED = {
-    "np.tensordot(": "np.tensordot runs only in Python; use @",
+    "np.tile(": "np.tile runs only in Python; use broadcasting",
     "self.seen[s]": "self.seen is a dict; declare it as a table",
     "self.steps_taken.": "self.steps_taken is a list; declare it as a buffer",
     "LOG.append": "LOG is a list",

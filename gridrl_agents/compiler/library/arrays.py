@@ -191,6 +191,38 @@ def _checked(i: int, size: int) -> int:
     return i
 
 
+@by_types
+def ravel_multi_index(multi_index: types.Type, dims: types.Type) -> Callable | None:
+    def number(multi_index: tuple[int, ...], dims: tuple[int, ...]) -> int:
+        place, index = 0, np.array(multi_index)
+        for axis in range(len(dims)):
+            if not 0 <= index[axis] < dims[axis]:
+                raise ValueError("an index is outside the shape")
+            place = place * dims[axis] + index[axis]
+        return place
+
+    return number if _are_whole(multi_index) and _are_whole(dims) and len(multi_index) == len(dims) else None
+
+
+@by_types
+def unravel_index(indices: types.Type, shape: types.Type) -> Callable | None:
+    if not (isinstance(indices, types.Integer) and _are_whole(shape)):
+        return None
+
+    def one_axis(indices: int, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return (ravel_multi_index((indices,), shape),)
+
+    def several_axes(indices: int, shape: tuple[int, ...]) -> tuple[int, ...]:
+        rest, last = divmod(indices, shape[-1])
+        return unravel_index(rest, shape[:-1]) + (last,)  # noqa: RUF005
+
+    return one_axis if len(shape) == 1 else several_axes
+
+
+def _are_whole(parts: types.Type) -> bool:
+    return isinstance(parts, types.BaseTuple) and all(isinstance(part, types.Integer) for part in parts)
+
+
 # ---- A variable that is a number on one path and an array on another ----
 
 

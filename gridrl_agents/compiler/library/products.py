@@ -1,4 +1,4 @@
-"""`@`, `np.dot` and `np.einsum`, for any mixture of floats and ints."""
+"""`@`, `np.einsum` and NumPy's other products, for any mixture of floats and ints, and least squares."""
 
 from collections.abc import Callable
 
@@ -6,8 +6,8 @@ import numpy as np
 from numba import types
 from numba.np.numpy_support import as_dtype
 
-from gridrl_agents.compiler.library.arrays import fill
-from gridrl_agents.compiler.library.defining import by_types, compilable, is_number
+from gridrl_agents.compiler.library.arrays import as_array, fill
+from gridrl_agents.compiler.library.defining import by_types, compilable, is_none, is_number
 
 WORTH_BLAS = 128  # elements of a matrix; for fewer, the call costs more than the arithmetic
 
@@ -86,6 +86,40 @@ def matmul(a: types.Type, b: types.Type) -> Callable | None:
         (3, 3): pairs,
     }
     return code.get((a.ndim, b.ndim))
+
+
+@compilable
+def vdot(a: np.ndarray, b: np.ndarray) -> float:
+    return matmul(as_array(a).ravel(), as_array(b).ravel())
+
+
+def _tensordot(a: types.Type, b: types.Type, axes: types.Type | None = None) -> Callable | None:
+    """The sum over the last `axes` axes of `a` and the first of `b`, where `axes` is written in place."""
+    count = 2 if axes is None else getattr(axes, "literal_value", -1)
+    if not 0 < count <= min(getattr(a, "ndim", 0), getattr(b, "ndim", 0)):
+        return None
+    kept, is_one_number = a.ndim - count, a.ndim == b.ndim == count
+
+    def product(a: np.ndarray, b: np.ndarray, axes: int = 2) -> np.ndarray:
+        size = 1
+        for axis in range(count):
+            _match(a.shape[kept + axis], b.shape[axis])
+            size *= b.shape[axis]
+        flat = matmul(a.ravel().reshape((-1, size)), b.ravel().reshape((size, -1)))
+        return flat[0, 0] if is_one_number else flat.reshape(a.shape[:kept] + b.shape[count:])
+
+    return product
+
+
+tensordot = by_types(_tensordot, literally=True)
+
+
+@by_types
+def lstsq(a: types.Type, b: types.Type, rcond: types.Type | None = None) -> Callable:
+    """By default NumPy takes more of the small singular values for 0 than numba's own does."""
+    if is_none(rcond):
+        return lambda a, b, rcond=None: lstsq(a, b, np.finfo(np.float64).eps * max(a.shape))
+    return lambda a, b, rcond=None: np.linalg.lstsq(a / 1, b / 1, rcond)
 
 
 def _einsum(subscripts: types.Type, *operands: types.Type) -> Callable | None:

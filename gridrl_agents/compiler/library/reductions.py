@@ -287,6 +287,22 @@ REDUCTIONS = {
 REDUCTIONS |= {"amax": REDUCTIONS["max"], "amin": REDUCTIONS["min"]}
 REDUCTIONS["count_nonzero"] = _reduction(lambda lane, zero, ddof: np.count_nonzero(lane), np.argmax)
 logsumexp = _reduction(lambda lane, zero, ddof: _logsumexp(lane), _real)
+
+
+def _along_first_axis(reduction: Callable) -> Callable:
+    return compilable(lambda array, axis=0: reduction(array, axis))
+
+
+UFUNC_REDUCTIONS = {  # `ufunc.reduce`, which by default reduces only the first axis
+    ufunc.reduce: _along_first_axis(reduction)
+    for ufunc, reduction in {
+        np.add: REDUCTIONS["sum"],
+        np.multiply: REDUCTIONS["prod"],
+        np.maximum: REDUCTIONS["max"],
+        np.minimum: REDUCTIONS["min"],
+        np.logaddexp: logsumexp,
+    }.items()
+}
 cumsum = _mapping(lambda lane, dtype: np.cumsum(lane), np.cumsum, None)
 cumprod = _mapping(lambda lane, dtype: np.cumprod(lane), np.cumprod, None)
 sort = _mapping(lambda lane, dtype: np.sort(lane), np.sort, -1)
