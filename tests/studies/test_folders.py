@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -274,7 +273,7 @@ def test_format_1_is_redone_and_set_aside_where_its_scores_mean_something_else(t
 
 
 SCRIPT = """
-import sys, warnings
+import os, pathlib, signal, sys, warnings
 import gymnasium as gym
 from gridrl_agents import NotCompiledWarning, QLearning, StudyInterrupted, study
 
@@ -282,8 +281,20 @@ warnings.simplefilter("ignore", NotCompiledWarning)
 env = gym.make("CliffWalk-v0", slip=0.1)
 env = gym.wrappers.TransformReward(env, float) if sys.argv[2] == "foreign" else env
 runs, episodes = (48, 800) if sys.argv[2] == "foreign" else (1200, 3000)
+parts = lambda: len(list(pathlib.Path(sys.argv[1]).glob("parts/*.npz")))
+before, ending = parts(), sys.argv[3]
+
+def end_after_two_parts(done):
+    global ending
+    if ending and parts() >= before + 2:
+        if ending == "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
+        os.killpg(os.getpid(), signal.SIGINT)  # a terminal sends it to the workers too
+        ending = ""
+
 try:
-    study(QLearning(), env, runs=runs, episodes=episodes, keep="curves", workers=2, folder=sys.argv[1])
+    options = {"keep": "curves", "workers": 2, "folder": sys.argv[1], "progress": end_after_two_parts}
+    study(QLearning(), env, runs=runs, episodes=episodes, **options)
 except StudyInterrupted as stopped:
     print("kept", stopped.study.one().runs)
 """
@@ -293,30 +304,18 @@ except StudyInterrupted as stopped:
 @pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 @pytest.mark.parametrize("kind", ["compiled", "foreign"])
 def test_a_study_survives_ctrl_c_and_kill_9(tmp_path, kind):
-    def start(folder):
-        command = [sys.executable, "-c", SCRIPT, tmp_path / folder, kind]
-        return subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True
-        )
+    def printed(folder, ending=""):
+        """The pipes close only once no worker is left behind."""
+        command = [sys.executable, "-c", SCRIPT, tmp_path / folder, kind, ending]
+        done = subprocess.run(command, capture_output=True, start_new_session=True, timeout=300, check=False)
+        return done.stdout, done.stderr
 
-    def after_another_part(process):
-        count = len(list(tmp_path.glob("broken/parts/*.npz")))
-        while len(list(tmp_path.glob("broken/parts/*.npz"))) < count + 2 and process.poll() is None:
-            time.sleep(0.005)
-        return process
-
-    process = after_another_part(start("broken"))
-    os.killpg(process.pid, signal.SIGINT)  # a terminal sends it to the workers too
-    out, errors = process.communicate(timeout=30)
-    assert (out, errors) == (b"kept %d\n" % load_study(tmp_path / "broken").one().runs, b"")
-
-    process = after_another_part(start("broken"))
-    process.kill()
-    process.communicate(timeout=30)  # the pipes close only once no worker is left behind
+    assert printed("broken", "ctrl-c") == (b"kept %d\n" % load_study(tmp_path / "broken").one().runs, b"")
+    printed("broken", "kill")
     assert not load_study(tmp_path / "broken").complete
 
     for folder in ("broken", "whole"):
-        assert start(folder).communicate(timeout=150) == (b"", b"")
+        assert printed(folder) == (b"", b"")
     broken, whole = (load_study(tmp_path / folder).one() for folder in ("broken", "whole"))
     assert np.array_equal(broken.curve().low, whole.curve().low)
     assert np.array_equal(broken.measure(), whole.measure())

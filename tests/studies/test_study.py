@@ -102,8 +102,8 @@ def test_keeping_less_gives_the_same_numbers(cliff):
 
 
 def test_memory_follows_what_is_kept(cliff):
-    result = study(Q, cliff, runs=3000, episodes=30, keep="summary")
-    assert len(pickle.dumps(result["q"]._batches)) < 3000 * 64
+    result = study(Q, cliff, runs=3000, episodes=30, keep="summary", score=False)
+    assert len(pickle.dumps(result["q"])) < 3000 * 64
 
 
 def test_a_policy_that_loops_counts_with_what_it_earns_within_the_time_limit(cliff):
