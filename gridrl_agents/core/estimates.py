@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.core.policies import Mask, best_values, greedy_actions
+from gridrl_agents.core.policies import Mask, best_values, greedy_actions, kept_legal
 
 DIVERGED = 1e30  # far above any true value, since rewards are at most 1e12
 
@@ -57,6 +57,18 @@ class Estimates:
         """Those of the three tables that exist, by name."""
         found = {"q": self.q, "state_values": self.state_values, "probabilities": self.probabilities}
         return {name: table for name, table in found.items() if table is not None}
+
+    def within(self, mask: Mask) -> "Estimates":
+        """The same, with a policy that also keeps to the mask of the env on which it is scored.
+
+        A run under a wrapper knows only the masks of the states that it met, and those may be the wrapper's.
+        """
+        if mask is None:
+            return self
+        both = mask if self.mask is None else mask & self.mask
+        probabilities = None if self.probabilities is None else kept_legal(self.probabilities, mask)
+        legal = np.where(both.any(axis=1, keepdims=True), both, mask)
+        return replace(self, probabilities=probabilities, mask=legal)
 
     def __getitem__(self, runs: int | slice | np.ndarray | None) -> "Estimates":
         """One or some of many runs. With None, a single run becomes a batch of one."""

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from gridrl_agents.core.estimates import Estimates
-from gridrl_agents.core.policies import Mask, as_probabilities, kept_legal, legal_actions
+from gridrl_agents.core.policies import as_probabilities, kept_legal, legal_actions
 from gridrl_agents.core.task import Task
 from gridrl_agents.evaluation.levels import Level, each_level
 from gridrl_agents.evaluation.outside import without_reshaping
@@ -105,7 +105,7 @@ def score(
     if isinstance(learned, Run):
         task = learned.task if env is None else Task.of(env, learned.task.masks)
         model, estimates = task.need_model(), estimates_on(learned, task)
-        estimates = _within_mask(estimates, model.phases[model.phase_at(learned.steps)].mask)
+        estimates = estimates.within(model.phases[model.phase_at(learned.steps)].mask)
         if gamma is None:  # a differential method has no discount of its own
             gamma = model.gamma if estimates.average_reward else learned.gamma
     elif env is None:
@@ -172,16 +172,6 @@ def _own_policy(policy: object, task: Task) -> Estimates:
         table = as_policy(policy, task).table()
     table = kept_legal(table, task.mask) if table.ndim == 2 else table  # as in `evaluate`
     return Estimates(probabilities=as_probabilities(table, task.n_states, task.n_actions))
-
-
-def _within_mask(estimates: Estimates, mask: Mask) -> Estimates:
-    """A run under a wrapper knows the masks only of the states that it met. As in `evaluate`, all count."""
-    if mask is None:
-        return estimates
-    if estimates.probabilities is not None:
-        estimates = replace(estimates, probabilities=kept_legal(estimates.probabilities, mask))
-    both = mask if estimates.mask is None else mask & estimates.mask
-    return replace(estimates, mask=np.where(both.any(axis=1, keepdims=True), both, mask))
 
 
 def _linear_errors(run: Run, estimates: Estimates, truth: Truth, time_limit: int | None) -> dict[str, float]:

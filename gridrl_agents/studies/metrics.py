@@ -52,7 +52,7 @@ class Snapshot:
         estimates, model = self.learned[self.rows], self.model
         for table in estimates.tables.values():
             table.setflags(write=False)  # a metric must not change what is learned
-        return estimates if model is None else replace(estimates, mask=model.mask, terminal=model.terminal)
+        return estimates if model is None else replace(estimates.within(model.mask), terminal=model.terminal)
 
     @property
     def has_policy(self) -> bool:

@@ -79,6 +79,33 @@ def test_score_on_scores_on_the_true_env_what_was_learned_on_a_shaped_one():
         study(Q, cliff(), runs=1, episodes=1, score_on=gym.make("DynaMaze-v0"))
 
 
+class NeverUp(gym.Wrapper):
+    def reset(self, **options):
+        return self.env.reset(**options)[0], {"action_mask": np.array([0, 1, 1, 1], np.int8)}
+
+    def step(self, action):
+        return *self.env.step(action)[:-1], {"action_mask": np.array([0, 1, 1, 1], np.int8)}
+
+
+def test_score_on_keeps_to_the_masks_that_a_wrapper_gave_in_training():
+    def bare():
+        return gym.make("GridWorld-v0", layout=["S..", "..G"])
+
+    result = study(Q, NeverUp(bare()), runs=1, episodes=200, gamma=0.9, score_on=bare(), workers=1)
+    assert result.one().measure("greedy_value") == pytest.approx([-1 - 0.9])  # `up` still has its q0 of 0
+
+
+def test_score_on_keeps_a_stochastic_policy_to_its_masks_in_states_that_were_never_met():
+    def outcomes(s, a):
+        yield 1.0, s + 1, float(s == 2), s == 2
+
+    model = gridrl_envs.Model.from_dynamics(outcomes, start=0, actions=lambda s: [0] if s else [0, 1])
+    one_step = gym.wrappers.TransformReward(gridrl_envs.make(model, max_episode_steps=1), float)
+    whole = gridrl_envs.make(model)
+    result = study(Reinforce(), one_step, runs=1, episodes=1, gamma=0.5, score_on=whole, workers=1)
+    assert result.one().measure("greedy_value") == pytest.approx([0.25])  # as for every legal policy
+
+
 class Counter(Agent):
     total = variable(0.0)
 
