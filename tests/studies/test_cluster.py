@@ -58,7 +58,11 @@ def test_a_cluster_gives_the_same_numbers_even_if_a_worker_is_killed(cluster):
     options = {"runs": 60, "episodes": 100, "keep": "curves", "metrics": {"top": lambda run: run.q.max()}}
     there = study(agents, envs, executor=client, progress=kill_one_midway, **options)
     here = study(agents, envs, workers=1, **options)
-    assert workers[0].poll() is not None and len(client.nthreads()) == 1
+    assert workers[0].wait(timeout=90) != 0
+    deadline = time.monotonic() + 90  # the scheduler hears of the loss a little later
+    while len(client.nthreads()) > 1 and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert len(client.nthreads()) == 1
     assert there.summary() == here.summary()
     for name, results in here.items():
         assert np.array_equal(there[name].measure(), results.measure())
