@@ -28,7 +28,7 @@ def read_by(statement: ir.Stmt) -> list[ir.Var]:
 
 
 class _Forgiving:
-    """numba's typing context, for which a call that trips numba up is only one more that does not compile."""
+    """numba's typing context, with any crash in typing a call turned into an ordinary TypingError."""
 
     def __init__(self, context: object) -> None:
         self._context = context

@@ -106,17 +106,10 @@ class _Mender:
 
         def edit(statement: ir.Stmt) -> None:
             if (read := operation(statement, "getitem")) and read.value.is_temp:
-                made, is_one = (
-                    body.source(read.value, "call"),
-                    isinstance(body.type_of(read.index), types.Integer),
-                )
-                if (
-                    made
-                    and body.constant(made.func) is np.eye
-                    and is_one
-                    and len(made.args) == 1
-                    and not made.kws
-                ):
+                made = body.source(read.value, "call")
+                if not (made and body.constant(made.func) is np.eye and len(made.args) == 1 and not made.kws):
+                    return
+                if isinstance(body.type_of(read.index), types.Integer):
                     statement.value = body.call(arrays.unit_vector, made.args[0], read.index)
                     found.append(made)
 
@@ -228,14 +221,8 @@ class _Mender:
                 if isinstance(statement, ir.SetItem):
                     statement.index = self._converted(statement.index)
                 else:
-                    body.replace(
-                        ir.SetItem(
-                            statement.target,
-                            self._converted(statement.index_var),
-                            statement.value,
-                            statement.loc,
-                        )
-                    )
+                    index = self._converted(statement.index_var)
+                    body.replace(ir.SetItem(statement.target, index, statement.value, statement.loc))
         elif isinstance(statement, ir.SetAttr):
             statement.value = self._converted(statement.value, tuples=True)
 
@@ -246,7 +233,7 @@ class _Mender:
         if function is zip and call.vararg and not kinds:
             return body.call(ir.Global("zip", sequences.columns, call.loc), call.vararg)
         if function is map and len(kinds) == 2 and isinstance(kinds[1], types.BaseTuple):
-            if isinstance(kinds[0], types.Function):  # a library's, so calling it early changes nothing
+            if isinstance(kinds[0], types.Function):  # a library function, which has no side effects
                 return body.call(ir.Global("map", sequences.map_tuple, call.loc), *call.args)
         elif (function is max or function is min) and len(kinds) == 1 and list(keywords) == ["default"]:
             stand_in = ir.Global(function.__name__, sequences.WITH_DEFAULT[function], call.loc)

@@ -23,7 +23,7 @@ from gridrl_agents.compiler.tracebacks import NotingLower
 
 @cache
 class Compilation:
-    """Compiles the functions of the rule that has this digest, or ours alone if it is empty."""
+    """Compiles the functions of one user's rule, known by its digest. Built-in rules have an empty digest."""
 
     def __init__(self, digest: str, codes: tuple[CodeType, ...]) -> None:
         self.codes = codes  # of the user's functions

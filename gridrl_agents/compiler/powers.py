@@ -35,11 +35,8 @@ def mend_powers(body: Body) -> bool:
 
     def last_as_whole(variable: ir.Var) -> tuple[ir.Var, bool] | None:
         """Follows a power to where it becomes a float, and tells whether it may be infinite there."""
-        uses = [
-            s
-            for s in body
-            if variable.name in {v.name for v in s.list_vars()} and getattr(s, "target", None) != variable
-        ]
+        uses = [s for s in body if variable.name in {v.name for v in s.list_vars()}]
+        uses = [s for s in uses if getattr(s, "target", None) != variable]
         if len(uses) != 1:
             return None
         if call := operation(uses[0], "call"):

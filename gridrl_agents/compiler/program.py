@@ -1,4 +1,4 @@
-"""Turns a plain function of some stores, and then some numbers, into a callable of the numbers."""
+"""Binds a function `f(*stores, *numbers)` to its stores, so that a call passes only the numbers."""
 
 import hashlib
 import inspect
@@ -34,7 +34,7 @@ def compiled(function: Program, *stores: Store, checked: bool = False) -> Progra
     Every index is checked in a user's rule, and in ours if `checked`.
     """
     sources = Sources(stores[0].layout.cls)
-    digest = sources.digest or "checked" * checked
+    digest = sources.digest or ("checked" if checked else "")
     codes = tuple((function.__code__, function.__code__.co_filename) for function in sources.functions)
     key = (
         function,
@@ -85,10 +85,8 @@ def _compile(function: Program, stores: tuple[Store, ...], sources: Sources, dig
     for parameter in list(inspect.signature(function).parameters.values())[len(stores) :]:
         signature.append(scalars[parameter.annotation.__name__])
 
-    copy, compilation = (
-        FunctionType(function.__code__, function.__globals__, function.__name__),
-        Compilation(digest, codes),
-    )
+    copy = FunctionType(function.__code__, function.__globals__, function.__name__)
+    compilation = Compilation(digest, codes)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", numba.NumbaWarning)

@@ -51,10 +51,8 @@ def _was_changed_in_place(body: Body, value: ir.Var, target: ir.Expr) -> bool:
 
 def keep_earlier_arrays(body: Body, guard: Guard) -> None:
     cfg, live = compute_cfg_from_blocks(body.blocks), live_at_starts(body)
-    dominators, statements = (
-        cfg.dominators(),
-        {label: list(block.body) for label, block in body.blocks.items()},
-    )
+    dominators = cfg.dominators()
+    statements = {label: list(block.body) for label, block in body.blocks.items()}
 
     def still_needed() -> list[ir.Var]:
         """The variables that have a value before this statement, and may be read after it."""

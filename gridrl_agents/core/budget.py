@@ -11,7 +11,7 @@ from gridrl_envs import checks, sampling
 
 MOST_STEPS = 10**15
 MOST_EPISODES = 200_000_000  # each keeps its return and length
-NEVER = 2**62
+NEVER = 2**62  # a count of steps or episodes that no run reaches
 
 Progress = Callable[[float], object]  # is told the share of the work that is done
 
@@ -37,7 +37,7 @@ class Budget(NamedTuple):
         return "steps" if self.episodes is None else "episodes"
 
     def plus(self, episodes: int, steps: int) -> "Budget":
-        """With these added to whichever limits there are."""
+        """The totals at which the budget ends, for a run that has already done this much."""
         return Budget(
             None if self.episodes is None else self.episodes + episodes,
             None if self.steps is None else self.steps + steps,

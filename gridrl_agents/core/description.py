@@ -50,7 +50,7 @@ class Description:
 
     @property
     def digest(self) -> str | None:
-        """Tells one env's dynamics from another's."""
+        """A hash of the dynamics, which tells one env from another."""
         return self.dynamics.digest if isinstance(self.dynamics, Model) else self.dynamics
 
     @cached_property
@@ -58,7 +58,7 @@ class Description:
         return from_settings(self.grid) if isinstance(self.grid, dict) else self.grid
 
     def difference(self, other: "Description") -> str:
-        """How the other env differs from this one, in words. Empty if nothing is seen to."""
+        """How the other env differs from this one, in words. Empty if no difference is found."""
         if self.wrappers != other.wrappers:
             return f"its wrappers are {other.wrappers}, not {self.wrappers}"
         if self.dynamics is not None and other.dynamics is not None:

@@ -27,7 +27,7 @@ class Estimates:
     predicts: bool = False  # the policy was given, so the truth is its own values and not the optimal ones
     average_reward: bool = False  # it is judged by its reward per step, and its values are differences
     mask: Mask = None  # (states, actions): the actions that the policy chooses among
-    terminal: NDArray[np.bool_] | bool = False  # (states,): those known to be worth 0
+    terminal: NDArray[np.bool_] | bool = False  # (states,): the states that are known to be worth 0
 
     @property
     def v(self) -> NDArray[np.float64] | None:

@@ -61,7 +61,7 @@ class Basis(NamedTuple):
 
 
 class Coordinates(NamedTuple):
-    """Where the states are."""
+    """The position of each state, from which its features are made."""
 
     points: NDArray[np.float64]  # (states, axes)
     inhabited: NDArray[np.bool_]  # (states,): those that an agent can act in, which set the scale
@@ -149,7 +149,7 @@ class Polynomial(Features):
         checks.flag("centred", self.centred)
 
     def __repr__(self) -> str:
-        return f"Polynomial({self.order}{', centred=True' * self.centred})"
+        return f"Polynomial({self.order}, centred=True)" if self.centred else f"Polynomial({self.order})"
 
     def basis(self, where: Coordinates) -> Basis:
         x = 2 * where.scaled() - 1 if self.centred else where.scaled()

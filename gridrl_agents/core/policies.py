@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from gridrl_envs import checks
 
 Mask = NDArray[np.bool_] | None
-FEW_ACTIONS = 12
+FEW_ACTIONS = 12  # up to this many, comparing whole columns is quicker than `max` along each row
 
 
 def as_probabilities(
@@ -75,7 +75,7 @@ def best_values(q: ArrayLike, mask: Mask = None) -> NDArray[np.float64]:
     q = np.asarray(q) if mask is None else np.where(legal_actions(mask, np.shape(q)), q, -np.inf)
     if q.shape[-1] > FEW_ACTIONS:
         return q.max(axis=-1)
-    return np.asarray(reduce(np.maximum, np.moveaxis(q, -1, 0)))  # NumPy is slow along a short last axis
+    return np.asarray(reduce(np.maximum, np.moveaxis(q, -1, 0)))
 
 
 def epsilon_greedy(q_or_optimal: ArrayLike, epsilon: float, mask: Mask = None) -> NDArray[np.float64]:

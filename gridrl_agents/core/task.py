@@ -87,7 +87,7 @@ class Task:
     cells_across: int | None = None  # each axis of a Box of floats, for tile coding
     gamma: float = FOREIGN_GAMMA
     env: gym.Env | None = None
-    model: Model | None = None  # only if it is the whole truth
+    model: Model | None = None  # only if it describes the env exactly, wrappers included
     own_model: Model | None = None  # the one inside our own env, whatever wraps that
     has_map: bool = True  # False if a file says that the states are not the cells of a grid
     saved_coordinates: Coordinates | None = None  # from a file, whose env may be gone
@@ -108,7 +108,7 @@ class Task:
         sizes = [getattr(space, "n", None) for space in (env.observation_space, env.action_space)]
         if model and sizes != [sizes[0] if shows_states else model.n_states, model.n_actions]:
             model, why = None, "the env's spaces do not match its table"
-        watched = "the env is recorded or drawn at each step" * (only_recorded or env.render_mode == "human")
+        is_watched = only_recorded or env.render_mode == "human"
         return cls(
             observation_space=env.observation_space,
             action_space=env.action_space,
@@ -121,10 +121,14 @@ class Task:
             model=model,
             own_model=ours.model if ours else None,
             why_no_model=why,
-            why_stepped=why or watched,
+            why_stepped=why or ("the env is recorded or drawn at each step" if is_watched else ""),
         )
 
     # ---- States and actions ----
+
+    @property
+    def spaces(self) -> tuple[gym.Space, gym.Space]:
+        return self.observation_space, self.action_space
 
     @cached_property
     def observations(self) -> Numbering:
@@ -215,21 +219,21 @@ class Task:
 
     @property
     def step_limit(self) -> int:
-        """How long an episode may go on when nothing is learned from it."""
+        """The most steps that an episode may take while a policy is evaluated or recorded."""
         states = self.observation_space.n if isinstance(self.observation_space, gym.spaces.Discrete) else 0
         return self.time_limit or max(1000, 10 * int(states))
 
     # ---- The same env again ----
 
     def difference(self, other: "Task") -> str:
-        """How the other task's env differs from this one's, in words. Empty if nothing is seen to."""
-        if (self.observation_space, self.action_space) != (other.observation_space, other.action_space):
+        """How the other task's env differs from this one's, in words. Empty if no difference is found."""
+        if self.spaces != other.spaces:
             spaces = [f"{task.observation_space} and {task.action_space}" for task in (other, self)]
             return f"its spaces are {spaces[0]}, not {spaces[1]}"
         return self.description.difference(other.description)
 
     def make_env(self, **options: Any) -> gym.Env:
-        """A new env that is seen to be this one: made from its description, or else a copy."""
+        """A copy of the env, or one made from its description, that is checked to be the same."""
         limit = {"max_episode_steps": self.time_limit or -1}
         why = "cannot be made again from what the run holds"
         if self.description.wrappers:
@@ -267,10 +271,8 @@ class Task:
 
     def __getstate__(self) -> dict[str, object]:
         """An env may hold a window or a connection, so a pickled task goes without it."""
-        return {name: getattr(self, name) for name in self.__dataclass_fields__} | {
-            "env": None,
-            "world": self.world,
-        }
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return fields | {"env": None, "world": self.world}
 
     def to_json(self) -> dict[str, Any]:
         spaces = {"observations": self.observations.to_json(), "actions": self.actions.to_json()}

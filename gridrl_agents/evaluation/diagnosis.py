@@ -16,8 +16,11 @@ def diagnose(run: Run, exact: Score | None = None) -> list[str]:
         return [f"{run.learned}."]
     notes, is_greedy = [], run.learned.probabilities is None
     if run.steps and not run.returns.any() and not run.total_reward:
-        advice = " Train for longer" + ", or explore more: a higher epsilon or q0" * is_greedy + "."
-        notes.append(f"No reward was ever seen.{'' if run.learned.predicts else advice}")
+        notes.append("No reward was ever seen.")
+        if is_greedy:
+            notes[0] += " Train for longer, or explore more: a higher epsilon or q0."
+        elif not run.learned.predicts:
+            notes[0] += " Train for longer."
     elif run.episodes and _is_as_it_began(run):
         notes.append("No value ever changed. A rule must call self.update(...), with an alpha above 0.")
     if run.cut_off.sum() > run.episodes / 2 and _can_end(run):

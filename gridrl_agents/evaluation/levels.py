@@ -23,7 +23,7 @@ class Level(NamedTuple):
 def each_level(world: World, policy: np.ndarray, gamma: float, limit: int | None) -> dict[int, Level]:
     """The figures of a table of actions or of probabilities, by level."""
     model = world.model
-    # Where nobody can come, a value might fall at every sweep, and the solver could never stop early.
+    # Unreachable states get no reward, or their values might fall for ever and keep the solver from stopping.
     counted = np.repeat(model.reachable, np.diff(model.offsets[:: model.n_actions]))
     horizon = limit and min(limit, MAX_HORIZON)
     best = solve(replace(model, reward=model.reward * counted), gamma=gamma, horizon=horizon)

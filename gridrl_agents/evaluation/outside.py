@@ -64,7 +64,7 @@ def is_model(learner: object) -> bool:
     return hasattr(learner, "learn") and hasattr(learner, "predict") and not hasattr(learner, "act")
 
 
-def checked_learner(source: object) -> None:
+def check_learner(source: object) -> None:
     """Refuse what `new_learner` could not make a learner from."""
     if is_model(source) and not isinstance(source, type):
         raise TypeError(
@@ -181,13 +181,13 @@ def undisturbed(learner: object, env: gym.Env) -> Iterator[object]:
 def asking(source: Any, task: Task, *, exploring: bool) -> Asking | None:
     """How to get an action from a function, or anything with `predict` or `act`. Otherwise None."""
     if hasattr(source, "predict"):
-        return lambda observation, _: plain(_first(source.predict(observation, deterministic=True)))
+        return lambda observation, _: as_scalar(_first(source.predict(observation, deterministic=True)))
     if hasattr(source, "act"):
         act = _given_what_it_takes(source.act)
         if is_stepwise(source) and not exploring:
             return lambda observation, info: _usual_action(act, task, observation, info)
-        return lambda observation, info: plain(act(observation, info))
-    return (lambda observation, _: plain(source(observation))) if callable(source) else None
+        return lambda observation, info: as_scalar(act(observation, info))
+    return (lambda observation, _: as_scalar(source(observation))) if callable(source) else None
 
 
 def asking_in_batches(source: Any, task: Task) -> Callable[[np.ndarray], object] | None:
@@ -251,6 +251,6 @@ def _first(answer: object) -> object:
     return answer[0] if isinstance(answer, tuple) else answer
 
 
-def plain(value: object) -> object:
+def as_scalar(value: object) -> object:
     """A number in place of an array with no axes."""
     return value.item() if isinstance(value, np.ndarray) and not value.ndim else value

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from gridrl_agents.core.estimates import Estimates
 from gridrl_agents.core.policies import Mask, as_actions, as_probabilities, greedy_actions, legal_actions
 from gridrl_agents.core.task import Task
-from gridrl_agents.evaluation.outside import Asking, asking, asking_in_batches, plain, refuse_memory
+from gridrl_agents.evaluation.outside import Asking, as_scalar, asking, asking_in_batches, refuse_memory
 from gridrl_agents.planning.solution import Solution
 from gridrl_agents.rules import Algorithm
 from gridrl_agents.training import LiveRun, Run
@@ -71,7 +71,7 @@ def policy_table(policy: object, env: gym.Env) -> np.ndarray:
 
 
 class TablePolicy:
-    """With `values`, it takes the best legal action where the env forbids the table's own."""
+    """A policy in a table. Where the env forbids its action, it takes the best legal one by `values`."""
 
     def __init__(self, table: np.ndarray, task: Task, seed: int, values: np.ndarray | None = None) -> None:
         self._table, self._task, self._values = table, task, values
@@ -115,6 +115,8 @@ class TablePolicy:
 
 @dataclass
 class AskedPolicy:
+    """A function, a model or an outside learner, which must be asked for each action."""
+
     source: object
     ask: Asking
     task: Task
@@ -129,7 +131,7 @@ class AskedPolicy:
         if has_foreign_space or not (isinstance(inner, ModelEnv) and task.observation):
             return self._one_by_one(states, map(task.observations.elements, states.tolist()))
         observe = inner.observer(inner.model.phase_at(inner.get_state().clock)).observe
-        refuse_memory(self.source, plain(np.asarray(observe(states[:1])[0])))
+        refuse_memory(self.source, as_scalar(np.asarray(observe(states[:1])[0])))
         size = max(1, min(BATCH_STATES, BATCH_NUMBERS // math.prod(task.observation_space.shape or ())))
         ask_many, actions = asking_in_batches(self.source, task), []
         for batch in np.split(states, range(size, len(states), size)):
@@ -142,12 +144,12 @@ class AskedPolicy:
         return np.concatenate(actions)
 
     def _at_once(self, ask_many: Callable, states: np.ndarray, observations: np.ndarray) -> np.ndarray | None:
-        """The actions for a batch, if it is answered as its observations are when they come alone."""
+        """The actions for a whole batch. None unless they agree with some that are asked for singly."""
         some = np.linspace(0, len(states) - 1, SPOT_CHECKS).astype(int)
         alone = self._one_by_one(states[some], observations[some])
         try:
             actions = np.asarray(ask_many(observations))
-        except Exception:  # it works on one observation, so it only takes no batches
+        except Exception:  # it worked on single observations, so the batch is what it cannot take
             return None
         fits = actions.shape == states.shape and actions.dtype.kind in "iu" and self.task.actions.is_identity
         valid = fits and actions.min() >= 0 and actions.max() < self.task.n_actions

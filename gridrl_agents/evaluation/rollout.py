@@ -54,9 +54,10 @@ def rollout(
 
 
 def clock_of(policy: object, task: Task | None = None) -> int | None:
-    """A run is tried on the map that it ended with, and a solution on the map that it is for."""
+    """The step at which to hold a changing map: where a run ended, or where a solution's map begins."""
     if isinstance(policy, Solution) and task and task.own_model:
-        return [0, *(at for at, _ in task.own_model.changes)][: policy.problem.phase + 1][-1]
+        phase_starts = [0, *(at for at, _ in task.own_model.changes)]
+        return phase_starts[min(policy.problem.phase, len(phase_starts) - 1)]
     return policy.steps if isinstance(policy, Run | LiveRun) else None
 
 

@@ -25,6 +25,11 @@ from gridrl_envs import Model, ModelEnv, checks
 MOST_FEATURE_ENTRIES, MOST_OPERATIONS = 20_000_000, 10**10
 
 
+def reaches_optimum(value: float | np.ndarray, optimum: float) -> np.ndarray:
+    """Whether each value is the optimum, up to the rounding of the solvers."""
+    return np.asarray(np.isclose(value, optimum, rtol=1e-7, atol=1e-9))
+
+
 @dataclass(frozen=True)
 class Score:
     """Exact figures, discounted by `gamma` and with no time limit. Those that do not apply are NaN.
@@ -67,7 +72,7 @@ class Score:
     @property
     def is_optimal(self) -> bool:
         """Whether the policy is worth the optimum from the start."""
-        return bool(np.isclose(self.value, self.optimal_value, rtol=1e-7, atol=1e-9))
+        return bool(reaches_optimum(self.value, self.optimal_value))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -145,9 +150,8 @@ def _own_values(table: object, holds: str | None, model: Model, gamma: float) ->
     states, pairs = (model.n_states,), (model.n_states, model.n_actions)
     if holds is None and isinstance(table, np.ndarray | list | tuple) and np.shape(table) == states:
         numbers = np.asarray(table)
-        holds = (
-            "values" if numbers.dtype.kind == "f" and not np.isin(numbers, range(pairs[1])).all() else None
-        )
+        if numbers.dtype.kind == "f" and not np.isin(numbers, range(model.n_actions)).all():
+            holds = "values"
     if holds is None or checks.choice("holds", holds, ("values", "actions", "policy")) == "policy":
         return None
     values, shape = np.asarray(table, np.float64), states if holds == "values" else pairs

@@ -13,12 +13,12 @@ from gridrl_agents.core.budget import NEVER, Budget
 from gridrl_agents.core.task import Task
 from gridrl_agents.evaluation.policy import TablePolicy
 from gridrl_agents.rules import table, variable
+from gridrl_agents.training import Step
 from gridrl_agents.training.engine.compiled_loop import Simulator, load, simulators
 from gridrl_agents.training.engine.loop import BETWEEN_EPISODES
 from gridrl_envs import Model, sampling
 from gridrl_envs.envs import TabulatedEnv
 
-STEP_COLUMNS = ("s", "a", "reward", "next_s", "terminated", "truncated")
 EPISODE_COLUMNS = ("returns", "lengths", "cut_off")
 INTERPRETED_CHUNK, COMPILED_CHUNK = 1 << 10, 1 << 14  # steps
 WORTH_COMPILING = 100_000  # steps, which Python takes about as long to play as numba takes to compile
@@ -92,7 +92,7 @@ def play_chunk(players: Player, envs: Simulator, steps: int, episodes: int) -> i
 class Chunk(NamedTuple):
     """Some steps, and the episodes that ended in them. The next chunk overwrites these arrays."""
 
-    steps: list[np.ndarray]  # the STEP_COLUMNS
+    steps: list[np.ndarray]  # a column for each field of a Step
     episodes: list[np.ndarray]  # the EPISODE_COLUMNS
     share: float  # of the budget that is done
 
@@ -134,7 +134,7 @@ def simulate(
         steps, episodes = steps + taken, episodes + ended
         share = budget.share(episodes, steps)
         yield Chunk(
-            [player[name][0, :taken] for name in STEP_COLUMNS],
+            [player[name][0, :taken] for name in Step._fields],
             [player[name][0, :ended] for name in EPISODE_COLUMNS],
             share,
         )

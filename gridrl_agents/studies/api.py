@@ -40,7 +40,7 @@ class StudyWarning(UserWarning):
 
 
 class RunsWentWrongWarning(StudyWarning):
-    """The first kind, which a study's notes repeat."""
+    """Some runs diverged, failed or never ended. A study's notes say so too."""
 
 
 def study(
@@ -98,7 +98,8 @@ def study(
     first_seed = int(sampling.bits(checked_seed(seed))) >> 32
     if folder is not None and Folder(folder).index.exists():
         begun = Folder(folder).read()[0]
-        first_seed, keep = begun["first_seed"] if seed is None else first_seed, keep or begun["keep"]
+        first_seed = begun["first_seed"] if seed is None else first_seed
+        keep = keep or begun["keep"]
     experiments = arguments.experiments_of(
         agents, env, grid, checks.flag("masks", masks), first_seed, gamma, score_on
     )
@@ -209,7 +210,7 @@ def _work_in_folder(
 
 
 def _job_and_results(experiment: Experiment, plan: Plan, *, is_saved: bool) -> tuple[Job, Results]:
-    """Scoring can cost more than training, so it waits until it is asked for wherever the policies can."""
+    """Scoring can cost more than training. Where the policies can be kept, it waits until it is asked for."""
     can_wait = plan.score and plan.keeps("episodes") and experiment.judge.env.task.model is not None
     can_wait &= not (is_saved or experiment.varies or experiment.needs.is_stochastic)
     baselines, judge = partial(experiment.baselines, plan), experiment.judge if can_wait else None
@@ -218,7 +219,7 @@ def _job_and_results(experiment: Experiment, plan: Plan, *, is_saved: bool) -> t
 
 
 def _missing(everyone: dict[Job, Results]) -> Iterator[Order]:
-    """The runs that are yet to be done. They take turns, so a study that is cut short still compares all."""
+    """The runs that are yet to be done. Experiments take turns, so a stopped study has some runs of each."""
 
     def batches(job: Job, gaps: list[range], size: int) -> Iterator[Order]:
         return ((job, gap[first : first + size]) for gap in gaps for first in range(0, len(gap), size))

@@ -22,7 +22,7 @@ from gridrl_envs import checks
 MOST_EXPERIMENTS = 10_000
 MOST_CHECKPOINTS = 1_000_000
 USUAL_CHECKPOINTS = 100
-USUAL_BYTES, MOST_BYTES = 1 << 30, 8 << 30  # of results: unless `keep` asks for more, and even then
+USUAL_BYTES, MOST_BYTES = 1 << 30, 8 << 30  # the most that results take by default, and at all
 SUMMARY_BYTES = 64  # of one run
 
 
@@ -60,14 +60,9 @@ def experiments_of(
             )
             judge = _judge(source, scored_on or source, [learner for *_, learner in learners], gamma)
             for name, settings, learner in learners:
-                full = named(name, settings | arguments) + f" on {where}" * (len(given) > 1)
-                label = Label(
-                    full,
-                    name,
-                    where or source.task.name,
-                    settings | arguments,
-                    isinstance(learner, Predictor),
-                )
+                varied = settings | arguments
+                full = named(name, varied) + (f" on {where}" if len(given) > 1 else "")
+                label = Label(full, name, where or source.task.name, varied, isinstance(learner, Predictor))
                 experiments.append(Experiment(label, learner, source, judge))
     _refuse_twins("results", [each.label.name for each in experiments])
     return experiments
@@ -79,10 +74,8 @@ def _judge(trained_on: EnvSource, scored_on: EnvSource, learners: list, gamma: f
     if scored_on is not trained_on:
         if task.model is None:
             raise ValueError(f"score_on needs an env with a Model, but {task.why_no_model}")
-        if ours and (task.observations, task.actions) != (
-            trained_on.task.observations,
-            trained_on.task.actions,
-        ):
+        trained = trained_on.task
+        if ours and (task.observations, task.actions) != (trained.observations, trained.actions):
             raise ValueError(
                 "score_on must have the spaces of the env that is trained on, to share its tables"
             )
@@ -132,7 +125,7 @@ def _named_agents(agents: object) -> dict[str, object]:
         agents = dict(zip(names, listed, strict=True))
     for agent in _checked_names("agent", agents).values():
         ours = isinstance(agent, Algorithm) or (isinstance(agent, type) and issubclass(agent, Algorithm))
-        (checked_algorithm if ours else outside.checked_learner)(agent)
+        (checked_algorithm if ours else outside.check_learner)(agent)
     return dict(agents)
 
 
@@ -193,7 +186,7 @@ def checked_metrics(metrics: Any, experiments: list[Experiment]) -> dict[str, Me
 
 
 def _is_taken(name: str, metrics: Mapping) -> bool:
-    """By a column that a study makes, perhaps from another metric."""
+    """Whether a study makes a column of this name by itself, perhaps from another metric."""
     stem, _, end = name.rpartition("_")
     return (
         name in (*COLUMN_NAMES, *TABLE_NAMES)
@@ -224,7 +217,7 @@ def check_regret(experiments: list[Experiment], plan: Plan) -> None:
 
 
 def checked_keep(keep: str | None, experiments: list[Experiment], plan: Plan) -> str:
-    """`keep` if the results will fit in memory, and by default the most, short of tables, that fits well."""
+    """`keep`, if its results fit in memory. The default is the fullest level below "tables" that is small."""
     curves = 2 * plan.most_episodes + len(plan.checkpoints) * (len(plan.metrics) + 3)
     needs = {"summary": len(experiments) * plan.runs * (SUMMARY_BYTES + 16 * len(plan.metrics))}
     needs["curves"] = needs["summary"] + len(experiments) * 24 * curves

@@ -61,7 +61,7 @@ class Batch:
 
 
 class Log:
-    """What is noted of some runs at their checkpoints."""
+    """The counts and metrics of some runs at each checkpoint, from which their Batch is made."""
 
     def __init__(self, plan: Plan, runs: int) -> None:
         self.plan, shape = plan, (runs, len(plan.checkpoints))
@@ -133,7 +133,7 @@ def regret_curves(plan: Plan, optimum: Optimum, column: Callable[[str], np.ndarr
 
 
 def without_results(plan: Plan, status: int) -> Batch:
-    """Of one run that went wrong."""
+    """The batch for one run that went wrong."""
     zero, none = np.zeros(1, np.int64), np.zeros((1, 0), np.int64)
     return Log(plan, 1).batch(zero + status, Tally(zero, zero, zero, none + 0.0, none, none), {})
 

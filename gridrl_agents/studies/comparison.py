@@ -119,7 +119,7 @@ class Study(Mapping[str, Results]):
         return {key(part[0]): Study(part, self._about, self._rerun) for part in _grouped(self.values(), key)}
 
     def best(self, measure: Measure | None = None, *, lower: bool | None = None) -> Study:
-        """Each agent's best settings on each env. Their means flatter them; see `rescore`.
+        """Each agent's best settings on each env. Their means are optimistic; see `rescore`.
 
         lower: whether less is better. By default it is so for errors, lengths, loops and regret.
         measure: a name, or a function of a Results; see `Results.measure`.
@@ -136,7 +136,7 @@ class Study(Mapping[str, Results]):
         runs: int | None = None,
         **options: object,
     ) -> Study:
-        """Run the `best` settings again on fresh seeds, which takes away the luck of having been picked.
+        """Run the `best` settings again on fresh seeds, which removes the bias of having picked them.
 
         options: `workers`, `executor`, `folder` and `progress`, as for `study`.
         """
@@ -188,7 +188,7 @@ class Study(Mapping[str, Results]):
 
         def line_of(each: Results) -> str:
             fixed = {name: value for name, value in each.settings.items() if name != chosen}
-            return named(each.agent, fixed) + f" on {each.env}" * several_envs
+            return named(each.agent, fixed) + (f" on {each.env}" if several_envs else "")
 
         groups = _grouped([each for each in self.values() if chosen in each.settings], line_of)
         return [_line(line_of(group[0]), group, chosen, measure, lower, confidence) for group in groups]
@@ -283,7 +283,7 @@ def _mean(results: Results, measure: Measure, confidence: float = 0.95) -> Inter
 def _line(
     name: str, group: list[Results], setting: str, measure: Measure, lower: bool | None, confidence: float
 ) -> Sensitivity:
-    """Of results that differ only in this setting."""
+    """The Sensitivity of a group of results that differ only in this setting."""
     ordered = all(isinstance(each.settings[setting], numbers.Real) for each in group)
     if ordered:
         group = sorted(group, key=lambda each: each.settings[setting])
@@ -300,12 +300,9 @@ def _line(
 
 
 def _best_of(group: list[Results], measure: Measure, lower: bool | None) -> Results:
-    """A setting whose runs often fail must not win by the few that did not, so those rank lower."""
-    lower = (
-        isinstance(measure, str) and measure.removeprefix("mean_") in LOWER_IS_BETTER
-        if lower is None
-        else lower
-    )
+    """The best by the share of runs that count, and then by the mean, so that failures cannot be hidden."""
+    if lower is None:
+        lower = isinstance(measure, str) and measure.removeprefix("mean_") in LOWER_IS_BETTER
     sign = -1 if checks.flag("lower", lower) else 1
 
     def merit(results: Results) -> tuple[float, ...]:

@@ -34,7 +34,7 @@ class EnvSource:
 
     @cached_property
     def task(self) -> Task:
-        """Of the first run. Its env is to look at, and not to step."""
+        """The task of the first run. Its env may be inspected, but must not be stepped."""
         env = self.new_env(self.first_seed) if self._make else checked_env(self.given)
         if env.render_mode == "human":
             raise ValueError('a study does not draw its runs; make the env without render_mode="human"')
@@ -78,11 +78,7 @@ class EnvSource:
         try:
             spec = checked_env(self.given).spec
             again = None if spec is None else Task.of(gym.make(spec), self.masks)
-        except (
-            ValueError,
-            TypeError,
-            gym.error.Error,
-        ):  # such as a wrapper that has not recorded its arguments
+        except (ValueError, TypeError, gym.error.Error):  # a wrapper may not have recorded its arguments
             again = None
         is_same = again and again.time_limit == self.task.time_limit
         if not (spec and again and is_same) or self.task.description.difference(again.description):

@@ -26,9 +26,8 @@ if TYPE_CHECKING:
 ROWS_AT_ONCE = 50_000
 Block = dict[str, Any]  # some rows, as an array or one value for each column
 _LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"}
-_LATEX |= {
-    letter: f"{{{letter}}}" for letter in "[]*"
-}  # at the start of a row, they would belong to its `\\`
+# At the start of a row, LaTeX would read these three as part of the `\\` that ends the row before.
+_LATEX |= {letter: f"{{{letter}}}" for letter in "[]*"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 

@@ -242,7 +242,7 @@ def _entry(experiment: Experiment, plan: Plan) -> About:
 
 
 def _lasting(value: object) -> object:
-    """An object's address differs from one process to the next."""
+    """A setting without any memory address in it, since that differs from one process to the next."""
     text = plain(value)
     return re.sub(r" at 0x[0-9a-fA-F]+", "", text) if isinstance(text, str) else text
 
@@ -307,7 +307,7 @@ def _change(old: About, new: About, ignored: tuple[str, ...]) -> str:
 
 
 def _first_difference(old: object, new: object, ignored: tuple[str, ...], where: str = "") -> str:
-    """What only one of them records, such as a setting that a later version added, is not compared."""
+    """The first difference, in words. What only one side records, such as a newer setting, is ignored."""
     if isinstance(old, dict) and isinstance(new, dict):
         keys = [key for key in old if key in new and key not in ignored]
         found = (_first_difference(old[key], new[key], ignored, f"{where}/{key}".lstrip("/")) for key in keys)

@@ -39,10 +39,10 @@ class Snapshot:
     tally: Tally
     judge: Judge
     clock: int
-    learned: Estimates | str  # the text says why there are none
+    learned: Estimates | str  # or, if the rule has no estimates, the reason
     read_table: Callable[[str], Any]
-    ask_policy: Callable[[], np.ndarray] | None = None  # of an outside learner, which takes a while
-    ask_probabilities: Callable[[], np.ndarray] | None = None  # by which one of our algorithms acts
+    ask_policy: Callable[[], np.ndarray] | None = None  # asks an outside learner about every state
+    ask_probabilities: Callable[[], np.ndarray] | None = None  # gives the policy that our agent acts by
     weights_table: str = ""  # the name of the table that holds a linear method's weights
 
     @cached_property
@@ -69,14 +69,14 @@ class Snapshot:
 
     @cached_property
     def probabilities(self) -> NDArray[np.float64]:
-        """As of a Run, with exploration. An outside learner's are those of its greedy policy."""
+        """The policy that acts, exploration included. For an outside learner, its greedy policy."""
         if self.ask_probabilities:
             return self.ask_probabilities()[self.rows]
         return np.eye(self.judge.env.task.n_actions)[self.policy]
 
     @cached_property
     def returns(self) -> NDArray[np.float64]:
-        """Of the finished episodes. The row of a run with fewer than the others ends in NaN."""
+        """The returns of the finished episodes. The row of a run with fewer than the others ends in NaN."""
         return np.where(self.lengths > 0, self.tally.returns[self.rows, : self.episodes.max()], np.nan)
 
     @cached_property

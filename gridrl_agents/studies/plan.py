@@ -37,7 +37,7 @@ USUAL_BATCHES, FEWEST_BATCHES = 24, 4  # in a short study, and in a very short o
 # Python's work for a batch, and for each of its checkpoints, is small beside this many compiled steps.
 START_STEPS, PAUSE_STEPS = 600_000, 100_000
 OF_THE_ENV = "env."  # begins the name of a setting in the grid that is an argument of the env
-FEW_RUNS = 4  # to a batch, where there are enough: the compiled loop interleaves them in pairs
+FEW_RUNS = 4  # the fewest in a batch, if there are enough: the compiled loop takes them in pairs
 
 
 class Label(NamedTuple):
@@ -127,7 +127,7 @@ class Experiment:
         return Experiment, (self.label, self.agent, self.env, self.judge)
 
     def of_run(self, seed: int) -> "Experiment":
-        """With the envs of this run."""
+        """The same experiment, with the envs that this seed makes."""
         env = self.env.of_run(seed)
         scored_on = env if self.judge.env is self.env else self.judge.env.of_run(seed)
         if scored_on is not self.judge.env:
@@ -140,7 +140,7 @@ class Experiment:
 
     @cached_property
     def needs(self) -> Needs:
-        """Found by setting up a run or two, so settings that misfit the env raise here."""
+        """This sets up a run or two, so settings that do not fit the env raise here."""
         if not isinstance(self.agent, Algorithm):
             return Needs()
         seeds = [0] if self.varies else [0, 1]  # one run and several compile to different loops
@@ -163,13 +163,12 @@ class Experiment:
         if task.model is None or not (plan.score or plan.metrics):
             return None
         changes = [at for at, _ in task.model.changes if at <= Plan.clock(plan.budget)]
-        scoring = Scoring(
-            judge.gamma, judge.limit, judge.average, max(changes, default=0) * (plan.unit != "steps")
-        )
+        map_from = 0 if plan.unit == "steps" else max(changes, default=0)
+        scoring = Scoring(judge.gamma, judge.limit, judge.average, map_from)
         return scoring if judge.env is self.env else scoring._replace(env=task.name, digest=task.model.digest)
 
     def optimum(self, plan: Plan) -> Optimum | str:
-        """What regret is measured against. The text says why there is none."""
+        """What regret is measured against or, if there is no such optimum, the reason."""
         task = self.env.task
         if getattr(self.agent, "exploring_starts", False):
             return "its episodes start anywhere"

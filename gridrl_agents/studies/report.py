@@ -53,23 +53,14 @@ def summary_row(results: Results, confidence: float) -> Row:
     for name in dict.fromkeys([*MEANS, *results.plan.metrics]):
         if results.has(name) and name != "loops":
             row |= _mean_cells(results, name, name, confidence)
-    if (
-        "greedy_value" in row
-        and results.scoring
-        and results.scoring.gamma == 1
-        and not results.scoring.average
-    ):
-        row["greedy_value_median"] = (
-            float(np.median(values)) if len(values := _greedy_values(results)) else math.nan
-        )
+    scoring = results.scoring
+    if "greedy_value" in row and scoring and scoring.gamma == 1 and not scoring.average:
+        values = results.measure("greedy_value")[results.counted("greedy_value")]
+        row["greedy_value_median"] = float(np.median(values)) if len(values) else math.nan
     for name in ("optimal", "loops"):
         if results.has(name) and results.counted(name).any():
             row[name] = int((results.measure(name)[results.ok] > 0).sum())
     return row
-
-
-def _greedy_values(results: Results) -> np.ndarray:
-    return results.measure("greedy_value")[results.counted("greedy_value")]
 
 
 def _mean_cells(results: Results, name: str, measure: Measure, confidence: float) -> Row:
@@ -91,14 +82,8 @@ def table(study: Study, confidence: float, measures: Measures) -> list[list[str]
         usual = ["mean_return"] if ended else ["total_reward"]
         usual += [main] if (main := main_measure(everyone)) not in (*usual, "value_error") else []
         usual += ["regret"] if any(each.optimum and each.optimum.per_step for each in everyone) else []
-        usual += [
-            "greedy_value",
-            "greedy_value_median",
-            "optimal",
-            "loops",
-            "value_error",
-            *study.plan.metrics,
-        ]
+        usual += ["greedy_value", "greedy_value_median", "optimal", "loops", "value_error"]
+        usual += study.plan.metrics
         headings = {name: heading_of(name, everyone) for name in usual if any(name in row for row in rows)}
     else:
         rows, headings = [{"name": each.name, "runs": each.runs} | each.counts for each in everyone], {}
@@ -128,7 +113,7 @@ def _cell(row: Row, name: str) -> str:
     low, high = (row.get(f"{name}_{end}", math.nan) for end in ("low", "high"))
     if not 1e-9 * abs(value) < (half := (high - low) / 2) < math.inf:
         return f"{value:.5g} ± 0" if math.isfinite(half) else f"{value:.5g}"
-    digits = max(0, 1 - math.floor(math.log10(half)))  # as many as the interval bears out
+    digits = max(0, 1 - math.floor(math.log10(half)))  # two significant digits of the half-width
     form, half_form = (".4g", ".2g") if digits > 8 or abs(value) > 1e9 else [f",.{digits}f"] * 2
     if math.isclose(high - value, half, rel_tol=1e-3):
         return f"{value:{form}} ± {half:{half_form}}"
@@ -158,7 +143,7 @@ def _about_scores(everyone: list[Results]) -> list[str]:
     said, several = [], len({each.scoring for each in everyone}) > 1
     for each in everyone:
         assert each.scoring
-        whose = f"{each.name if mixes_discounts(everyone) else each.problem}: " * several
+        whose = f"{each.name if mixes_discounts(everyone) else each.problem}: " if several else ""
         if each.has("greedy_value") and each.counted("greedy_value").any():
             said.append(whose + _meaning(each.scoring))
             if each.scoring.average and "optimal" in (best := each.baselines("greedy_value")):
@@ -172,9 +157,9 @@ def _about_scores(everyone: list[Results]) -> list[str]:
 
 
 def _meaning(scoring: Scoring) -> str:
-    policy = "the final policy (greedy, unless a stochastic one is learned)" + f" on {scoring.env}" * bool(
-        scoring.env
-    )
+    policy = "the final policy (greedy, unless a stochastic one is learned)"
+    if scoring.env:
+        policy += f" on {scoring.env}"
     if scoring.average:
         text = f"Reward per step, the greedy value here, is the exact long-run mean under {policy}."
     elif scoring.limit:
@@ -182,13 +167,13 @@ def _meaning(scoring: Scoring) -> str:
         text += f"within the time limit of {scoring.limit:,} steps."
     else:
         text = f"Greedy value is the exact value of the start under {policy}, at gamma {scoring.gamma:g}."
-    return text + f" All runs are scored on the map that comes at step {scoring.map_from:,}." * bool(
-        scoring.map_from
-    )
+    if scoring.map_from:
+        text += f" All runs are scored on the map that comes at step {scoring.map_from:,}."
+    return text
 
 
 def mixes_discounts(everyone: list[Results]) -> bool:
-    """Only in a folder of the first release, which scored each agent at its own."""
+    """Whether agents on one problem were scored at different discounts, as a folder of format 1 can be."""
     scored = [each for each in everyone if each.scoring]
     return len({(each.problem, each.scoring) for each in scored}) > len({each.problem for each in scored})
 
@@ -239,9 +224,8 @@ def _without_values(everyone: list[Results]) -> list[str]:
     """Runs that went well and yet have no value, or an infinite one."""
     said = []
     for each in everyone:
-        for name in filter(
-            each.has, dict.fromkeys(["mean_return", "greedy_value", "value_error", *each.plan.metrics])
-        ):
+        names = dict.fromkeys(["mean_return", "greedy_value", "value_error", *each.plan.metrics])
+        for name in filter(each.has, names):
             counted, ok, heading = int(each.counted(name).sum()), int(each.ok.sum()), HEADINGS.get(name, name)
             if 0 < counted < ok:
                 why = "finished no episode" if name == "mean_return" else "gave no value"
@@ -256,11 +240,9 @@ def _without_values(everyone: list[Results]) -> list[str]:
 
 
 def _at_most(said: list[str]) -> list[str]:
-    return (
-        said
-        if len(said) <= MOST_NOTES
-        else [*said[:MOST_NOTES], f"And {len(said) - MOST_NOTES:,} more such."]
-    )
+    if len(said) <= MOST_NOTES:
+        return said
+    return [*said[:MOST_NOTES], f"And {len(said) - MOST_NOTES:,} more such."]
 
 
 def text(study: Study) -> str:

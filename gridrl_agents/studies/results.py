@@ -36,9 +36,8 @@ from gridrl_envs import checks
 
 NOT_MEASURES = ("status", *TABLE_NAMES)
 
-Measure = (
-    str | Callable[["Results"], ArrayLike | Interval]
-)  # a name, or a function that gives a number for each run
+# A name, or a function that gives a number for each run.
+Measure = str | Callable[["Results"], ArrayLike | Interval]
 
 
 class Results:
@@ -69,7 +68,7 @@ class Results:
     # ---- Filling ----
 
     def add(self, first: int, batch: Batch) -> None:
-        """Take in a batch. Mean curves are summed in the order of the runs, so as always to round alike."""
+        """Take in a batch. Mean curves are summed in the order of the runs, so that rounding never varies."""
         self._batches[first], self._unsummed[first] = batch.columns, batch.curves
         self._names |= dict.fromkeys(batch.columns)
         self.errors |= batch.errors
@@ -158,12 +157,12 @@ class Results:
 
     @property
     def probabilities(self) -> NDArray[np.float64]:
-        """(runs, states, actions): of a learned stochastic policy."""
+        """(runs, states, actions): the probabilities of a learned stochastic policy."""
         return self._kept("probabilities", "tables")
 
     @property
     def weights(self) -> NDArray[np.float64]:
-        """Of a linear method, with the runs along the first axis."""
+        """The weights of a linear method, with the runs along the first axis."""
         return self._kept("table of weights", "tables")
 
     @property
@@ -184,16 +183,18 @@ class Results:
     @property
     def measures(self) -> list[str]:
         """The names that `measure` takes."""
-        names = [name for name in self._names if name not in NOT_MEASURES and not name.startswith("curve.")]
+        names = list(filter(self._is_stored_measure, self._names))
         names += [*(SCORES if self._unscored else ()), *self._regret]
         return list(dict.fromkeys(names))
 
     def has(self, measure: Measure) -> bool:
         if callable(measure):
             return bool(self.ok.any())
-        return (
-            measure in self._names and measure not in NOT_MEASURES and not measure.startswith("curve.")
-        ) or measure in self.measures
+        # Listing `measures` may solve the env for its regret, so the stored columns are tried first.
+        return self._is_stored_measure(measure) or measure in self.measures
+
+    def _is_stored_measure(self, name: str) -> bool:
+        return name in self._names and name not in NOT_MEASURES and not name.startswith("curve.")
 
     def measure(self, name: Measure = "mean_return") -> np.ndarray:
         """(runs,): one number about each run.
@@ -212,18 +213,14 @@ class Results:
         if callable(name):
             if isinstance(given := name(self), Interval):
                 return given
-            if (values := np.asarray(given)).shape not in (
-                (),
-                (self.runs,),
-            ) or values.dtype.kind not in "biuf":
+            values = np.asarray(given)
+            if values.shape not in ((), (self.runs,)) or values.dtype.kind not in "biuf":
                 raise TypeError(
                     f"a measure must give a number for each of {self.runs:,} runs, not {given!r:.60}"
                 )
-            return (
-                values
-                if values.ndim
-                else Interval(float(values), np.nan, np.nan, int(self.ok.sum()), "no interval")
-            )
+            if values.ndim:
+                return values
+            return Interval(float(values), np.nan, np.nan, int(self.ok.sum()), "no interval")
         if name == "regret" and name not in self._names:
             return self._need_optimum().regret(*map(self._column, ("episodes", "steps", "total_reward")))
         if not self.has(name):
@@ -281,17 +278,15 @@ class Results:
         smooth: take the mean of the last so many points. Its band needs keep="episodes".
         """
         self._need("curves", "curves")
-        is_own_regret, smooth = (
-            name == "regret" and name not in self.plan.metrics,
-            checks.integer("smooth", smooth, 1),
-        )
+        smooth = checks.integer("smooth", smooth, 1)
+        is_own_regret = name == "regret" and name not in self.plan.metrics
         if is_own_regret:
             self._need_optimum()
         elif name not in self._names or name not in BY_EPISODE:
             checks.choice("curve", name, self.curves)
         x, unit = self.checkpoints, self.plan.unit
         if name in BY_EPISODE or (is_own_regret and unit == "episodes"):
-            # A budget in steps gives some runs more episodes, and those runs are no fair sample.
+            # On a budget in steps only the quicker runs reach the later episodes, so those are left out.
             episodes = self._column("episodes")[self.ok]
             x, unit = np.arange(1, (episodes.min() if len(episodes) else 0) + 1), "episodes"
         if checks.choice("band", band, BANDS) == "tolerance" or self.plan.keeps("episodes"):
@@ -308,10 +303,8 @@ class Results:
 
     def baselines(self, name: str = "returns") -> dict[str, float]:
         """The "optimal" and the "random" policy's value of a curve or measure, where a model gives them."""
-        return dict(
-            self._baselines("returns" if name in ("mean_return", "final_return", "last_return") else name)
-            or {}
-        )
+        is_return = name in ("mean_return", "final_return", "last_return")
+        return dict(self._baselines("returns" if is_return else name) or {})
 
     @cached_property
     def _moments(self) -> dict[str, Moments]:

@@ -1,4 +1,4 @@
-"""Running a batch of seeds: together in the compiled loop where that serves, and else one by one."""
+"""Running a batch of seeds: together in the compiled loop where possible, and otherwise one by one."""
 
 import math
 import threading
@@ -20,7 +20,6 @@ from gridrl_agents.evaluation import outside
 from gridrl_agents.evaluation.policy import policy_table
 from gridrl_agents.evaluation.rollout import rollout
 from gridrl_agents.rules import Algorithm
-from gridrl_agents.rules.actor import LinearActor
 from gridrl_agents.studies.batch import (
     DIVERGED,
     ENDLESS,
@@ -36,7 +35,7 @@ from gridrl_agents.studies.metrics import Snapshot, Tally, value_error
 from gridrl_agents.studies.plan import Experiment, Plan
 from gridrl_agents.training import LiveRun
 from gridrl_agents.training.engine import CompiledDriver, DivergenceError, Driver, Engine, SteppingDriver
-from gridrl_envs import checks
+from gridrl_agents.training.run import checked_table
 
 ENDLESS_STEPS = 1_000_000  # of an outside learner's episode, where nothing else would end it
 MOST_EXTRA_STEPS = 100_000  # that a model may take past the budget, or as many as the budget if that is more
@@ -79,7 +78,7 @@ class Job:
         seed, agent = int(seeds[0]), self.experiment.agent
         try:
             trainer = Trainer(self, self.experiment.of_run(seed), seeds, stop)
-            return trainer.train(agent) if isinstance(agent, Algorithm) else trainer.teach(agent)
+            return trainer.train(agent) if isinstance(agent, Algorithm) else trainer.train_outsider(agent)
         except RunError as failure:
             if len(seeds) > 1:  # find the runs at fault by halving
                 return Batch.joined([self._attempt(half, stop) for half in np.array_split(seeds, 2)])
@@ -125,8 +124,13 @@ class Trainer:
         return self._finish(self.snapshot(engine, tally, pause), engine.progress["endless"])
 
     def snapshot(self, engine: Engine, tally: Tally, pause: Budget) -> Snapshot:
+        store = engine.agents
+
         def read_table(name: str) -> np.ndarray:
-            return engine.agents[name if name == "q" else checks.choice("table", name, engine.agents.dump(0))]
+            if name in store.fills or store.layout.is_writable(name):
+                return store[name]
+            checked_table(name, store.dump(0))  # a buffer or a container, whose size differs between runs
+            return np.fromiter((store.dump(run)[name] for run in range(store.runs)), object)
 
         try:
             learned: Estimates | str = engine.estimates()
@@ -135,14 +139,12 @@ class Trainer:
         diverged = engine.diverged(None if isinstance(learned, str) else learned)
         rows = np.flatnonzero(~diverged) if diverged.any() else slice(None)
         place = self.seeds, tally, self.judge, Plan.clock(pause)
-        weights = (
-            "theta" if isinstance(engine.agent, LinearActor) else "_weight_table" * (engine.basis is not None)
-        )
+        weights = engine.agent._weights_are if engine.agent._weights_are in store.fills else ""
         return Snapshot(rows, *place, learned, read_table, None, engine.acting_policy, weights)
 
     # ---- Outside learners ----
 
-    def teach(self, source: object) -> Batch:
+    def train_outsider(self, source: object) -> Batch:
         seed, steps = int(self.seeds[0]), self.plan.budget.steps
         with outside.seeded_globally(seed), closing(Recorder(self.env.new_env(seed), self)) as env:
             env.action_space.seed(seed + 1)  # `seed` itself would repeat the env's own draws
@@ -171,7 +173,7 @@ class Trainer:
     # ---- Measuring ----
 
     def note(self, point: int, tally: Tally, runs: Snapshot | None) -> None:
-        """At the checkpoint with this number."""
+        """Log the counts and the metrics at the checkpoint with this number."""
         if self.plan.checkpoints:
             self.log.episodes[:, point], self.log.unfinished[:, point] = tally.episodes, tally.unfinished
         for name, metric in self.plan.metrics.items():

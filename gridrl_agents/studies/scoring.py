@@ -12,13 +12,14 @@ from numpy.typing import ArrayLike, NDArray
 from gridrl_agents.core.budget import Budget
 from gridrl_agents.core.policies import as_probabilities
 from gridrl_agents.core.task import Task
+from gridrl_agents.evaluation.scoring import reaches_optimum
 from gridrl_agents.planning import Truth, policy_value, solve
 from gridrl_agents.planning.scorer import Scorer
 from gridrl_agents.studies.envs import EnvSource
 from gridrl_envs import Model
 
 SCORES = ("greedy_value", "loops", "optimal")
-STATES_SCORED_AT_ONCE = 50_000  # over all runs, so that Ctrl-C is heard
+STATES_SCORED_AT_ONCE = 50_000  # over all runs; Ctrl-C is noticed only between such parts
 MOST_BASELINE_WORK = 500_000_000  # outcomes backed up; a baseline that needs more is left out
 MOST_BASELINE_STATES = 100_000
 
@@ -61,7 +62,7 @@ class Judge:
 
     @property
     def limit(self) -> int | None:
-        """With no discount, one policy that all but loops would swamp a mean, so the time limit counts."""
+        """The time limit, which counts only at gamma 1, where one very slow policy would swamp a mean."""
         return self.env.task.time_limit if self.gamma == 1 and not self.average else None
 
     def values(self, policies: np.ndarray, clock: int) -> NDArray[np.float64]:
@@ -86,7 +87,7 @@ class Judge:
 
         def score(some: np.ndarray) -> tuple[np.ndarray, ...]:
             value = self.values(some, clock)
-            is_optimal = np.isclose(with_no_limit(some) if self.limit else value, best, rtol=1e-7, atol=1e-9)
+            is_optimal = reaches_optimum(with_no_limit(some) if self.limit else value, best)
             return value, self.loops(some, clock), is_optimal
 
         size = max(1, STATES_SCORED_AT_ONCE // policies.shape[1])
@@ -98,7 +99,7 @@ class Judge:
         model = self.env.task.model
         if model is None or self.env.varies or model.n_states > MOST_BASELINE_STATES:
             return {}
-        return _value_baselines(self, model.phase_at(clock) and clock)
+        return _value_baselines(self, clock if model.phase_at(clock) else 0)
 
 
 @lru_cache(maxsize=4)
@@ -136,7 +137,7 @@ class Optimum(NamedTuple):
 
 
 def optimum_of(task: Task, budget: Budget) -> Optimum | str:
-    """The text says why there is none."""
+    """What regret is measured against or, if there is no such optimum, the reason."""
     model, limit = task.model, task.time_limit
     if model is None or model.changes:
         return "the env has no Model" if model is None else "the map changes"
@@ -172,7 +173,7 @@ def _best_return(model: Model, limit: int | None) -> float:
 
 @lru_cache(maxsize=4)
 def _optimal_gain(model: Model) -> float | None:
-    """None if episodes can end."""
+    """The best reward per step, or None if episodes can end."""
     return None if (truth := Truth(model, 1.0)).episodic else truth.optimal_gain
 
 

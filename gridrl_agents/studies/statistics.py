@@ -68,7 +68,7 @@ class Moments:
 
     @classmethod
     def of(cls, sample: ArrayLike) -> "Moments":
-        """Of the entries in each column that are not NaN. An infinite one makes the mean infinite."""
+        """The moments of each column, leaving out NaN. An infinite entry makes the mean infinite."""
         sample = np.asarray(sample, np.float64)
         known = ~np.isnan(sample)
         n = known.sum(axis=0).astype(np.float64)
@@ -78,7 +78,7 @@ class Moments:
             return cls(n, mean, np.square(sample - mean).sum(axis=0, where=where))
 
     def __add__(self, other: "Moments") -> "Moments":
-        """By the pairwise update of Chan, Golub and LeVeque. The shorter curve counts as having ended."""
+        """Pool two samples, as Chan, Golub and LeVeque do. The shorter curve counts as having ended."""
         size = max(len(self.n), len(other.n))
         first, second = (m.packed if len(m.n) == size else m._padded(size) for m in (self, other))
         with np.errstate(invalid="ignore", over="ignore"):
@@ -138,10 +138,8 @@ class Curve(NamedTuple):
         first, *rest = (Moments.of(moving_average(with_nan(some), smooth)) for some in slices)
         mean, low, high, n, label = sum(rest, first).interval(confidence)
         if checks.choice("band", band, BANDS) == "tolerance":
-            whole, smoothed = (
-                n == len(values),
-                np.nan_to_num(moving_average(values, smooth), posinf=np.inf, neginf=-np.inf),
-            )
+            whole = n == len(values)
+            smoothed = np.nan_to_num(moving_average(values, smooth), posinf=np.inf, neginf=-np.inf)
             _, low, high, _, label = tolerance_interval(smoothed, coverage, confidence)
             low, high = np.where(whole, low, np.nan), np.where(whole, high, np.nan)
         return cls(x, mean, low, high, n, unit, label)
@@ -153,7 +151,7 @@ def with_nan(curves: np.ndarray) -> np.ndarray:
 
 
 def mean_interval(sample: ArrayLike, confidence: float = 0.95) -> Interval:
-    """The mean and Student's t interval for it: where the mean of endless runs would lie."""
+    """The mean and Student's t interval for it: where the mean of infinitely many runs would lie."""
     return Moments.of(_checked(sample)).interval(confidence)
 
 
@@ -162,10 +160,8 @@ def median_interval(sample: ArrayLike, confidence: float = 0.95) -> Interval:
     from scipy.stats import binom
 
     ordered = np.sort(_checked(sample), axis=0)
-    n, label = (
-        len(ordered),
-        f"{percent(checked_share('confidence', confidence))} confidence interval of the median",
-    )
+    n, confidence = len(ordered), checked_share("confidence", confidence)
+    label = f"{percent(confidence)} confidence interval of the median"
     k, unknown = int(binom.ppf((1 - confidence) / 2, n, 0.5)), np.full(ordered.shape[1:], np.nan)
     low, high = (ordered[k - 1], ordered[-k]) if k else (unknown, unknown)
     return _interval(_middle(ordered) if n else unknown, low, high, n, label)
@@ -286,7 +282,7 @@ def percent(share: float) -> str:
 
 
 def _runs_needed(coverage: float, confidence: float) -> int:
-    """The fewest whose least and greatest make a tolerance interval."""
+    """The fewest runs for which the least and the greatest value make a tolerance interval."""
     from scipy.optimize import brentq
 
     def missed(n: float) -> float:

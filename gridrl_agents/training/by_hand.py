@@ -36,7 +36,7 @@ class Learner(LiveRun):
         engine, s = self.engine, self._number(observation)
         if info:
             self._see_mask(s, info, terminated=False)
-        try:  # a `with` would cost as much as all the rest
+        try:  # `with engine.explaining_errors()` would double the time of this call
             choose = engine.program(loop.choose, engine.progress)
             while (a := choose(s)) == loop.PAUSE:
                 engine.make_room()

@@ -10,8 +10,8 @@ from gridrl_agents.core.estimates import Estimates
 from gridrl_agents.core.task import Task
 from gridrl_agents.rules import Algorithm
 from gridrl_agents.training.engine import Engine
-from gridrl_agents.training.run import HasEstimates, Run
-from gridrl_envs import EnvState, World, checks
+from gridrl_agents.training.run import HasEstimates, Run, checked_table
+from gridrl_envs import EnvState, World
 
 
 class Step(NamedTuple):
@@ -90,9 +90,7 @@ class LiveRun(HasEstimates):
     def table(self, name: str) -> Any:
         """A table or variable that the algorithm declares."""
         state = self.engine.agents.dump(0)
-        return state[
-            name if name in state else checks.choice("table", name, (k for k in state if k[0] != "_"))
-        ]
+        return state[checked_table(name, state)]
 
     def set(self, **settings: object) -> None:
         """Change settings, such as alpha or epsilon, from the next step on."""

@@ -132,15 +132,9 @@ def _check(run: Run) -> None:
         expected += [(where.points, (states, where.points.shape[-1]), float)]
         expected += [(where.inhabited, (states,), bool)]
     if isinstance(learned := run.learned, Estimates):
-        expected += [
-            (learned.preferred, pairs, float),
-            (learned.q, pairs, float),
-            (learned.mask, pairs, bool),
-        ]
-        expected += [
-            (learned.state_values, (states,), float),
-            (learned.terminal, (states,)[: np.ndim(learned.terminal)], bool),
-        ]
+        expected += [(learned.preferred, pairs, float), (learned.q, pairs, float)]
+        expected += [(learned.mask, pairs, bool), (learned.state_values, (states,), float)]
+        expected += [(learned.terminal, (states,) if np.ndim(learned.terminal) else (), bool)]
     if any(
         array is not None and (array.shape != shape or array.dtype != dtype)
         for array, shape, dtype in expected
@@ -162,7 +156,7 @@ def _check(run: Run) -> None:
 
 
 def _migrate_format_1(about: dict, arrays: Arrays) -> None:
-    """Its bookkeeping had public names, and it took for granted that `q` or `v` was what had been learned."""
+    """Format 1 gave public names to the loop's own variables, and assumed that a rule learns `q` or `v`."""
     numbers, q = about["numbers"], arrays.get("agent.q")
     for old, new in (("stream", "_stream"), ("chosen", "_chosen_action"), ("chosen_in", "_chosen_in")):
         numbers[f"agent.{new}"] = numbers.pop(f"agent.{old}")
@@ -172,7 +166,7 @@ def _migrate_format_1(about: dict, arrays: Arrays) -> None:
     places |= {name: name for name in ("mask", "terminal") if name in arrays}
     about["learned"] = {"predicts": q is None, "average_reward": False, "arrays": places}
     about["why_not_compiled"] = "" if about["compiled"] else "the file does not say"
-    if q is not None:  # it did not note which actions were tried, so those whose values moved must do
+    if q is not None:  # it did not note which actions were tried, so infer that from values and visits
         arrays["agent._was_tried"] = (q != about["settings"]["q0"]) | (arrays.get("agent.visits", 0) > 0)
 
 

@@ -1,6 +1,7 @@
 """The result of training."""
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -23,6 +24,16 @@ from gridrl_agents.training.engine import opening as openings
 from gridrl_agents.training.engine import weights
 from gridrl_agents.training.engine.engine import Engine, State
 from gridrl_envs import EnvState, World, checks
+
+
+def checked_table(name: str, names: Collection[str]) -> str:
+    """The name of a table or variable. An error suggests only those that are public."""
+    return name if name in names else checks.choice("table", name, (n for n in names if n[0] != "_"))
+
+
+def check_resume(resume: object) -> None:
+    if not isinstance(resume, Run | None):
+        raise TypeError(f"resume must be a Run, as from train or load, not {resume!r:.60}")
 
 
 class HasEstimates:
@@ -67,12 +78,12 @@ class Run(HasEstimates):
 
     agent: Algorithm | None
     agent_name: str
-    settings: dict[str, object]  # the agent's, which a file gives even without its class
+    settings: dict[str, object]  # the agent's settings, which a file holds even if its class is missing
     seed: int
     gamma: float
     task: Task  # the env that it trained on
     why_not_compiled: str  # empty if the compiled loop ran
-    learned: Estimates | str  # the text says why there are none
+    learned: Estimates | str  # or, if the rule has no estimates, the reason
     state: State
     env_state: EnvState | None
     mask: Mask  # (states, actions): the legal actions
@@ -131,9 +142,7 @@ class Run(HasEstimates):
     def table(self, name: str) -> Any:
         """A table or variable that the algorithm declares."""
         names = [key.removeprefix("agent.") for key in self.state if key.startswith("agent.")]
-        if name not in names:
-            checks.choice("table", name, (name for name in names if not name.startswith("_")))
-        return self.state[f"agent.{name}"]
+        return self.state[f"agent.{checked_table(name, names)}"]
 
     def predict(
         self,
@@ -232,13 +241,13 @@ class Run(HasEstimates):
         saving.save(self, path)
 
     def revived(self) -> Engine:
-        """An engine that stands where this run stopped."""
+        """A new engine in the state in which this run stopped."""
         engine = Engine(self.need_agent().replace(gamma=self.gamma), self.task, [self.seed])
         self._restore_into(engine)
         return engine
 
     def continue_in(self, engine: Engine) -> None:
-        """Put the engine where this run stopped, unless its agent or its env is another."""
+        """Put the engine where this run stopped. Raises if it has another algorithm or another env."""
         name, task = type(engine.agent).__name__, engine.task
         if name != self.agent_name:
             raise ValueError(f"this is a run of {self.agent_name}, so {name} cannot resume it")
@@ -262,7 +271,7 @@ class Run(HasEstimates):
         self._restore_into(engine)
 
     def _restore_into(self, engine: Engine) -> None:
-        """Settings in which the engine's agent differs take effect."""
+        """Copy this run's state into the engine. Where their settings differ, the engine's hold."""
         before, now = self.settings, engine.agent.settings
         changed = [name for name in before.keys() & now.keys() if not np.array_equal(before[name], now[name])]  # type: ignore[arg-type]
         stale = {f"agent.{name}" for name in engine.outdated_by(changed)}

@@ -11,7 +11,7 @@ from gridrl_agents.core.task import Task
 from gridrl_agents.rules import Algorithm
 from gridrl_agents.training.engine import CompiledDriver, Driver, Engine, SteppingDriver, loop
 from gridrl_agents.training.live import LiveRun, Step, Update
-from gridrl_agents.training.run import Run
+from gridrl_agents.training.run import Run, check_resume
 from gridrl_envs import EnvState, checks
 
 
@@ -40,8 +40,7 @@ class Training(LiveRun):
         resume: Run | None = None,
     ) -> None:
         task = Task.of(env, masks)
-        if not isinstance(resume, Run | None):
-            raise TypeError(f"resume must be a Run, as from train or load, not {resume!r:.60}")
+        check_resume(resume)
         seed = resume.seed if resume else checked_seed(seed)
         debug, watch = checks.flag("debug", debug), checks.flag("watch", watch)
         self.engine = Engine(agent, task, [seed], debug=debug, watch=watch, resumable=True)
@@ -74,7 +73,8 @@ class Training(LiveRun):
     def chunks(self, totals: Budget, *, patient: bool) -> Iterator[None]:
         """Train up to these totals, yielding every few hundredths of a second.
 
-        Only if `patient` may an episode go on for ever.
+        An episode that never ends raises EndlessEpisodeError, unless `patient` says that a budget in steps
+        will stop it.
         """
         engine = self.engine
         with engine.explaining_errors():
@@ -84,7 +84,7 @@ class Training(LiveRun):
         self._refuse_endless()
 
     def step(self, *, patient: bool = True) -> None:
-        """Take one step. This is `advance(steps=1)` with less to pay for each call."""
+        """Take one step. This is `advance(steps=1)` with less overhead for each call."""
         try:
             self._driver.step(patient=patient)
         except Exception as error:
@@ -106,10 +106,7 @@ class Training(LiveRun):
     def move_to(self, env: gym.Env) -> None:
         """Carry on in another env with the same spaces, such as an edited map."""
         task, state = Task.of(env, self.task.masks), self._env_state()
-        if (task.observation_space, task.action_space) != (
-            self.task.observation_space,
-            self.task.action_space,
-        ):
+        if task.spaces != self.task.spaces:
             raise ValueError("the new env must have the same observation and action spaces")
         self.engine.move_to(task)
         self._driver = self._driver_for(env)

@@ -41,7 +41,7 @@ def train(
 ) -> Run:
     """Train `agent` on a Gymnasium env for `episodes` or `steps`; given both, until the first is reached.
 
-    compiled: None takes the compiled loop where the env's table is the whole truth, False always goes
+    compiled: None takes the compiled loop where a Model describes the env exactly, False always goes
         through `reset` and `step`, and True insists on the compiled loop.
     debug: interpret the rule, so that breakpoints and tracebacks work.
     masks: honour `info["action_mask"]`.
@@ -74,9 +74,8 @@ def train(
                 yield share() if progress else done  # only `progress` reads it
             else:
                 pause = end.within(Budget(ended + 1)) if on_episode else end
-                for _ in training.chunks(
-                    pause.within(curves.next_due()) if curves else pause, patient=patient
-                ):
+                pause = pause.within(curves.next_due()) if curves else pause
+                for _ in training.chunks(pause, patient=patient):
                     yield share()
             if curves:
                 curves.score_if_due()

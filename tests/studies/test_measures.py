@@ -15,6 +15,7 @@ from gridrl_agents import (
     QLearning,
     Reinforce,
     Sarsa,
+    buffer,
     load_study,
     policy_value,
     score,
@@ -111,6 +112,19 @@ class Counter(Agent):
 
     def learn(self, s, a, reward, next_s, terminated):
         self.total += reward
+
+
+@pytest.mark.slow
+def test_a_metric_reads_each_runs_own_buffer():
+    class Remembers(QLearning):
+        rewards = buffer(float)
+
+        def learn(self, s, a, reward, next_s, terminated):
+            self.rewards.append(reward)
+
+    metrics = {"kept": lambda run: run.table("rewards").sum()}
+    results = study(Remembers(), cliff(), runs=8, episodes=2, metrics=metrics, workers=1).one()
+    assert results.measure("kept").tolist() == results.measure("total_reward").tolist()
 
 
 def test_a_rule_with_no_estimates_has_its_online_measures():

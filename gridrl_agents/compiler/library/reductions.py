@@ -293,7 +293,7 @@ def _along_first_axis(reduction: Callable) -> Callable:
     return compilable(lambda array, axis=0: reduction(array, axis))
 
 
-UFUNC_REDUCTIONS = {  # `ufunc.reduce`, which by default reduces only the first axis
+UFUNC_REDUCTIONS: dict[object, Callable] = {  # `ufunc.reduce`, which by default reduces only the first axis
     ufunc.reduce: _along_first_axis(reduction)
     for ufunc, reduction in {
         np.add: REDUCTIONS["sum"],

@@ -30,7 +30,7 @@ class Move(NamedTuple):
     after: Values
 
 
-class Difference(NamedTuple):
+class Mismatch(NamedTuple):
     number: int  # of the move, from 0
     expected: Values
 
@@ -57,7 +57,7 @@ def play(rule: Algorithm, trial: Trial) -> list[Move]:
     return moves
 
 
-def follow(reference: Algorithm, trial: Trial, moves: Sequence[Move]) -> Difference | None:
+def follow(reference: Algorithm, trial: Trial, moves: Sequence[Move]) -> Mismatch | None:
     """The first move after which the reference's values are not the rule's, if there is one.
 
     Where no next action was taken, a reference that needs one may use any.
@@ -80,7 +80,7 @@ def follow(reference: Algorithm, trial: Trial, moves: Sequence[Move]) -> Differe
             if not differing(trial, results[-1], move.after).any():
                 break
         else:
-            return Difference(number, min(results, key=lambda values: np.abs(values - move.after).sum()))
+            return Mismatch(number, min(results, key=lambda values: np.abs(values - move.after).sum()))
     return None
 
 

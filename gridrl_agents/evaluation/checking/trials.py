@@ -14,7 +14,10 @@ STEPS = 150  # of each trial
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """Its last state is the terminal one. No two trials share a setting, so a number typed in shows."""
+    """A small problem, whose last state is the terminal one.
+
+    No two trials share the value of a setting, so a rule with a hard-coded alpha or gamma fails one of them.
+    """
 
     name: str
     model: Model
@@ -29,7 +32,7 @@ class Trial:
 
     @property
     def settings(self) -> dict[str, object]:
-        """For whichever of these a rule has."""
+        """A rule is given those of these settings that it has."""
         starts = {"q0": self.start_values, "v0": self.start_values[:, 0]}
         numbers = {"alpha": self.alpha, "gamma": self.model.gamma, "epsilon": self.epsilon}
         return {**starts, **numbers, "policy": "uniform", "behaviour": None}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridrl_agents.algorithms import ALGORITHMS
-from gridrl_agents.evaluation.checking.following import Difference, Move, differing, follow, play
+from gridrl_agents.evaluation.checking.following import Mismatch, Move, differing, follow, play
 from gridrl_agents.evaluation.checking.mistakes import likely_mistake, wrong_exploration
 from gridrl_agents.evaluation.checking.trials import STEPS, Trial, masked_trial, trials
 from gridrl_agents.rules import Agent, Algorithm, Predictor
@@ -100,12 +100,8 @@ def _fault(rule: Algorithm, reference: Algorithm, trial: Trial) -> tuple[str, st
         return mistake, _evidence(reference, trial, moves[difference.number], difference)
     chooses = defines(type(rule), "act") or defines(type(rule), "probabilities")
     explores_by_epsilon = isinstance(reference, Agent) and reference._is_epsilon_greedy
-    if (
-        chooses
-        and explores_by_epsilon
-        and trial.model.mask is None
-        and (amiss := wrong_exploration(trial, moves))
-    ):
+    must_explore = chooses and explores_by_epsilon and trial.model.mask is None
+    if must_explore and (amiss := wrong_exploration(trial, moves)):
         return amiss, "Its updates agree, but its own way of choosing actions does not."
     return None
 
@@ -131,23 +127,21 @@ def _where(error: Exception, rule: Algorithm) -> str:
     return "".join(traceback.StackSummary.extract(iter(frames[-1:])).format()).rstrip()
 
 
-def _evidence(reference: Algorithm, trial: Trial, move: Move, difference: Difference) -> str:
+def _evidence(reference: Algorithm, trial: Trial, move: Move, difference: Mismatch) -> str:
     step, places = move.step, np.argwhere(differing(trial, difference.expected, move.after))
     at = tuple(places[0].tolist())
     used = {name: reference.settings.get(name) for name in ("alpha", "gamma", "epsilon", "n")}
     settings = ", ".join(f"{name}={value}" for name, value in used.items() if value is not None)
     transition = ", ".join(f"{name}={value}" for name, value in step._asdict().items())
     next_values = np.round(move.before[step.next_s], 6).tolist()
-    taken = f", and the action taken next was {move.next_a}" * (
-        reference.on_policy and move.next_a is not None
-    )
+    needs_next = reference.on_policy and move.next_a is not None
+    taken = f", and the action taken next was {move.next_a}" if needs_next else ""
+    others = f"; {len(places)} values differ in all" if len(places) > 1 else ""
     letter = "Q" if len(at) == 2 else "V"
     return (
         f"At step {difference.number + 1} of {STEPS}, on a problem with {trial.name} ({settings}):\n"
         f"  {transition}\n"
         f"  {letter}({step.next_s}) was {next_values}{taken}\n"
         f"  {letter}({', '.join(map(str, at))}) was {move.before[at]:.7g} and should be "
-        f"{difference.expected[at]:.7g}, but is {move.after[at]:.7g}"
-        + f"; {len(places)} values differ in all"
-        * (len(places) > 1)
+        f"{difference.expected[at]:.7g}, but is {move.after[at]:.7g}{others}"
     )

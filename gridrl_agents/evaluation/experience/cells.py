@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 
+from gridrl_envs.models.arrays import MAX_REWARD
+
 COLUMNS: dict[str, type] = {
     "s": np.int64,
     "a": np.int64,
@@ -14,7 +16,6 @@ COLUMNS: dict[str, type] = {
 }
 MAX_ROWS = 20_000_000
 MAX_NUMBER = 2**31 - 1  # of a state or an action
-MAX_REWARD = 1e12
 MOST_REMEMBERED = 1 << 20
 OTHER_MARK = {".": ",", ",": "."}
 
@@ -32,8 +33,8 @@ class Cells(dict[str, float]):
     def __init__(self, name: str, decimal: str | None) -> None:
         self.name, self.dtype, self.decimal = name, COLUMNS[name], decimal
         self.sure: set[str] = set()  # marks that were certainly decimal
-        self.grouping: set[str] = set()  # marks that certainly parted thousands
-        self.doubtful: dict[str, str] = {}  # by mark, a cell in which it may part thousands
+        self.grouping: set[str] = set()  # marks that certainly separated thousands
+        self.doubtful: dict[str, str] = {}  # by mark, a cell in which it may separate thousands
 
     def __missing__(self, cell: str) -> float:
         value = self._parse(cell.strip().lower().replace("\N{MINUS SIGN}", "-"))

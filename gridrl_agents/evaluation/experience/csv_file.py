@@ -77,7 +77,7 @@ def _columns(file: IO[str], decimal: str | None) -> dict[str, np.ndarray]:
         try:
             parts.append(table.parse(block))
         except ValueError:
-            table.blame(block, row_number + 1)
+            table.raise_for_wrong_row(block, row_number + 1)
             raise
         row_number += len(block)
         if row_number > MAX_ROWS + HEADER_WITHIN:
@@ -145,7 +145,7 @@ class _Table:
             raise ValueError(f"the header has {self.named} cells, but this row has {len(row)}{hint}")
         return (row + [""] * self.width)[: self.width]
 
-    def blame(self, rows: list[list[str]], first_number: int) -> None:
+    def raise_for_wrong_row(self, rows: list[list[str]], first_number: int) -> None:
         """Raise for the first of these rows that is wrong."""
         for number, row in enumerate(rows, first_number):
             try:

@@ -14,6 +14,7 @@ from gridrl_agents.evaluation.experience.transitions import Experience
 from gridrl_agents.rules import Agent, Algorithm
 from gridrl_agents.training import Interrupted, Run
 from gridrl_agents.training.engine import Engine, RecordedDriver
+from gridrl_agents.training.run import check_resume
 from gridrl_envs import checks
 
 
@@ -42,8 +43,7 @@ def fit(
     """
     if not isinstance(experience, Experience):
         raise TypeError(f"experience must be an Experience, as from Experience.load, not {experience!r:.60}")
-    if not isinstance(resume, Run | None):
-        raise TypeError(f"resume must be a Run, as from train or load, not {resume!r:.60}")
+    check_resume(resume)
     if not len(experience):
         raise ValueError("the experience has no transitions")
     passes = checks.integer("passes", passes, 1, MOST_EPISODES // experience.episodes)

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from gridrl_agents.core.task import Task
 from gridrl_agents.evaluation.experience import csv_file
-from gridrl_agents.evaluation.experience.cells import COLUMNS, MAX_NUMBER, MAX_REWARD, MAX_ROWS
+from gridrl_agents.evaluation.experience.cells import COLUMNS, MAX_NUMBER, MAX_ROWS
 from gridrl_envs.models import HandedOver
+from gridrl_envs.models.arrays import MAX_REWARD
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
