@@ -45,7 +45,7 @@ def choice(name: str, value: object, choices: Iterable[str]) -> str:
 
 
 def keywords(owner: str, given: Iterable[str], known: Collection[str]) -> None:
-    """Refuse a misspelt keyword in Python's own words, which some frameworks look for, and with advice."""
+    """Refuse a misspelt keyword with advice. It uses Python's own words, which some frameworks look for."""
     for key in given:
         if key not in known:
             raise TypeError(f"{owner} got an unexpected keyword argument {key!r}. {suggest(key, known)}")
@@ -53,10 +53,15 @@ def keywords(owner: str, given: Iterable[str], known: Collection[str]) -> None:
 
 def suggest(typed: object, choices: Iterable[str]) -> str:
     """A sentence with the nearest valid choice, if one is near, and the list of them all."""
+    choices = list(dict.fromkeys(choices))
+    return f"{did_you_mean(typed, choices)}Choose from: {', '.join(choices)}"
+
+
+def did_you_mean(typed: object, choices: Iterable[str]) -> str:
+    """A question that names the nearest choice and ends in a space, or "" if no choice is near."""
     by_lower_case = {option.lower(): option for option in choices}
     near = difflib.get_close_matches(str(typed)[:100].lower(), by_lower_case, n=1)
-    guess = f"Did you mean {by_lower_case[near[0]]!r}? " if near else ""
-    return f"{guess}Choose from: {', '.join(by_lower_case.values())}"
+    return f"Did you mean {by_lower_case[near[0]]!r}? " if near else ""
 
 
 def _between(low: float, high: float) -> str:

@@ -1,6 +1,5 @@
 """Our ids in Gymnasium's registry, and making an env by name or from a file."""
 
-import difflib
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -43,9 +42,7 @@ def make(source: str | os.PathLike[str] | World | Model | Sequence[World], /, **
             name = name.rpartition(":")[2]
     if versions := [spec for spec in gym.registry.values() if spec.id.rpartition("-v")[0] == name]:
         return gym.make(max(versions, key=lambda spec: spec.version or 0).id, **kwargs)
-    by_lower_case = {known.lower(): known for known in gym.registry}
-    near = difflib.get_close_matches(name[:100].lower(), by_lower_case, n=1)
-    guess = f"Did you mean {by_lower_case[near[0]]!r}? " if near else ""
+    guess = checks.did_you_mean(name, gym.registry)
     raise ValueError(
         f"unknown env {name!r:.100}. {guess}Give a world file ({', '.join(files.SUFFIXES)}), "
         f"an id of Gymnasium's, or one of: {', '.join(SUITE)}"
@@ -67,11 +64,8 @@ def _entry_point(name: str) -> Callable[..., ModelEnv]:
     entry = ENTRIES[name]
 
     def create(*, observation: str = "index", render_mode: str | None = None, **arguments: Any) -> ModelEnv:
-        checks.keywords(
-            f"{name}-v0",
-            arguments,
-            [*entry.arguments, "observation", *["view"] * entry.is_grid, "render_mode"],
-        )
+        shared = ["observation", "view", "render_mode"] if entry.is_grid else ["observation", "render_mode"]
+        checks.keywords(f"{name}-v0", arguments, [*entry.arguments, *shared])
         view = arguments.pop("view", None)
         built = entry.build(**arguments)
         if isinstance(built, World):

@@ -13,10 +13,13 @@ An env draws in this order, and nothing else:
 import math
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 STRIDE = 0x9E3779B97F4A7C15
 WORD = 0xFFFFFFFFFFFFFFFF
 MAX_SEED = WORD
-FEW = 12  # choices, up to which looking at each is quicker than halving
+FEW = 12  # among up to this many choices, looking at each is quicker than a binary search
 
 # What a stream is for. One seed gives each purpose a stream of its own.
 FOR_ENV = 0xA0761D6478BD642F
@@ -43,6 +46,11 @@ def uniform(stream: Any) -> Any:
 def new_stream(seed: Any, purpose: int) -> Any:
     """The stream that a seed from 0 to MAX_SEED, or a uint64 array of seeds, starts."""
     return bits(bits(seed ^ purpose))
+
+
+def uniforms(seed: int, purpose: int, count: int) -> NDArray[np.float64]:
+    """The first `count` numbers in [0, 1) of the stream that a seed starts."""
+    return uniform(np.arange(1, count + 1, dtype=np.uint64) * STRIDE + new_stream(seed, purpose))
 
 
 def normal(u: float, v: float) -> float:

@@ -72,7 +72,7 @@ def grid_world(
     if world is None:
         return _builtin("GridWorld", rules) if layout is None else World(**merged({"layout": layout}, rules))
     if isinstance(world, Mapping):  # as an EnvSpec keeps it
-        world = _remembered(from_settings, json.dumps({"settings": plain(world)}))
+        world = _cached(from_settings, json.dumps({"settings": plain(world)}))
     if not isinstance(world, World):
         raise TypeError(f"world must be a World, not {world!r:.60}; rows go in layout, and a path in file")
     return world.replace(**rules)
@@ -96,7 +96,7 @@ def forbidden_grid(
         if symbols[y, x] in ("S", "G"):
             raise ValueError(f"{name} [{x}, {y}] is also the {'start' if symbols[y, x] == 'S' else 'target'}")
         symbols[y, x] = symbol
-    return _builtin("ForbiddenGrid", rules, layout=symbols.view(f"U{width}").ravel().tolist())
+    return _builtin("ForbiddenGrid", rules, layout=maps.rows_of(symbols))
 
 
 def random_walk(length: int = 5, left_reward: float = 0.0, **rules: object) -> World:
@@ -147,20 +147,20 @@ def _generated(generator: str, size: object, seed: object, levels: object, rules
     seeds = level_numbers(levels)
     first = getattr(generators, generator)(seed=seeds[0], **arguments)  # which checks the arguments
     check_states(len(seeds) * first.model.n_states, len(seeds))
-    return _remembered(_levels, json.dumps(plain({"generator": generator, "seeds": seeds} | arguments)))
+    return _cached(_levels, json.dumps(plain({"generator": generator, "seeds": seeds} | arguments)))
 
 
 def _levels(generator: str, seeds: list[int], **arguments: object) -> World:
     worlds = []
     for seed in seeds:
-        with files.blamed(f"level {seed}"):
+        with files.errors_naming(f"level {seed}"):
             worlds.append(getattr(generators, generator)(seed=seed, **arguments))
     return Levels(worlds, seeds)
 
 
 @lru_cache(maxsize=2)
-def _remembered(build: Callable[..., World], arguments: str) -> World:
-    """The copies of an env, and the runs of a study, share one world."""
+def _cached(build: Callable[..., World], arguments: str) -> World:
+    """Build a world once, so that the copies of an env and the runs of a study share it."""
     return build(**json.loads(arguments))
 
 

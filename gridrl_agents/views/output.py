@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 from gridrl_envs import checks
 from gridrl_envs.atomic import atomic_write
@@ -34,10 +34,10 @@ def with_fonts(figure: Figure) -> Figure:
     """Let the figure's Chinese, Japanese and Korean text fall back on whichever such font is installed."""
     from matplotlib.text import Text
 
-    from gridrl_envs.render.paint_matplotlib import widen
+    from gridrl_envs.render.paint_matplotlib import add_east_asian_fonts
 
     for text in figure.findobj(Text):
-        widen(text)
+        add_east_asian_fonts(text)
     return figure
 
 
@@ -50,20 +50,16 @@ def save_figure(figure: Figure, path: str | os.PathLike[str], *, dpi: float = 20
     kind = checks.choice("picture format", Path(path).suffix[1:].lower(), FORMATS)
     dpi = checks.number("dpi", dpi, 10, 1200)
     with atomic_write(path) as file:
-        _write(figure, file, kind, dpi)
+        with_fonts(figure).savefig(file, format=kind, dpi=dpi)
     return Path(path).expanduser()
 
 
 def figure_png(figure: Figure) -> bytes:
     """The figure as a PNG for a notebook. pyplot lets go of it, so it shows only once."""
     file = io.BytesIO()
-    _write(figure, file, "png", 100)
+    with_fonts(figure).savefig(file, format="png", dpi=100)
     if figure.canvas.manager:
         from matplotlib import pyplot
 
         pyplot.close(figure)
     return file.getvalue()
-
-
-def _write(figure: Figure, file: IO[bytes], kind: str, dpi: float) -> None:
-    with_fonts(figure).savefig(file, format=kind, dpi=dpi)

@@ -89,5 +89,5 @@ class GridEnv(PlainSpec, ModelEnv):
         return {(ord(keys[name]),): action for action, name in enumerate(self._world.actions)}
 
     def __getstate__(self) -> dict[str, object]:
-        # The world is far smaller than its model, and brings it back.
+        # The model is left out because it is large, and __setstate__ takes it from the world again.
         return super().__getstate__() | {"_renderer": None, "_model": None}

@@ -25,8 +25,8 @@ Outcome = tuple[int, float, bool, float]  # next state, reward, terminated, nois
 
 OPTIONS = ("start", "level", "minari_autoseed")  # Minari's collector passes its own option on to the env
 
-_MAX_LISTED = 50_000  # a model with more outcomes is read from its arrays, since listing would not pay
-_BLOCK = np.arange(512, 0, -1, dtype=np.uint64) * sampling.STRIDE  # the next draws, the soonest last
+_MAX_LISTED = 50_000  # outcomes; a larger model is sampled from its arrays, not copied into lists
+_BLOCK = np.arange(512, 0, -1, dtype=np.uint64) * sampling.STRIDE  # offsets of the next draws, reversed
 
 
 class EnvState(NamedTuple):
@@ -45,8 +45,8 @@ def levels_of_layers(world: World | None) -> list[int]:
 class ModelEnv(OwnStreams, gym.Env):
     """Any finite MDP as an env. `observation` is "index" or "onehot".
 
-    `reset(options={"start": state})` starts in any of `start_choices`. Masks are advice, as in Taxi: an
-    illegal action does what the model says.
+    `reset(options={"start": state})` starts in any of `start_choices`. As in Taxi, masks are not
+    enforced: an illegal action does what the model says.
     """
 
     metadata = {"render_modes": ["ansi"], "render_fps": 4}  # noqa: RUF012
@@ -71,7 +71,7 @@ class ModelEnv(OwnStreams, gym.Env):
         self.action_space = gym.spaces.Discrete(model.n_actions)
 
     def step(self, action: int) -> tuple[Observation, float, bool, bool, Info]:
-        # Every bytecode counts here, so all that is rare lies behind an exception or one flag.
+        # This is written for speed: rare cases are handled by an exception, or skipped by the flag _plain.
         if self._rows is None:
             outcome = self._sample(action)
         else:
@@ -168,7 +168,7 @@ class ModelEnv(OwnStreams, gym.Env):
     def chosen_starts(
         self, options: Mapping[str, object], phase: int
     ) -> tuple[np.ndarray, np.ndarray] | None:
-        """The states that a reset's options leave to start in, and their cumulative chances. None if all."""
+        """The start states that a reset's options allow, and their cumulative chances, or None for any."""
         start, level, world = options.get("start"), options.get("level"), self._world
         model, states = self._model.phases[phase], slice(0, self._model.n_states)
         if level is not None:
@@ -318,9 +318,9 @@ class ModelEnv(OwnStreams, gym.Env):
         return next_state[i], reward[i], terminated[i], noise[i]
 
     def _listed(self, state: int) -> list[Outcome | list]:
-        """A state's outcomes as Python objects, which are read faster still.
+        """A state's outcomes as Python objects, which are quicker to read than the arrays.
 
-        An action has one Outcome, or else a list of two: the chances that part its outcomes, and those.
+        Each action has either one Outcome, or the list [cumulative chances without the last, outcomes].
         """
         offsets, cumulative, *columns = self._columns or self._read_columns()
         bounds = offsets[state * self._now.n_actions : (state + 1) * self._now.n_actions + 1]
@@ -332,12 +332,9 @@ class ModelEnv(OwnStreams, gym.Env):
         ]
 
     def __getstate__(self) -> dict[str, object]:
-        state = vars(self) | {"_uniforms": self._uniforms.copy()}
-        return {
-            name: value
-            for name, value in state.items()
-            if name not in ("_now", "_observe", "_rows", "_columns")
-        }
+        remade = ("_now", "_observe", "_rows", "_columns")  # by _enter_phase
+        kept = {name: value for name, value in vars(self).items() if name not in remade}
+        return kept | {"_uniforms": self._uniforms.copy()}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         for name, value in state.items():

@@ -66,7 +66,7 @@ class Planes:
         return seen
 
     def __reduce__(self) -> tuple[object, ...]:
-        return planes_of, self._made_from  # a pickle would hold every window apart
+        return planes_of, self._made_from  # a pickle of the overlapping windows would be huge
 
 
 @lru_cache(maxsize=2)

@@ -16,7 +16,7 @@ def env_stream(seed: int) -> int:
 def begins_run(model: Model, seed: int, last_seed: int | None) -> bool:
     """Whether a seeded reset puts a changing map back to its first, given the seed of the reset before it.
 
-    It does, unless one episode after another gets a seed of its own, as under Minari's collector.
+    It does unless that reset had another seed, as under Minari's collector, which seeds every episode.
     """
     return not model.changes or last_seed in (None, seed)
 

@@ -45,15 +45,15 @@ class Numbering:
             for _, part in _parts(space):
                 yield from self._sizes(part)
         else:
-            advice = "Give it bounds and an integer dtype if it holds whole numbers"
-            if space is self.space:
-                advice += f", or else wrap the env in gymnasium.wrappers.Discretize{self.role.title()}"
-            raise TypeError(
+            message = (
                 f"a table needs a finite {self.role} space (Discrete, MultiDiscrete, MultiBinary, a bounded "
                 f"integer Box, or a Tuple or Dict of those), not {space!r:.80}"
-                + f". {advice}"
-                * isinstance(space, spaces.Box)
             )
+            if isinstance(space, spaces.Box):
+                message += ". Give it bounds and an integer dtype if it holds whole numbers"
+                if space is self.space:
+                    message += f", or else wrap the env in gymnasium.wrappers.Discretize{self.role.title()}"
+            raise TypeError(message)
 
     @cached_property
     def labels(self) -> Sequence:
@@ -135,6 +135,7 @@ def _as_key(element: object) -> object:
 
 
 def _leaves(space: Space) -> Iterator[Space]:
+    """The spaces inside any Tuples and Dicts, in order."""
     if isinstance(space, spaces.Tuple | spaces.Dict):
         for _, part in _parts(space):
             yield from _leaves(part)
@@ -159,6 +160,7 @@ def _low(space: Space) -> NDArray[np.intp]:
 
 
 def _digits(space: Any, elements: Any) -> Iterator[np.ndarray]:
+    """Each component of the elements, counted from 0. `_assemble` is the inverse."""
     if isinstance(space, spaces.Tuple | spaces.Dict):
         if len(elements) != len(space):
             raise ValueError

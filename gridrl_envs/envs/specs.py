@@ -1,4 +1,4 @@
-"""Keeping an env's arguments as JSON can hold them, so that Minari and other processes can remake it."""
+"""Keeping an env's arguments in JSON's types, so that Minari and other processes can remake it."""
 
 import os
 from collections.abc import Mapping

@@ -48,7 +48,7 @@ class Reader:
 
 
 def _plain(state: object) -> object:
-    """With tuples for lists and arrays, and Python's numbers for NumPy's."""
+    """The state with its lists and arrays turned into tuples, and NumPy's numbers into Python's."""
     if isinstance(state, np.ndarray | np.generic):
         state = state.tolist()
     if isinstance(state, list | tuple):

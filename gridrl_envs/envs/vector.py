@@ -39,7 +39,7 @@ class ModelVectorEnv(PlainSpec, OwnStreams, gym.vector.VectorEnv):
         max_episode_steps: int | None = None,
         autoreset_mode: AutoresetMode | str = "NextStep",
     ) -> None:
-        self.closed = True  # until it is whole, since Gymnasium may close it when it is collected
+        self.closed = True  # until __init__ succeeds, so that Gymnasium never closes a half-made env
         self.model, self.world, self.gamma = env.model, env.world, env.gamma
         self.num_envs = checks.integer("num_envs", num_envs, 1, MAX_ENVS)
         if self.num_envs * math.prod(env.observation_space.shape or ()) > MAX_BATCH:
@@ -137,11 +137,11 @@ class ModelVectorEnv(PlainSpec, OwnStreams, gym.vector.VectorEnv):
         if starts is None:
             states = self._restart(chosen)
         else:
-            if len(starts[0]) > 1:
+            choices, cumulative = starts
+            if len(choices) > 1:
                 envs["stream"][chosen] = sampling.advance(envs["stream"][chosen])
-            start = starts[0][
-                np.searchsorted(starts[1][:-1], sampling.uniform(envs["stream"][chosen]), "right")
-            ]
+            draws = sampling.uniform(envs["stream"][chosen])
+            start = choices[np.searchsorted(cumulative[:-1], draws, "right")]
             for name, value in {"state": start, "elapsed": 0, "action": -1, "status": PLAYING}.items():
                 envs[name][chosen] = value
             states = envs["state"].astype(np.int64)
@@ -211,10 +211,10 @@ class ModelVectorEnv(PlainSpec, OwnStreams, gym.vector.VectorEnv):
             "_final_info": ended.copy(),
         }
 
-    def _report(self, states: NDArray[np.int64], told: Flags | None) -> tuple[np.ndarray, Info]:
+    def _report(self, states: NDArray[np.int64], reported: Flags | None) -> tuple[np.ndarray, Info]:
         if self.render_mode == "human":
             self.render()
-        return self._observe(states, slice(None)), self._info(states, told)
+        return self._observe(states, slice(None)), self._info(states, reported)
 
     def _observe(self, states: NDArray[np.int64], whose: Flags | slice) -> np.ndarray:
         observations = self._observers[0].observe(states)
@@ -224,14 +224,14 @@ class ModelVectorEnv(PlainSpec, OwnStreams, gym.vector.VectorEnv):
                 observations[phases == phase] = self._observers[phase].observe(states[phases == phase])
         return observations
 
-    def _info(self, states: NDArray[np.int64], told: Flags | None) -> Info:
-        """The info of the copies that are `told`, or of all."""
+    def _info(self, states: NDArray[np.int64], reported: Flags | None) -> Info:
+        """The info of the copies that are `reported`, or of all."""
         if self._levels is not None:
             name, values = "level", self._levels.take(states)
         elif self._masks is not None:
             name, values = "action_mask", self.action_masks().view(np.int8)
         else:
             return {}
-        if told is not None:
-            values[~told] = 0
-        return {name: values, "_" + name: (self._everyone if told is None else told).copy()}
+        if reported is not None:
+            values[~reported] = 0
+        return {name: values, "_" + name: (self._everyone if reported is None else reported).copy()}

@@ -26,7 +26,7 @@ _VOUCH = f"{_TABULATE}; or vouch for its P with Model.from_table(P, start)"
 
 
 def model_of(env: object, masks: bool = True) -> Model:
-    """The Model of an env, a World or a Model, if it is certainly the whole truth.
+    """The Model of an env, a World or a Model, if it is certain to describe all that the env does.
 
     That holds for our envs and for Gymnasium's FrozenLake, CliffWalking and Taxi, as `gym.make` gives
     them. Otherwise this raises NoModelError and says why. With `masks=False` every action is legal.
@@ -93,15 +93,16 @@ def _known_class(env: object) -> type | None:
 
 def _check_methods(env: object, known: type) -> None:
     """Raise unless the env behaves as the known class was written to."""
-    if type(env) is not known:
-        for cls in type(env).__mro__[: type(env).__mro__.index(known)]:
-            for name in vars(cls).keys() - _HARMLESS_OVERRIDES:
-                spies = name in ("__getattribute__", "__setattr__", "s")
-                if spies or (hasattr(known, name) and not name.startswith("__")):
-                    raise NoModelError(f"{cls.__name__} overrides {name} of {known.__name__}. {_VOUCH}")
-        if type(env).__mro__[-len(known.__mro__) :] != known.__mro__:
-            raise NoModelError(f"{type(env).__name__} mixes another class into {known.__name__}. {_VOUCH}")
-    if name := replaced(env, "step", "reset", *["action_mask"] * (known.__name__ == "TaxiEnv")):
+    ancestors = type(env).__mro__
+    for cls in ancestors[: ancestors.index(known)]:
+        for name in vars(cls).keys() - _HARMLESS_OVERRIDES:
+            intercepts = name in ("__getattribute__", "__setattr__", "s")
+            if intercepts or (hasattr(known, name) and not name.startswith("__")):
+                raise NoModelError(f"{cls.__name__} overrides {name} of {known.__name__}. {_VOUCH}")
+    if ancestors[-len(known.__mro__) :] != known.__mro__:
+        raise NoModelError(f"{type(env).__name__} mixes another class into {known.__name__}. {_VOUCH}")
+    methods = ("step", "reset", "action_mask") if known.__name__ == "TaxiEnv" else ("step", "reset")
+    if name := replaced(env, *methods):
         raise NoModelError(f"{name} of this {type(env).__name__} has been replaced. {_VOUCH}")
 
 

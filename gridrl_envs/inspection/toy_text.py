@@ -12,7 +12,7 @@ from gridrl_envs.inspection.wrappers import NoModelError
 from gridrl_envs.models import Model
 from gridrl_envs.worlds import Sketch, World
 
-# Known by name, since importing them would cost every other caller time.
+# These are known by name, since importing them would cost every other caller time.
 CLASSES = {
     "gymnasium.envs.toy_text.frozen_lake.FrozenLakeEnv",
     "gymnasium.envs.toy_text.cliffwalking.CliffWalkingEnv",
@@ -80,9 +80,10 @@ def _built(rows: tuple[str, ...], paid: dict[str, float], slip: float) -> World:
 
 def _single_rewards(symbols: NDArray[np.str_], truth: Model) -> dict[str, float]:
     """What entering each kind of tile pays, for the kinds that always pay the same."""
-    left = np.repeat(np.arange(truth.n_states), np.diff(truth.offsets[:: truth.n_actions]))
+    left = truth.pair // truth.n_actions
     entered, counts = symbols[truth.next_state], truth.reachable[left]
-    if "C" in symbols:  # a jump to the start is a fall; a step to it from close by may or may not be one
+    if "C" in symbols:
+        # Landing on the start is a fall, but from the start or the cell above it, it may be a plain step.
         far = ~np.isin(left, (24, 36))
         counts &= far | (entered != "S")
         entered[entered == "S"] = "C"

@@ -6,12 +6,12 @@ import gymnasium as gym
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 HARMLESS = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
-# Known by name and package, since Stable-Baselines3, which has the last, may not be installed.
+# These are known by name and package, since Monitor is Stable-Baselines3's, which may not be installed.
 _RECORDERS = ("RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "HumanRendering", "Monitor")
 
 
 class NoModelError(ValueError):
-    """No table is known to be the whole truth about an env."""
+    """No table is known to describe all that an env does."""
 
 
 def changing_wrappers(env: gym.Env) -> list[gym.Wrapper]:
@@ -20,7 +20,7 @@ def changing_wrappers(env: gym.Env) -> list[gym.Wrapper]:
 
 
 def only_records(wrapper: object) -> bool:
-    """Whether a wrapper only takes notes. It leaves the dynamics alone, but must be shown every step."""
+    """Whether a wrapper only records. It leaves the dynamics alone, but every step must go through it."""
     cls = type(wrapper)
     return cls.__name__ in _RECORDERS and cls.__module__.startswith(("gymnasium.", "stable_baselines3."))
 

@@ -18,7 +18,7 @@ def sealed(array: np.ndarray) -> np.ndarray:
     return array.view()
 
 
-def private(name: str, value: object, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
+def checked_copy(name: str, value: object, dtype: type, shape: tuple[int, ...]) -> np.ndarray:
     """A contiguous read-only copy of `value`, which must have this shape and lose nothing as `dtype`."""
     given = numeric(name, value, np.dtype(dtype).kind)
     if given.shape != shape:
@@ -50,7 +50,7 @@ def first_outside(array: np.ndarray, low: float, high: float) -> int | None:
 
 
 def running_sums(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Cumulative sums that begin anew at each offset. One long sum would round them otherwise."""
+    """Cumulative sums that begin anew at each offset. Differences of one long sum would be less exact."""
     if len(values) == len(offsets) - 1:
         return values
     firsts, counts = offsets[:-1], offsets[1:] - offsets[:-1]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gridrl_envs import checks
 from gridrl_envs.models import labels
-from gridrl_envs.models.arrays import numeric, private
+from gridrl_envs.models.arrays import checked_copy, numeric
 
 COLUMNS = {"prob": np.float64, "next_state": np.int32, "reward": np.float64, "terminated": np.bool_}
 
@@ -28,7 +28,7 @@ def assemble(
     An outcome that pays minus infinity makes its action illegal.
     """
     shape = len(states), len(actions)
-    legal = None if mask is None else private("mask", mask, np.bool_, shape)
+    legal = None if mask is None else checked_copy("mask", mask, np.bool_, shape)
     kept = columns["prob"] != 0
     if (banned := kept & (columns["reward"] == -np.inf)).any():
         allowed = np.bincount(pair[banned], minlength=shape[0] * shape[1]).reshape(shape) == 0
@@ -51,7 +51,9 @@ def assemble(
         fields["noise"] = np.concatenate([columns["noise"][kept], np.zeros(len(missing))])[order]
     elif noise is not None:
         spread = numeric("noise", noise)
-        spread = private("noise", np.full(shape, spread) if spread.ndim == 0 else spread, np.float64, shape)
+        spread = checked_copy(
+            "noise", np.full(shape, spread) if spread.ndim == 0 else spread, np.float64, shape
+        )
         fields["noise"] = np.where(terminal[:, None], 0.0, spread).ravel()[pair[order]]
     return fields | {
         "n_states": shape[0],

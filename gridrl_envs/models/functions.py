@@ -15,7 +15,7 @@ from gridrl_envs.models.assembly import assemble, mask_of_listed
 
 MAX_STATES = 1_000_000  # unless the caller raises it
 MAX_ACTIONS = 1_000_000
-MAX_OF_ONE_ACTION = 5_000_000  # outcomes, so that a function that never stops yielding is noticed
+MAX_OUTCOMES_OF_AN_ACTION = 5_000_000  # it ends a function that would never stop yielding
 
 Dynamics = Callable[..., Iterable[tuple[float, Hashable, float, bool]]]
 Actions = Iterable[Hashable] | Callable[..., Iterable[Hashable]]
@@ -34,41 +34,40 @@ def read_dynamics(outcomes: Dynamics, start: object, actions: Actions, max_state
         raise ValueError("a problem needs at least one start state and one action")
 
     # States and actions are numbered as they are met, and put in order at the end.
-    met = {state: number for number, state in enumerate(starts)}
-    met_actions = {action: number for number, action in enumerate(fixed)}
+    state_numbers = {state: number for number, state in enumerate(starts)}
+    action_numbers = {action: number for number, action in enumerate(fixed)}
     waiting, entered = list(starts), set(starts)
     left, taken, next_state, counts = array("i"), array("i"), array("i"), array("i")
     prob, reward, terminated = array("d"), array("d"), array("b")
     for state in waiting:
-        for action in (
-            _listed(f"the actions of {state!r:.60}", actions(state)) if callable(actions) else fixed
-        ):
+        legal = _listed(f"the actions of {state!r:.60}", actions(state)) if callable(actions) else fixed
+        for action in legal:
             merged = _merged(outcomes, state, action, max_states)
             for (after, paid, ends), chance in merged.items():
-                next_state.append(met.setdefault(after, len(met)))
+                next_state.append(state_numbers.setdefault(after, len(state_numbers)))
                 prob.append(chance)
                 reward.append(paid)
                 terminated.append(ends)
                 if not ends and after not in entered:
                     entered.add(after)
                     waiting.append(after)
-            left.append(met[state])
-            taken.append(met_actions.setdefault(action, len(met_actions)))
+            left.append(state_numbers[state])
+            taken.append(action_numbers.setdefault(action, len(action_numbers)))
             counts.append(len(merged))
-            if len(met) > max_states:
+            if len(state_numbers) > max_states:
                 raise ValueError(_too_many(max_states, state))
-        check_outcome_count(max(len(prob), len(met) * len(met_actions)))
-    if not met_actions:
+        check_outcome_count(max(len(prob), len(state_numbers) * len(action_numbers)))
+    if not action_numbers:
         raise ValueError("no start state has an action")
 
     names = [*_parameters(outcomes), "", ""]
-    states = labels.Labels.of(labels.in_order(met), names[0])
-    choices = labels.Labels.of(fixed or labels.in_order(met_actions), names[1])
-    state_number = np.array([states.numbers[state] for state in met])
-    action_number = np.array([choices.numbers[action] for action in met_actions])
-    listed = state_number[left] * len(choices) + action_number[taken]
-    terminal = np.bincount(state_number[left], minlength=len(states)) == 0
-    columns = {"prob": np.array(prob), "next_state": state_number[next_state], "reward": np.array(reward)}
+    states = labels.Labels.of(labels.in_order(state_numbers), names[0])
+    choices = labels.Labels.of(fixed or labels.in_order(action_numbers), names[1])
+    final_state = np.array([states.numbers[state] for state in state_numbers])
+    final_action = np.array([choices.numbers[action] for action in action_numbers])
+    listed = final_state[left] * len(choices) + final_action[taken]
+    terminal = np.bincount(final_state[left], minlength=len(states)) == 0
+    columns = {"prob": np.array(prob), "next_state": final_state[next_state], "reward": np.array(reward)}
     columns["terminated"] = np.array(terminated, np.bool_) | terminal[columns["next_state"]]
     mask = mask_of_listed(listed, (len(states), len(choices)))
     return assemble(states, choices, np.repeat(listed, counts), columns, terminal, starts, mask)
@@ -94,7 +93,7 @@ def _merged(outcomes: Dynamics, state: Hashable, action: Hashable, max_states: i
                     f"state {state!r:.60}, action {action!r:.60} has the outcome {outcome!r:.80}. Each "
                     "must be (a chance from 0 to 1, a hashable next state, a reward, whether it ends)"
                 ) from None
-            if len(merged) > max_states or count == MAX_OF_ONE_ACTION:
+            if len(merged) > max_states or count == MAX_OUTCOMES_OF_AN_ACTION:
                 raise ValueError(f"one action has over {count:,} outcomes; cut a long tail short")
     except Exception as error:
         error.add_note(f"This happened in state {state!r:.60}, for action {action!r:.60}.")

@@ -15,7 +15,7 @@ NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
 
 class Labels(tuple):
-    """A tuple of labels that finds any of them at once. `axes` names a label's parts, where that is known."""
+    """A tuple of labels with a quick `index`. `axes` names a label's parts, where that is known."""
 
     axes: tuple[str, ...] = ()
 
@@ -107,7 +107,7 @@ def number_of(label: object, labels: Sequence, kind: str = "state") -> int:
 
 
 def in_order(labels: Iterable[Hashable]) -> list[Hashable]:
-    """Sorted, with any stray such as "end" among numbers last. If that cannot be done, as they came."""
+    """Sort the labels, with any that are not numbers, such as "end", last. If that fails, keep the order."""
     found = list(labels)
     try:
         return sorted(found, key=lambda label: (1, 0) if parts(label) is None else (0, label))
@@ -130,7 +130,10 @@ def parts(label: object) -> tuple | None:
 
 
 def coordinates(labels: Sequence, terminal: NDArray[np.bool_]) -> NDArray[np.float64] | None:
-    """(labels, parts). A terminal state with another kind of label takes the place of the first state."""
+    """(labels, parts): the numbers in each label, or None unless all labels have equally many.
+
+    A terminal state may have another kind of label. It is then given the first other state's coordinates.
+    """
     if isinstance(labels, range):
         return np.arange(labels.start, labels.stop, labels.step, dtype=np.float64)[:, None]
     if isinstance(labels, Lattice):
@@ -153,7 +156,7 @@ def axes(labels: Sequence, count: int) -> tuple[str, ...]:
 def by_label(
     table: np.ndarray, states: Sequence, actions: Sequence, terminal: np.ndarray, mask: np.ndarray | None
 ) -> dict:
-    """A table of whole numbers, one for each state, is taken for a policy. Illegal actions are left out."""
+    """The table as a dict, without illegal actions. A whole number for each state is taken as a policy."""
     if table.shape not in (shapes := ((len(states),), (len(states), len(actions)))):
         raise ValueError(f"the table must have shape {shapes[0]} or {shapes[1]}, not {table.shape}")
     found = {}

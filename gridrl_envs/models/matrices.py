@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gridrl_envs import checks
 from gridrl_envs.models import labels
-from gridrl_envs.models.arrays import MAX_OUTCOMES, check_outcome_count, numeric, private
+from gridrl_envs.models.arrays import MAX_OUTCOMES, check_outcome_count, checked_copy, numeric
 from gridrl_envs.models.assembly import COLUMNS, assemble
 
 if TYPE_CHECKING:
@@ -32,8 +32,10 @@ def read_arrays(
     actions: Iterable[Hashable] | None,
 ) -> dict[str, Any]:
     """The fields of the Model that a transition matrix and its rewards describe."""
-    order = ORDERS[_is_sparse_list(transitions)] if order is None else checks.choice("order", order, ORDERS)
-    by_action = order == "action-state"
+    if order is None:
+        by_action = _is_sparse_list(transitions)
+    else:
+        by_action = checks.choice("order", order, ORDERS) == "action-state"
     matrix, size = _stacked("transitions", transitions)
     shape = _shape(size, by_action)
     check_outcome_count(shape[0] * shape[1])
@@ -56,9 +58,10 @@ def read_arrays(
         each = np.broadcast_to(each, shape)
         reward = each.ravel()[pair]
         if (banned := each == -np.inf).any():  # such an action may have no outcomes to carry its reward
-            mask = ~banned if mask is None else private("mask", mask, np.bool_, shape) & ~banned
+            mask = ~banned if mask is None else checked_copy("mask", mask, np.bool_, shape) & ~banned
     else:
-        hint = ". Rewards are [state, action] in either order; transpose them" * (paid_size == shape[::-1])
+        is_transposed = paid_size == shape[::-1]
+        hint = ". Rewards are [state, action] in either order; transpose them" if is_transposed else ""
         raise ValueError(f"rewards must have shape {shape}, {shape[:1]} or {size}, not {paid_size}{hint}")
 
     ends = _chosen_states(terminal, names[0])
@@ -132,7 +135,7 @@ def _chosen_states(terminal: Iterable | None, states: Sequence) -> NDArray[np.bo
     if isinstance(terminal, str):
         given = [terminal]
     if given and all(isinstance(each, bool | np.bool_) for each in given):
-        return private("terminal", given, np.bool_, (len(states),))
+        return checked_copy("terminal", given, np.bool_, (len(states),))
     if states == range(len(states)):
         numbers = numeric("terminal", given).ravel().tolist()
         listed = [checks.integer("a terminal state", s, 0, len(states) - 1) for s in numbers]

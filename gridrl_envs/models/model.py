@@ -15,8 +15,8 @@ from gridrl_envs.models.arrays import (
     MAX_OUTCOMES,
     MAX_REWARD,
     check_outcome_count,
+    checked_copy,
     first_outside,
-    private,
     running_sums,
     sealed,
 )
@@ -134,7 +134,7 @@ class Model:
         return labels.by_label(np.asarray(table), self.states, self.actions, self.terminal, self.mask)
 
     def name_of(self, state: int) -> str:
-        """A state as a message names it: by its number, and by its label if that is another."""
+        """A state as a message names it: by its number, and by its label if that differs."""
         label = self.states[state]
         return f"state {state}" + ("" if label == state else f" (labelled {label!r:.60})")
 
@@ -231,15 +231,13 @@ class Model:
         """Whether both start alike, and have the same odds of each outcome wherever this one can get to."""
         if (self.n_states, self.n_actions) != (other.n_states, other.n_actions):
             return False
+        # The other's chances are negated, so equal outcomes cancel once they are sorted and added up.
         rows = []
         for sign, model in ((1, self), (-1, other)):
             pair = model.pair
             outcome = (pair * self.n_states + model.next_state) * 2 + model.terminated
-            rows.append(
-                np.stack([model.reward, outcome, sign * model.prob])[
-                    :, self.reachable[pair // self.n_actions]
-                ]
-            )
+            counted = self.reachable[pair // self.n_actions]
+            rows.append(np.stack([model.reward, outcome, sign * model.prob])[:, counted])
         both = np.hstack(rows)
         both = both[:, np.lexsort(both[:2])]
         firsts = np.flatnonzero(np.diff(both[:2], prepend=np.nan).any(axis=0))
@@ -287,7 +285,7 @@ class Model:
         check_outcome_count(states * actions)
         clean["states"] = labels.checked("states", self.states, states)
         clean["actions"] = labels.checked("actions", self.actions, actions)
-        clean["offsets"] = private("offsets", self.offsets, np.int32, (states * actions + 1,))
+        clean["offsets"] = checked_copy("offsets", self.offsets, np.int32, (states * actions + 1,))
         if self.offsets[0] != 0 or not (self.offsets[1:] > self.offsets[:-1]).all():
             raise ValueError("offsets must start at 0 and rise: every state and action needs an outcome")
         outcomes = int(self.offsets[-1])
@@ -303,7 +301,7 @@ class Model:
             ("off_limits", np.bool_, (states,)),
         ):
             if clean[name] is not None or name not in ("mask", "noise", "off_limits"):
-                clean[name] = private(name, clean[name], dtype, shape)
+                clean[name] = checked_copy(name, clean[name], dtype, shape)
         self._check_ranges()
         clean["prob"] = self._summing_to_one(self.prob, self.offsets)
         clean["start"] = self._summing_to_one(self.start, np.array([0, states]))

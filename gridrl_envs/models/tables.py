@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gridrl_envs.models import labels
-from gridrl_envs.models.arrays import check_outcome_count, private
+from gridrl_envs.models.arrays import check_outcome_count, checked_copy
 from gridrl_envs.models.assembly import COLUMNS, assemble, mask_of_listed
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ Table = dict[int, dict[int, list[tuple[float, int, float, bool]]]]
 Rows: TypeAlias = Mapping | Sequence  # P[s][a], as dicts or lists
 
 
-class _Listing(dict):
+class _ReadOnly(dict):
     """A dict that refuses edits, since the env would not follow them."""
 
     def __setitem__(self, key: int, value: object) -> NoReturn:
@@ -39,8 +39,8 @@ def write_table(model: "Model") -> Table:
         certain = all(outcome[1:] == own[0][1:] for outcome in own)
         return [(1.0, *own[0][1:])] if certain else own
 
-    return _Listing(
-        (s, _Listing((a, listed(s * len(actions) + a)) for a in actions)) for s in range(model.n_states)
+    return _ReadOnly(
+        (s, _ReadOnly((a, listed(s * len(actions) + a)) for a in actions)) for s in range(model.n_states)
     )
 
 
@@ -80,10 +80,11 @@ def read_table(table: Rows, start: object, mask: ArrayLike | None, noise: ArrayL
     check_outcome_count(len(states) * len(actions))
     shape = len(states), len(actions)
     columns = {
-        name: private(f"{name} in P", given[name], dtype, (len(outcomes),)) for name, dtype in COLUMNS.items()
+        name: checked_copy(f"{name} in P", given[name], dtype, (len(outcomes),))
+        for name, dtype in COLUMNS.items()
     }
     pair = np.repeat(np.array(left) * shape[1] + np.array(taken, np.intp), counts)
-    # A state is terminal if it lists nothing but staying put for nothing, and ending.
+    # A state is terminal if each of its outcomes stays put, pays 0 and ends the episode.
     idle = (columns["next_state"] == pair // shape[1]) & (columns["reward"] == 0) & columns["terminated"]
     terminal = np.bincount(pair[~idle] // shape[1], minlength=shape[0]) == 0
     mask = mask_of_listed(pair, shape) if mask is None else mask

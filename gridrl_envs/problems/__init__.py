@@ -1,4 +1,4 @@
-"""The books' problems that are no maps. Each file has one function from an id's arguments to its Model."""
+"""The books' problems that are not grids. Each file has one function from an id's arguments to its Model."""
 
 from gridrl_envs.problems import (
     access_control,

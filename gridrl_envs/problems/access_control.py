@@ -35,9 +35,5 @@ def _outcomes(queue: Queue, action: str) -> Iterator[tuple]:
     for freed in range(busy + 1):
         chance = math.comb(busy, freed) * FREEING**freed * (1 - FREEING) ** (busy - freed)
         for priority in PRIORITIES:
-            yield (
-                chance / len(PRIORITIES),
-                Queue(SERVERS - busy + freed, priority),
-                queue.priority * accepted,
-                False,
-            )
+            after = Queue(SERVERS - busy + freed, priority)
+            yield chance / len(PRIORITIES), after, queue.priority if accepted else 0, False

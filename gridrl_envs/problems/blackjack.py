@@ -41,12 +41,14 @@ def _outcomes(hand: Hand, action: str) -> Iterator[tuple]:
     elif action == "hit":
         for card, chance in CARDS.items():
             total, ace = _add(hand.player, hand.usable_ace, card)
-            yield (
-                (chance, hand, -1, True) if total > 21 else (chance, Hand(total, hand.dealer, ace), 0, False)
-            )
+            if total > 21:
+                yield chance, hand, -1, True
+            else:
+                yield chance, Hand(total, hand.dealer, ace), 0, False
     else:
         for (total, _), chance in _draw_to(17, *_add(0, False, hand.dealer)).items():
-            yield chance, hand, 1 if total > 21 or total < hand.player else -(total > hand.player), True
+            wins, draws = total > 21 or total < hand.player, total == hand.player
+            yield chance, hand, 1 if wins else 0 if draws else -1, True
 
 
 def _add(total: int, usable_ace: bool, card: int) -> tuple[int, bool]:

@@ -51,7 +51,7 @@ def state_numbers(v: Values, states: States, grid: Grid, scale: Scale, low: bool
 def action_numbers(q: Values, states: States, moves: Moves, grid: Grid, scale: Scale) -> list[Label]:
     """Each action's value in its wedge, the best in bold. Nothing if they would not fit.
 
-    Rather than shrink until they cannot be read across a room, they make do with two digits.
+    If the numbers would be too small to read on a projector, they are cut to two digits.
     """
     largest = min(0.2 * grid.cell, 8 + 0.1 * grid.cell)
     three_abreast = any((dx == 0) == (dy == 0) for dx, dy in moves)
@@ -84,7 +84,7 @@ def _two_digits(value: float, decimals: int) -> str:
 
 
 def _fitted(values: Values, decimals: int, largest: float, room: float) -> tuple[list[str], int]:
-    """The values as text and one size for them all, giving up a decimal before giving up altogether."""
+    """The values as text, and one size for all. No text if they do not fit even with a decimal less."""
     for kept in (decimals, decimals - 1)[: 2 if decimals else 1]:
         texts = [short(value, kept) for value in values.tolist()]
         size = int(min(largest, room / max(map(width_of, set(texts)), default=1)))

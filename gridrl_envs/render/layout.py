@@ -1,4 +1,4 @@
-"""A world and an overlay become a list of shapes. Labels give way to colour as the cells shrink."""
+"""A world and an overlay become a list of shapes. Where cells are too small for text, only colour is left."""
 
 import math
 from collections.abc import Sequence
@@ -31,17 +31,16 @@ class Picture(NamedTuple):
     size: tuple[int, int]
     shapes: list[Shape]
     grid: Grid
-    hub: float  # how far down a cell the arrows, the path and the agent are centred
+    centre: float  # how far down a cell the arrows, the path and the agent are centred
     radius: float  # of the agent
     busy: NDArray[np.bool_]  # the cells that hold numbers or arrows
-    needed: int = 0  # the height that would do, with nothing to spare
+    needed: int = 0  # the least height in which the picture would fit
 
     def agent(self, state: int, move: tuple[int, int] | None = None) -> list[Shape]:
         """The shapes of an agent in this state, to paint on top."""
-        hub, radius = (
-            (self.hub, self.radius) if self.busy[state % len(self.busy)] else (0.5, RADIUS * self.grid.cell)
-        )
-        return notes.agent(self.grid.places([state], down=hub)[0], radius, move)
+        is_busy = self.busy[state % len(self.busy)]
+        centre, radius = (self.centre, self.radius) if is_busy else (0.5, RADIUS * self.grid.cell)
+        return notes.agent(self.grid.places([state], down=centre)[0], radius, move)
 
 
 def checked_size(size: object, least: tuple[int, int]) -> tuple[int, int]:
@@ -137,34 +136,34 @@ def _map(
     elif scale and v is not None and overlay.numbers:
         numbers = notes.state_numbers(v, states, grid, scale, low=arrows or bool(len(overlay.path)))
 
-    hub, reach, radius = 0.5, 0.44, RADIUS
+    centre, reach, radius = 0.5, 0.44, RADIUS
     if numbers and wedged:
-        hub, radius, arrows = 0.33, 0.11, False  # the numbers fill the cell, and say which action is best
+        centre, radius, arrows = 0.33, 0.11, False  # the numbers fill the cell, and say which action is best
     elif numbers and (arrows or len(overlay.path)):
-        hub, reach, radius = 0.36, 0.3, 0.22
+        centre, reach, radius = 0.36, 0.3, 0.22
 
     if scale and detailed:
         shapes += terrain.borders(layer, grid, busy)
-    shapes += terrain.rules(grid, palette.MUTED if wedged else palette.RULE)
+    shapes += terrain.grid_lines(grid, palette.MUTED if wedged else palette.RULE)
     if detailed:
         shapes += terrain.jumps(world, grid)
         shapes += () if scale or arrows else terrain.gusts(world, grid)
     if len(overlay.path):
-        lane = 0.2 if numbers and wedged else 0.5, hub
+        lane = 0.2 if numbers and wedged else 0.5, centre
         points = route(overlay.path, grid, lane, ends=detailed and not live[overlay.path[-1]])
         shapes += trail(points, grid.cell * (0.5 if numbers and wedged else 1), numbers)
     if arrows:
-        shapes += notes.policy_arrows(np.asarray(overlay.policy), states, moves, grid, hub, reach)
+        shapes += notes.policy_arrows(np.asarray(overlay.policy), states, moves, grid, centre, reach)
     if detailed:
         corners = not any(dx and dy for dx, dy in moves) or not (wedged or arrows)
         # Among values, a reward would be taken for one. The legend has it.
         shapes += terrain.captions(layer, grid, busy, corners and not (numbers and wedged), not numbers)
     else:
-        shapes += _beacons(world, grid)
+        shapes += _enlarged_markers(world, grid)
     shapes += numbers
     if len(overlay.marks):
         shapes.append(notes.marks(overlay.marks, grid))
-    return Picture(size, shapes, grid, hub, radius * grid.cell, busy)
+    return Picture(size, shapes, grid, centre, radius * grid.cell, busy)
 
 
 def _ground(
@@ -181,8 +180,8 @@ def _ground(
     return image
 
 
-def _beacons(world: World, grid: Grid) -> list[Shape]:
-    """Where cells are specks, a few starts and goals are shown larger than life."""
+def _enlarged_markers(world: World, grid: Grid) -> list[Shape]:
+    """Discs on the starts and goals, if they are few, for a map whose cells are too small to see."""
     shapes: list[Shape] = []
     for index, (tile, colour) in enumerate(zip(world.tiles, palette.tile_colours(world), strict=True)):
         if tile.kind in ("start", "goal") and len(states := np.flatnonzero(world.cells == index)) <= 8:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from PIL.ImageFont import FreeTypeFont
 
-SMALLEST = 10  # pixels to the em; a label that would be smaller gives way to colour
+SMALLEST = 10  # pixels to the em; a label that would be smaller is left out
 FAMILY = "DejaVu Sans"
 # For Chinese, Japanese and Korean names, whichever of these the system has.
 WIDE_FAMILIES = (

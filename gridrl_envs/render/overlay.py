@@ -114,7 +114,7 @@ def scale_of(overlay: Overlay, live: NDArray[np.bool_]) -> Scale | None:
     least, high = _span(shown)
     low = least
     if shown.ndim == 2:
-        # One ruinous action, such as a step off the cliff, must not wash out all the other differences.
+        # One very bad action, such as a step off the cliff, must not make all other colours look alike.
         worst_state, _ = _span(np.fmax.reduce(shown, axis=1))
         if worst_state < high:
             low = max(least, worst_state - (high - worst_state) / 4)

@@ -17,7 +17,7 @@ from gridrl_envs.render.layout import Picture
 from gridrl_envs.render.shapes import Box, Facets, Label, Line, Raster, Stamps
 
 
-def widen(text: Text) -> None:
+def add_east_asian_fonts(text: Text) -> None:
     """If the text has East Asian characters, let it fall back on an installed font that has them."""
     if any(map(lettering.is_wide, text.get_text())):
         text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *_wide_families()])))
@@ -58,7 +58,7 @@ def paint(ax: Axes, picture: Picture) -> None:
             case Label(x, y, text, size, colour, align, bold):
                 artist = _ScaledText(x, y + 0.35 * size, text, color=colour, ha=align, parse_math=False)
                 artist.set(fontfamily=lettering.FAMILY, fontweight="bold" if bold else "normal", usetex=False)
-                widen(artist)
+                add_east_asian_fonts(artist)
                 artist.pixels = size
                 ax.add_artist(artist)
             case Box(x, y, width, height, colour):
@@ -82,6 +82,6 @@ def paint(ax: Axes, picture: Picture) -> None:
                 artist = ax.imshow(pixels, extent=extent, origin="upper", interpolation=smoothing)
             case _:
                 continue
-        artist.set(zorder=order, in_layout=False, snap=False)  # snapping would wipe out thin rules
+        artist.set(zorder=order, in_layout=False, snap=False)  # snapping would wipe out thin lines
     ax.set(xlim=(0, picture.size[0]), ylim=(picture.size[1], 0), aspect="equal")
     ax.set_axis_off()

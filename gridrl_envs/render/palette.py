@@ -87,12 +87,11 @@ def tile_colours(world: World, locked: NDArray[np.bool_] | None = None) -> list[
             return mixed(colour_of(next(key for key in world.tiles if key.symbol == tile.needs)), INK, 0.5)
         return SLIPPERY if tile.slip else CUSTOM[custom.index(tile.symbol) % len(CUSTOM)]
 
-    return [
-        mixed(colour_of(tile), PAPER, 0.6)
-        if tile.needs and locked is not None and not locked[i]
-        else colour_of(tile)
-        for i, tile in enumerate(world.tiles)
-    ]
+    def shown(number: int, tile: Tile) -> str:
+        is_open = tile.needs and locked is not None and not locked[number]
+        return mixed(colour_of(tile), PAPER, 0.6) if is_open else colour_of(tile)
+
+    return [shown(number, tile) for number, tile in enumerate(world.tiles)]
 
 
 def cell_colours(world: World, cells: NDArray[np.uint8], locked: NDArray[np.bool_]) -> NDArray[np.uint8]:

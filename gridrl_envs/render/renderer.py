@@ -128,8 +128,13 @@ class Renderer:
 
 def world_png(world: World) -> bytes:
     """The bare map as a PNG file."""
+    return png_of(Renderer(world).frame(None, None))
+
+
+def png_of(pixels: NDArray[np.uint8], compress_level: int = 6) -> bytes:
+    """A (height, width, 3) image as a PNG file."""
     from PIL import Image
 
     file = io.BytesIO()
-    Image.fromarray(Renderer(world).frame(None, None)).save(file, "png")
+    Image.fromarray(pixels).save(file, "png", compress_level=compress_level)
     return file.getvalue()

@@ -1,4 +1,4 @@
-"""The map's own shapes: rules between cells, what the tiles are worth, wind and jumps."""
+"""The map's own shapes: lines between cells, what the tiles are worth, wind and jumps."""
 
 import math
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ def is_plain(tile: Tile) -> bool:
     return tile.kind in ("free", "start")
 
 
-def rules(grid: Grid, colour: str) -> Iterator[Shape]:
+def grid_lines(grid: Grid, colour: str) -> Iterator[Shape]:
     if grid.cell >= DETAILED:
         for column in range(1, grid.columns):
             yield Box(grid.x + column * grid.cell, grid.y, 1, grid.height, colour)

@@ -1,4 +1,4 @@
-"""`tabulate`."""
+"""`tabulate`: it checks its arguments, runs the search and wraps the table as an env."""
 
 import copy
 import gc
@@ -74,9 +74,9 @@ def _has_model(env: gym.Env) -> bool:
 
 
 def _all_generators() -> Iterator[object]:
-    classes = {*GENERATORS, *(cls for base in GENERATORS for cls in base.__subclasses__())} - {
-        random.SystemRandom
-    }
+    """Every generator of random numbers in this process, except those whose state cannot be read."""
+    classes = {*GENERATORS, *(cls for base in GENERATORS for cls in base.__subclasses__())}
+    classes.discard(random.SystemRandom)
     everything = gc.get_objects()
     return compress(everything, map(classes.__contains__, map(type, everything)))
 
@@ -87,7 +87,7 @@ def _find(
     """The model and the time limit.
 
     Two things are too slow to watch at every step: the env's large attributes, and the process's other
-    generators. They are looked at afterwards, and if one has moved, the search is repeated with an eye on it.
+    generators. They are compared afterwards, and if one has changed, the search is repeated and watches it.
     """
     original = Snapshot((env, *variables_of([*wrappers_of(env), env.unwrapped])))
     others = [(generator, generator_state(generator)) for generator in _all_generators()]

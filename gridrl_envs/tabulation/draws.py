@@ -21,7 +21,7 @@ Size = int | tuple[int, ...] | None
 
 
 class _Negligible(BaseException):
-    """Ends a branch. It is no Exception, so that the env's own `except` lets it through."""
+    """Ends a branch. It is not an Exception, so that the env's own `except` lets it through."""
 
 
 class Branches:

@@ -25,9 +25,8 @@ def play_against(search: Search, model: Model) -> None:
     length = min(search.trials.time_limit or EPISODE, LONGEST_EPISODE)
     legal = np.ones((model.n_states, model.n_actions), np.bool_) if model.mask is None else model.mask
     optimal = _best_actions(model, model.reward, min(model.gamma, 0.999), legal)
-    lasting = _best_actions(
-        model, -1.0 * model.terminated, 0.9, legal
-    )  # it puts off the end, to meet any clock
+    # This policy makes episodes last, so that anything that depends on the time has a chance to show.
+    lasting = _best_actions(model, -1.0 * model.terminated, 0.9, legal)
     for seed, policy in enumerate((legal, optimal, lasting)):
         steps = player.episode(policy, length, seed)
         while steps < STEPS:
@@ -39,7 +38,7 @@ def play_against(search: Search, model: Model) -> None:
 
 
 def _best_actions(model: Model, reward: np.ndarray, gamma: float, legal: np.ndarray) -> NDArray[np.bool_]:
-    """By value iteration, over the states that were found."""
+    """(states, actions): True for each best action, by value iteration over the states that were found."""
     states, pair = np.flatnonzero(model.reachable), model.pair
     own = model.reachable[pair // model.n_actions]
     firsts = np.flatnonzero(np.diff(pair[own], prepend=-1))
@@ -66,12 +65,11 @@ class _Player:
         self.trials.fresh.drawing_from(np.random.default_rng(1)).restore()
 
     def episode(self, policy: NDArray[np.bool_], length: int, seed: int | None = None) -> int:
-        """Play one, and say how many steps it took. Now and then a step is also tried in all its branches."""
+        """Play an episode and return its length. Some steps are probed: first tried in all their branches."""
         self.episodes += 1
-        probe = self.episodes.bit_count() == 1
-        state, _ = self._take(
-            None, None, -1, probe and self.search.reset_calls * self.episodes < 10_000, seed
-        )
+        is_power_of_two = self.episodes.bit_count() == 1
+        probe = is_power_of_two and self.search.reset_calls * self.episodes < 10_000
+        state, _ = self._take(None, None, -1, probe, seed)
         for steps in range(length):
             if not self.search.table.get(state):
                 break
@@ -111,21 +109,23 @@ class _Player:
         if listed is None:
             when = f"at step {steps + 1} of episode {self.episodes}" if seed is None else f"with seed {seed}"
             why = f"{when}, {search.event(state, action, seen)}, as it never did before"
-            raise search.hidden(why, None, {})
-        search.note(steps + 1, result)
+            raise search.hidden_state_error(why, None, {})
+        search.check_result(steps + 1, result)
         self.counts[state, action][listed] += 1
         return seen.state, seen.terminated or result.truncated
 
     def check_counts(self) -> None:
-        """By Chernoff's bound, so that a true table is all but never refused."""
+        """Refuse counts that are far from their chances. By Chernoff's bound, a true table passes."""
         for (state, action), counts in self.counts.items():
             tries, expected = counts.total(), self._expected(state, action)
-            for outcome, chance in () if any(each.noise for each in expected) else expected.items():
+            if any(each.noise for each in expected):  # noisy rewards cannot be told apart
+                continue
+            for outcome, chance in expected.items():
                 pairs = (counts[outcome], chance), (tries - counts[outcome], 1 - chance)
                 if sum(n * math.log(n / tries / max(p, 1e-300)) for n, p in pairs if n) > SURPRISE:
                     event = self.search.event(state, action, outcome)
                     why = f"{event} {counts[outcome]} times in {tries}, where its chance is {chance:.3g}"
-                    raise self.search.hidden(why, None, {})
+                    raise self.search.hidden_state_error(why, None, {})
 
 
 def _explains(listed: Outcome, seen: Outcome) -> bool:

@@ -29,7 +29,7 @@ class Visit(NamedTuple):
     state: Hashable
     steps: int | None  # since the reset, or None if the episode has been truncated on the way
     snapshot: Snapshot
-    marks: dict[str, int]  # the fingerprints of the env's attributes
+    fingerprints: dict[str, int]  # of the env's attributes, by name
 
 
 class Search:
@@ -39,24 +39,24 @@ class Search:
         self.trials, self.max_states = trials, max_states
         self.table: dict[Hashable, dict[int, Chances]] = {}
         self._masks: dict[Hashable, tuple[bool, ...] | None] = {}
-        self._first: dict[Hashable, tuple[int | None, dict[str, int]]] = {}  # its first steps and marks
-        self._values: dict[Hashable, dict[str, set[int]]] = defaultdict(dict)  # its other marks
+        self._first: dict[Hashable, tuple[int | None, dict[str, int]]] = {}  # of a state's first visit
+        self._values: dict[Hashable, dict[str, set[int]]] = defaultdict(dict)  # of its later visits
         self._waiting: list[tuple[float, int, Visit]] = []
         self._tickets = count()
-        self._spare = EXTRA_CALLS
-        self._tells_time = True  # until some state is met at two different times
+        self._calls_left = EXTRA_CALLS
+        self._state_includes_time = True  # until some state is met after two different numbers of steps
 
         self.start = self.chances(Visit(None, -1, trials.fresh, {}), None, explore=True)
         self.reset_calls = trials.calls
         while self._waiting:
             rank, _, visit = heapq.heappop(self._waiting)
-            if (visit.steps is None and self._tells_time) or (rank > 1 and self._spare <= 0):
+            if (visit.steps is None and self._state_includes_time) or (rank > 1 and self._calls_left <= 0):
                 continue
             before, row = trials.calls, self.table.setdefault(visit.state, {})
             for action in self.legal(visit.state):
                 found = self.chances(visit, action, explore=True)
                 self.compare(visit, action, row.setdefault(action, found), found)
-            self._spare -= (trials.calls - before) * (rank > 1)
+            self._calls_left -= (trials.calls - before) * (rank > 1)
 
     def legal(self, state: Hashable) -> list[int]:
         mask = self._masks[state]
@@ -65,12 +65,12 @@ class Search:
     def chances(self, visit: Visit, action: int | None, explore: bool = False) -> Chances:
         """The outcomes of an action, or with None of a reset. Exploring queues the visits that follow."""
         found: Chances = {}
-        wary = explore and action not in self.table.get(visit.state, ())
+        is_first_try = explore and action not in self.table.get(visit.state, ())
         try:
-            for chance, result in self.trials.each(visit.snapshot, action, wary):
+            for chance, result in self.trials.each(visit.snapshot, action, is_first_try):
                 found[result.outcome] = found.get(result.outcome, 0.0) + chance
                 steps = None if visit.steps is None else visit.steps + 1
-                self.note(steps, result)
+                self.check_result(steps, result)
                 if explore and not result.outcome.terminated:
                     self._queue(result.outcome.state, None if result.truncated else steps)
         except (NoModelError, ChangedError):
@@ -81,75 +81,82 @@ class Search:
             raise NoModelError(f"{self.name(visit.state, action)} draws again and again, and may never stop")
         return found
 
-    def note(self, steps: int | None, result: Result) -> None:
+    def check_result(self, steps: int | None, result: Result) -> None:
         """Check the time limit and the mask that came with a result."""
         if steps is not None:
             self.trials.note_length(steps, result)
         state = result.outcome.state
         if not result.outcome.terminated and self._masks.setdefault(state, result.mask) != result.mask:
             why = f"state {self.trials.reader.label(state)!r:.60} has other legal actions at another visit"
-            raise self.hidden(why, state, self.trials.fingerprints())
+            raise self.hidden_state_error(why, state, self.trials.fingerprints())
 
     def _queue(self, state: Hashable, steps: int | None) -> None:
-        marks = self.trials.fingerprints()
+        """Queue a visit if its state is new, or if the env's attributes differ from earlier visits to it.
+
+        The lowest rank goes first: 0 for a new state, 0.5 for one beyond the time limit, and then `_rank`.
+        """
+        fingerprints = self.trials.fingerprints()
         if is_new := state not in self._first:
             if len(self._first) == self.max_states:
                 raise NoModelError(
                     f"the env has over {self.max_states:,} states; the search had come to "
                     f"{self.trials.reader.label(state)!r:.60}. If it really is that large, raise max_states"
                 )
-            self._first[state] = steps, marks
+            self._first[state] = steps, fingerprints
             rank = 0 if steps is not None else 0.5
         else:
-            first_steps, first_marks = self._first[state]
-            self._tells_time &= steps == first_steps
-            if steps is None or (marks == first_marks and steps == first_steps):
+            first_steps, first_fingerprints = self._first[state]
+            self._state_includes_time &= steps == first_steps
+            if steps is None or (fingerprints == first_fingerprints and steps == first_steps):
                 return
             # All the attributes together count as one more, so that a small env is searched completely.
-            news = [(name, mark) for name, mark in marks.items() if mark != first_marks.get(name)]
-            news += [("", hash(tuple(news)))] * bool(news)
-            ranks = [self._rank(state, name, mark) for name, mark in news]
+            differences = [item for item in fingerprints.items() if item not in first_fingerprints.items()]
+            if differences:
+                differences.append(("", hash(tuple(differences))))
+            ranks = [self._rank(state, *difference) for difference in differences]
             rank = min(ranks, default=math.inf)
-        if is_new or rank == 1 or (rank < math.inf and self._spare > 0 and len(self._waiting) < EXTRA_CALLS):
-            visit = Visit(state, steps, self.trials.snapshot(), marks)
+        has_room = self._calls_left > 0 and len(self._waiting) < EXTRA_CALLS
+        if is_new or rank == 1 or (rank < math.inf and has_room):
+            visit = Visit(state, steps, self.trials.snapshot(), fingerprints)
             heapq.heappush(self._waiting, (rank, next(self._tickets), visit))
 
-    def _rank(self, state: Hashable, name: str, mark: int) -> float:
+    def _rank(self, state: Hashable, name: str, fingerprint: int) -> float:
         """How many other values this attribute has had in this state, or infinity if this one is not new."""
         if name not in self._values[state] and len(self._values[state]) == MOST_ATTRIBUTES:
             return math.inf
-        if mark in (values := self._values[state].setdefault(name, set())):
+        if fingerprint in (values := self._values[state].setdefault(name, set())):
             return math.inf
-        values.add(mark)
+        values.add(fingerprint)
         return len(values) + (not name)
 
     def compare(self, visit: Visit, action: int | None, known: Chances, found: Chances) -> None:
         """Refuse the env unless two trials of one action agree."""
-        for outcome in () if known == found else known | found:
+        if known == found:
+            return
+        for outcome in known | found:
             before, now = known.get(outcome, 0.0), found.get(outcome, 0.0)
             if not _close(before, now):  # perhaps only its reward was rounded another way
                 before, now = _chance_of(outcome, known), _chance_of(outcome, found)
             if not _close(before, now):
                 event = self.event(visit.state, action, outcome)
                 why = f"{event} with chance {before:.6g} at one time and {now:.6g} at another"
-                raise self.hidden(why, visit.state, visit.marks)
+                raise self.hidden_state_error(why, visit.state, visit.fingerprints)
 
     def name(self, state: Hashable, action: int | None) -> str:
         reader = self.trials.reader
-        return (
-            "reset"
-            if action is None
-            else f"action {reader.action(action)!r:.40} in state {reader.label(state)!r:.60}"
-        )
+        if action is None:
+            return "reset"
+        return f"action {reader.action(action)!r:.40} in state {reader.label(state)!r:.60}"
 
     def event(self, state: Hashable, action: int | None, outcome: Outcome) -> str:
-        paid = f" for {outcome.reward:.12g}" * (action is not None) + " and ends" * outcome.terminated
+        paid = "" if action is None else f" for {outcome.reward:.12g}"
+        paid += " and ends" if outcome.terminated else ""
         return f"{self.name(state, action)} leads to {self.trials.reader.label(outcome.state)!r:.60}{paid}"
 
-    def hidden(self, why: str, state: Hashable, marks: dict[str, int]) -> NoModelError:
+    def hidden_state_error(self, why: str, state: Hashable, fingerprints: dict[str, int]) -> NoModelError:
         """The refusal of an env that depends on more than its state, naming the attributes that may."""
         first = self._first.get(state, (0, {}))[1]
-        names = sorted(name for name in first.keys() | marks.keys() if first.get(name) != marks.get(name))
+        names = sorted({name for name, _ in first.items() ^ fingerprints.items()})
         blame = f" The two visits differ in {', '.join(names[:8])}." if names else ""
         return NoModelError(
             f"the env has hidden state: {why}.{blame} Put all that matters in the observation, or in what "

@@ -32,9 +32,8 @@ GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 _VALUES = (int, float, complex, str, bytes, range, type(None), np.number, np.bool_, np.str_, enum.Enum)
 _LEFT_ALONE = (type, types.ModuleType, random.SystemRandom, EnvSpec, Model, World, Branches, Drawn)
-_OTHER_PACKAGES = (sys.stdlib_module_names | {"matplotlib", "pygame", "numba", "torch", "jax"}) - {
-    "collections"
-}
+_LIBRARIES = {"matplotlib", "pygame", "numba", "torch", "jax"}
+_OTHER_PACKAGES = (sys.stdlib_module_names | _LIBRARIES) - {"collections"}  # their objects are left alone
 CACHES = ("_rows", "_columns", "_observe", "_renderer")  # of our own envs
 _KINDS: dict[str, type | tuple[type, ...]] = {
     "value": _VALUES,
@@ -214,22 +213,19 @@ class Snapshot:
         """The same, with this generator in each attribute that holds or may hold one of NumPy's."""
 
         def swapped(name: object, value: object) -> object:
-            if type(value) in (np.random.Generator, Branches) or (
-                isinstance(name, str) and name == "_np_random"
-            ):
+            is_np_random = isinstance(name, str) and name == "_np_random"
+            if is_np_random or type(value) in (np.random.Generator, Branches):
                 return generator
             # An iterator cannot be put back, so the user's own is kept out of use.
             is_iterator = hasattr(type(value), "__next__") and _KIND[type(value)] == "other"
             return copy.copy(value) if is_iterator and not isinstance(value, io.IOBase) else value
 
+        def with_swaps(attributes: dict) -> dict:
+            return {name: swapped(name, value) for name, value in attributes.items()}
+
         twin = copy.copy(self)
         twin.saved = [
-            (
-                kind,
-                item,
-                {name: swapped(name, each) for name, each in saved.items()} if kind == "dict" else saved,
-            )
-            for kind, item, saved in self.saved
+            (kind, item, with_swaps(saved) if kind == "dict" else saved) for kind, item, saved in self.saved
         ]
         return twin
 

@@ -25,10 +25,10 @@ from gridrl_envs.tabulation.snapshots import CACHES, Snapshot, fingerprints, gen
 from gridrl_envs.tabulation.variables import variables_of
 
 LARGE = 300  # an attribute of this Snapshot size is taken to be constant, until it is seen to change
-CHECKED = 2000  # how much of such attributes may be looked at for each call
+CHECKED = 2000  # such attributes are compared only so often that a call costs this much on average
 MOST_BRANCHES = 20_000  # of one call, and ten more for each distinct outcome
 
-# What our own envs count or remember for pictures, and every env's links to its parts.
+# These attributes are not part of the state: a wrapper's inner env, and our own counters and caches.
 _NO_STATE = {"env", "_clock", "_action", "_saved_kwargs", *CACHES}
 _OUTSIDE = "draws from a generator that cannot be followed. Use self.np_random, seeded only by reset(seed=)"
 
@@ -67,11 +67,10 @@ class Trials:
         self._longest = 0  # the most steps after which an episode has gone on
         layers = [*wrappers_of(env), env.unwrapped]
         self.variables = variables_of(layers)
-        self._quieten(layers)
+        self._prepare(layers)
         self._stateful = [layer for layer in layers if not (type(layer) in HARMLESS or only_records(layer))]
-        self._has_mask_method = not isinstance(env.unwrapped, ModelEnv) and env.has_wrapper_attr(
-            "action_masks"
-        )
+        is_ours = isinstance(env.unwrapped, ModelEnv)
+        self._has_mask_method = not is_ours and env.has_wrapper_attr("action_masks")
 
         own = {id(layer) for layer in layers}
         values = [value for layer in layers for value in vars(layer).values()]
@@ -89,8 +88,8 @@ class Trials:
                 f"the env holds something that cannot be put back as it was: {error}"
             ) from None
 
-    def _quieten(self, layers: list[gym.Env]) -> None:
-        """Keep the env from drawing and recording, and make ours take random numbers from `np_random`."""
+    def _prepare(self, layers: list[gym.Env]) -> None:
+        """Keep the env from rendering and recording, and make ours take random numbers from `np_random`."""
         for layer in layers:
             writes = only_records(layer) and type(layer) is not RecordEpisodeStatistics
             if isinstance(layer, gym.Wrapper) and (writes or type(layer) is PassiveEnvChecker):
@@ -151,18 +150,18 @@ class Trials:
         return None if mask is None else tuple(np.asarray(mask, np.bool_).tolist())
 
     def each(
-        self, snapshot: Snapshot, action: int | None, wary: bool = False
+        self, snapshot: Snapshot, action: int | None, thorough: bool = False
     ) -> Iterator[tuple[float, Result]]:
         """Every branch of a call from this snapshot. Between branches, the env is as the last left it.
 
-        A `wary` trial is slower, and also notices a generator that is made on the spot.
+        A `thorough` trial is slower, and also notices a generator that is made on the spot.
         """
         watched = [*snapshot.generators, *self.suspects]
 
         def call() -> Result:
             snapshot.restore()
             before = [generator_state(generator) for generator in watched]
-            result = self._profiled(action) if wary and sys.getprofile() is None else self.call(action)
+            result = self._profiled(action) if thorough and sys.getprofile() is None else self.call(action)
             if before != [generator_state(generator) for generator in watched]:
                 self._name_the_draw(snapshot, action, watched)
             return result

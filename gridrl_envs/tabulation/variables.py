@@ -26,7 +26,7 @@ class Variable:
 
 
 def variables_of(layers: Iterable[object]) -> list[Variable]:
-    """Those of an env and its wrappers, through the user's own functions that they hold or call."""
+    """The variables named by an env's classes and wrappers, and by the user's functions that these use."""
     found: dict[tuple[int, str], Variable] = {}
     waiting = [each for layer in layers for each in (*type(layer).__mro__, *vars(layer).values())]
     seen = set()

@@ -23,12 +23,12 @@ Flags = NDArray[np.bool_]
 
 
 def each_cell(world: "World", read: Callable[[Tile], Any]) -> NDArray[Any]:
-    """(cells,): something about the tile of each cell."""
+    """(cells,): `read(tile)` for the tile of each cell."""
     return np.array([read(tile) for tile in world.tiles])[world.cells.ravel()]
 
 
 def each_state(world: "World", read: Callable[[Tile], Any]) -> NDArray[Any]:
-    """(states,): something about the tile of each state. Where an item was picked up, the cell is free."""
+    """(states,): `read(tile)` for the tile of each state. Where an item was picked up, the cell is free."""
     return np.array([read(tile) for tile in world.tiles])[world.stack.cells.ravel()]
 
 
@@ -64,7 +64,7 @@ def build_model(world: "World", visited: Flags | None = None) -> Model:
     ends = each_state(world, lambda tile: tile.ends)
     exits = each_state(world, lambda tile: tile.exit) & ~wall
     falls = each_state(world, lambda tile: tile.kind == "cliff" and not tile.ends)
-    buried = wall & (False if visited is None else visited)
+    buried = wall & (False if visited is None else visited)  # new walls, which the agent may be inside
     here = np.arange(wall.size, dtype=np.int32)
 
     slips, chances = _slip_chances(world)
@@ -75,7 +75,8 @@ def build_model(world: "World", visited: Flags | None = None) -> Model:
     pays = each_state(world, lambda tile: world.rewards["step"] if tile.jump or tile.exit else tile.reward)
     bump = world.rewards.get("bump", world.rewards["step"])
 
-    # The outcome of going each way in each gust. Actions share these, as one's slip is another's move.
+    # Work out where each direction leads in each gust. Actions share these results, because the direction
+    # in which one action slips is that in which another moves.
     ways = [[(dx, dy), (dy, -dx), (-dy, dx)][: chances.shape[1]] for dx, dy in world.moves]
     distinct = sorted({way for sides in ways for way in sides})
     lands = np.empty((wall.size, len(distinct), len(gusts)), np.int32)
@@ -105,7 +106,7 @@ def build_model(world: "World", visited: Flags | None = None) -> Model:
     taken = [distinct.index(way) for sides in ways for way in sides]
     next_state, reward, terminated = (part.take(taken, axis=1) for part in (lands, earns, over))
     del lands, earns, over
-    if not slips.all():  # a cell that never slips repeats its move, so that all can have the same odds
+    if not slips.all():  # all the outcomes of a cell that never slips go ahead
         firm = ~slips[tile_of]
         for part in (next_state, reward, terminated):
             by_side = part.reshape(shape)
@@ -129,7 +130,11 @@ def build_model(world: "World", visited: Flags | None = None) -> Model:
 
 
 def _slip_chances(world: "World") -> tuple[Flags, NDArray[np.float64]]:
-    """For each tile: whether its moves need no repeating, and the chances of (ahead, left, right)."""
+    """For each tile: False if it never slips although others do, and the chances of (ahead, left, right).
+
+    Such a tile is given the chances of the most slippery one, and all three of its outcomes go ahead. Then
+    all states have the same chances, which makes the model quicker to sample.
+    """
     slip = np.array([world.slip if tile.slip is None else tile.slip for tile in world.tiles])
     most = slip[world.cells].max()
     if not most:

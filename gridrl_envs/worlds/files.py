@@ -21,8 +21,8 @@ RULES = (
 
 
 @contextmanager
-def blamed(source: object) -> Iterator[None]:
-    """Put the name of a file, or of a part of one, before any complaint about what it holds."""
+def errors_naming(source: object) -> Iterator[None]:
+    """Put the name of a file, or of a part of one, before the message of any error about its contents."""
     try:
         yield
     except (ValueError, TypeError) as error:
@@ -80,7 +80,7 @@ def _from_toml(text: str) -> dict[str, object]:
     for key in document:
         if key not in ("layout", *RULES):
             line = _line_of(rf"^[ \t\[\"']*+{re.escape(key[:100])}", text)
-            with blamed(f"line {line + 1}"):
+            with errors_naming(f"line {line + 1}"):
                 rules.table("the file", {key: None}, ("version", "layout", *RULES))
     if isinstance(document.get("rewards"), dict) and (strays := document["rewards"].keys() & set(RULES)):
         raise ValueError(f"{min(strays)} stands under [rewards]; move it above the first [table]")

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_envs import checks, sampling
-from gridrl_envs.worlds.maps import check_size
+from gridrl_envs.worlds.maps import check_size, rows_of
 from gridrl_envs.worlds.world import World, merged
 
 _FOR_MAPS = 0x8EBC6AF09C88C6E3
@@ -36,7 +36,7 @@ def maze(width: int = 11, height: int | None = None, *, seed: int = 0, **rules: 
     if width % 2 == height % 2 == 0:
         wall[-1, -2] = False
         wall[-2, -1] = True
-    return _world(wall, {"name": "Maze"} | rules)
+    return _world(wall, "Maze", rules)
 
 
 def obstacles(
@@ -57,7 +57,7 @@ def obstacles(
     ranks[0] = ranks[np.cumsum(np.where(rightwards, 1, width))] = np.inf
     wall = np.zeros((height, width), np.bool_)
     wall.flat[np.argpartition(ranks, count)[:count]] = True
-    return _world(wall, {"name": "Obstacles"} | rules)
+    return _world(wall, "Obstacles", rules)
 
 
 def key_door(width: int = 8, height: int | None = None, *, seed: int = 0, **rules: object) -> World:
@@ -70,17 +70,16 @@ def key_door(width: int = 8, height: int | None = None, *, seed: int = 0, **rule
         raise ValueError(f"two rooms need a size of at least 3 x 3, not {width} x {height}")
     turned, mirrored, *draws = _uniforms(seed, 7).tolist()
     symbols = np.full((height, width), ".")
-    rooms = (symbols.T if turned < 0.5 else symbols)[
-        :, :: -1 if mirrored < 0.5 else 1
-    ]  # the wall is a column
+    rooms = symbols.T if turned < 0.5 else symbols  # a view of the map in which the wall is a column
+    if mirrored < 0.5:
+        rooms = rooms[:, ::-1]
     wall = 1 + int(draws[0] * (rooms.shape[1] - 2))
     rooms[:, wall] = "#"
     places = {"D": rooms[:, wall], "S": rooms[:, :wall], "K": rooms[:, :wall], "G": rooms[:, wall + 1 :]}
     for (symbol, place), draw in zip(places.items(), draws[1:], strict=True):
         vacant = np.flatnonzero(place != "S")
         place.flat[vacant[int(draw * len(vacant))]] = symbol
-    rows = symbols.view(f"U{width}").ravel().tolist()
-    return World(rows, **merged({"name": "KeyDoor", "tiles": KEY_AND_DOOR}, rules))
+    return World(rows_of(symbols), **merged({"name": "KeyDoor", "tiles": KEY_AND_DOOR}, rules))
 
 
 def _size(width: object, height: object) -> tuple[int, int]:
@@ -93,11 +92,10 @@ def _size(width: object, height: object) -> tuple[int, int]:
 
 
 def _uniforms(seed: object, count: int) -> NDArray[np.float64]:
-    stream = sampling.new_stream(checks.integer("seed", seed, 0, sampling.MAX_SEED), _FOR_MAPS)
-    return sampling.uniform(np.arange(1, count + 1, dtype=np.uint64) * sampling.STRIDE + stream)
+    return sampling.uniforms(checks.integer("seed", seed, 0, sampling.MAX_SEED), _FOR_MAPS, count)
 
 
-def _world(wall: NDArray[np.bool_], rules: Mapping[str, object]) -> World:
+def _world(wall: NDArray[np.bool_], name: str, rules: Mapping[str, object]) -> World:
     symbols = np.where(wall, "#", ".")
     symbols[0, 0], symbols[-1, -1] = "S", "G"
-    return World(symbols.view(f"U{wall.shape[1]}").ravel().tolist(), **merged({}, rules))
+    return World(rows_of(symbols), **merged({"name": name}, rules))

@@ -38,15 +38,15 @@ def check_goals(world: "World", typed: Map) -> None:
     if not (world.continuing or (exits & entered).any()):
         missed = missed if missed.any() else exits
     if missed.any():
-        cause = _lock(world, typed) or (
+        cause = _why_locked(world, typed) or (
             f"cannot be reached from the start with the actions {', '.join(world.actions)}"
             + " in this wind" * any(world.wind)
         )
         raise ValueError(f"the goal at {typed.place(missed.argmax())} {cause}")
 
 
-def _lock(world: "World", typed: Map) -> str:
-    """What keeps the doors shut, if the goals could be reached without them."""
+def _why_locked(world: "World", typed: Map) -> str:
+    """Say what keeps the doors shut, or give "" if the goals would be out of reach even without doors."""
     doors = {number: tile for number, tile in enumerate(world.tiles) if tile.needs and number in world.cells}
     visited = world.model.reachable.reshape(world.n_layers, -1).any(axis=1)
     shut = [number for number in doors if world.stack.locked[visited, number].all()]

@@ -17,7 +17,7 @@ MAX_LEVELS = 100_000
 
 
 class Levels(World):
-    """Worlds of which each episode draws one. Its Model has the states of one after those of another.
+    """Worlds of which each episode draws one. One Model holds the states of them all, level by level.
 
     `levels` numbers them, by default from 0. A smaller map is filled up with walls, at the right and below.
     The map and the rules that a World has as attributes are those of the first level.
@@ -84,7 +84,7 @@ def own_levels(sources: object, changed: Mapping[str, object]) -> Levels:
         raise TypeError(f"levels must be a list of Worlds or of world files, not {sources!r:.60}")
     worlds, states = [], 0
     for number, source in zip(level_numbers(len(sources)), sources, strict=True):
-        with files.blamed(f"level {number}"):
+        with files.errors_naming(f"level {number}"):
             if isinstance(source, str | os.PathLike):
                 worlds.append(World.load(source, **changed))
             elif isinstance(source, Mapping):

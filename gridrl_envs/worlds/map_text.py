@@ -1,4 +1,4 @@
-"""Parting the lines of a map into cells. The hard part is to tell a blank cell from a separator."""
+"""Splitting the lines of a map into cells. The hard part is to tell a blank cell from a separator."""
 
 import re
 from collections.abc import Mapping
@@ -15,6 +15,7 @@ _NO_SPACES = dict.fromkeys(map(ord, SPACES + '"'))
 _PLAIN_SPACES = dict.fromkeys(map(ord, SPACES), BLANK) | {0xFEFF: None}
 _BLANKS = " \t"
 _SAY_WHICH = "Type . for each free cell, or pass symbols={' ': '.'} to make every blank a cell"
+_UNCLEAR_SPACES = f"the spaces in this map may part its cells, or be cells. {_SAY_WHICH}"
 
 
 class Rows(NamedTuple):
@@ -51,7 +52,7 @@ def title_lines(lines: list[str], spelling: Mapping[str, str]) -> int:
     return count
 
 
-def part(lines: list[str], spelling: Mapping[str, str], typed_as_text: bool, titled: bool) -> Rows:
+def split_cells(lines: list[str], spelling: Mapping[str, str], typed_as_text: bool, titled: bool) -> Rows:
     """The cells of these lines, whose symbols are all in `spelling`. A blank cell comes out as BLANK."""
     filled = [i for i, line in enumerate(lines) if line.strip(PADDING)]
     if not filled:
@@ -77,7 +78,7 @@ def part(lines: list[str], spelling: Mapping[str, str], typed_as_text: bool, tit
 
 
 def _without_blanks(lines: list[str], first: int, end: int) -> Rows:
-    """Every cell is a symbol, so all the rest is padding."""
+    """Read a map in which every cell has a symbol, so that blanks and separators are only padding."""
     rows, margin = [symbols_of(line) for line in lines[first:end]], _margin(lines[first])
     for number, (line, row) in enumerate(zip(lines[first:end], rows, strict=True), first + 1):
         if row and len(line) > len(row):
@@ -130,10 +131,8 @@ def _columns(
     """Plain text, in which a space is a cell. None if its spaces only indent or separate."""
     lines = [re.sub('^"(.*)"$', r"\1", line.translate(_PLAIN_SPACES).rstrip("\t")) for line in lines]
     drawn = [line for line in lines[first:end] if line.strip(_BLANKS)]
-    left, right = (
-        min(len(line) - len(line.lstrip(_BLANKS)) for line in drawn),
-        max(len(x.rstrip(_BLANKS)) for x in drawn),
-    )
+    left = min(len(line) - len(line.lstrip(_BLANKS)) for line in drawn)
+    right = max(len(line.rstrip(_BLANKS)) for line in drawn)
     # A line of spaces above or below is a row if it is as long as the others.
     while first and len(lines[first - 1]) == len(lines[first]):
         first -= 1
@@ -155,17 +154,16 @@ def _columns(
         if not any(row[1::2].strip() for row in rows) and any(re.search(r"\S \S", row) for row in rows):
             rows = [row[::2] for row in rows]
             if BLANK in "".join(rows) and not (is_wall(rows[0]) and is_wall(rows[-1])):
-                raise ValueError(f"the spaces in this map may part its cells, or be cells. {_SAY_WHICH}")
+                raise ValueError(_UNCLEAR_SPACES)
             return Rows(first, rows)
         for gap in (2, 3, 4):
             if all(re.fullmatch(rf"\S( {{{gap}}}\S){{2,}}", row) for row in rows):
-                raise ValueError(f"the spaces in this map may part its cells, or be cells. {_SAY_WHICH}")
+                raise ValueError(_UNCLEAR_SPACES)
 
     # Spaces on the far side of a wall are no cells. Elsewhere they may be.
     indented = left > 0 and "\t" not in "".join(lines) and not is_wall("".join(row[:1] for row in rows))
     trailing = min(map(len, lines)) > right and not is_wall("".join(row[-1:] for row in rows))
     if indented and typed_as_text and BLANK not in spelling:
         raise ValueError(f"every row begins with spaces, which may or may not be cells. {_SAY_WHICH}")
-    return Rows(
-        first, [line[0 if indented else left : None if trailing else right].expandtabs(1) for line in lines]
-    )
+    kept = slice(0 if indented else left, None if trailing else right)
+    return Rows(first, [line[kept].expandtabs(1) for line in lines])

@@ -25,7 +25,7 @@ _LAKE = {"F": ".", "H": "C"}  # FrozenLake's letters
 # What other people's symbols usually stand for. It only fills in the advice of a message.
 _USUAL = dict.fromkeys("1%@TW+-|*=█■", "#") | dict.fromkeys("PA2", "S") | dict.fromkeys("EB3", "G")
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?(e[-+]?\d+)?")
-_STAND_IN = 0xF0000  # the first of the private characters that stand in for symbols of several
+_STAND_IN = 0xF0000  # the first of the private characters that stand in for longer symbols
 
 
 class Map(NamedTuple):
@@ -70,7 +70,7 @@ def read_map(
         lines[:title] = [""] * title
         lines = _with_stand_ins(lines, spelling)
         _refuse_unknown(layout, lines, spelling, foreign, tiles)
-        rows = map_text.part(lines, spelling, as_text, title > 0)
+        rows = map_text.split_cells(lines, spelling, as_text, title > 0)
     _check_shape(rows)
     table = {
         ord(typed): number_of[own] for typed, own in ({BLANK: "."} | spelling).items() if len(typed) == 1
@@ -83,8 +83,12 @@ def read_map(
 
 def write_map(cells: NDArray[np.uint8], tiles: Sequence[Tile]) -> list[str]:
     """The rows of a map as text."""
-    symbols = np.array([tile.symbol for tile in tiles])
-    return symbols[cells].view(f"U{cells.shape[1]}").ravel().tolist()
+    return rows_of(np.array([tile.symbol for tile in tiles])[cells])
+
+
+def rows_of(symbols: NDArray[np.str_]) -> list[str]:
+    """Join each row of a (height, width) array of characters into one string."""
+    return symbols.view(f"U{symbols.shape[1]}").ravel().tolist()
 
 
 def _foreign(symbols: object, own: list[str]) -> dict[str, str]:
@@ -140,7 +144,7 @@ def _text(cell: object) -> str:
 
 
 def _with_stand_ins(lines: list[str], spelling: dict[str, str]) -> list[str]:
-    """Put one character in the place of each symbol of several, such as -1, and add it to `spelling`."""
+    """Put one character in the place of each longer symbol, such as -1, and add it to `spelling`."""
     long = {typed: chr(_STAND_IN + i) for i, typed in enumerate(spelling) if len(typed) > 1}
     spelling |= {stand_in: spelling[typed] for typed, stand_in in long.items()}
     if not long and not re.search(r"\d\.\d", "".join(lines)):
@@ -194,14 +198,12 @@ def _check_shape(rows: map_text.Rows) -> None:
         if not row:
             raise ValueError(f"line {number} is blank, in the middle of the map; delete it or fill it with .")
         if len(row) != len(cells[0]):
+            advice = (
+                ". Free cells at the end of a row need their spaces too" if BLANK in "".join(cells) else ""
+            )
             raise ValueError(
                 f"the rows are ragged: line {number} has {len(row)} cells but line {first + 1} has "
-                f"{len(cells[0])}, so they part at column {min(len(row), len(cells[0])) + 1}"
-                + (
-                    ". Free cells at the end of a row need their spaces too"
-                    if BLANK in "".join(cells)
-                    else ""
-                )
+                f"{len(cells[0])}, so they part at column {min(len(row), len(cells[0])) + 1}{advice}"
             )
 
 

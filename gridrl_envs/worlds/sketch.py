@@ -1,4 +1,4 @@
-"""A map that can only be drawn."""
+"""The Sketch: the map of an env whose rules are not those of a World, so that it can only be drawn."""
 
 import math
 from collections.abc import Mapping

@@ -124,7 +124,7 @@ class World:
     def load(cls, path: str | os.PathLike[str], **changed: object) -> "World":
         """From a bare map (.txt, .csv, .tsv) or a .toml file. Keywords take the place of its rules."""
         checks.keywords("World.load", changed, ("layout", *files.RULES))
-        with files.blamed(path):
+        with files.errors_naming(path):
             return cls(**merged(files.read(path), changed))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -224,14 +224,12 @@ class World:
     @property
     def goals(self) -> NDArray[np.bool_]:
         """(cells,): True for a goal, or a custom tile that ends the episode and pays more than a step."""
-        step = self.rewards["step"]
-        return dynamics.each_cell(
-            self,
-            lambda tile: (
-                tile.kind == "goal"
-                or (tile.kind == "custom" and (tile.ends or tile.exit) and tile.reward > step)
-            ),
-        )
+
+        def is_goal(tile: Tile) -> bool:
+            is_ending = tile.kind == "custom" and (tile.ends or tile.exit)
+            return tile.kind == "goal" or (is_ending and tile.reward > self.rewards["step"])
+
+        return dynamics.each_cell(self, is_goal)
 
     @property
     def moves(self) -> tuple[tuple[int, int], ...]:
@@ -252,7 +250,7 @@ class World:
                 raise ValueError("a change needs both a step and a layout")
             earliest = later[-1][0] + 1 if later else 1
             at = checks.integer("the step of a change", change["step"], earliest, MAX_STEP)
-            with files.blamed(f"the map at step {at}"):
+            with files.errors_naming(f"the map at step {at}"):
                 cells = read(change["layout"]).cells
                 height, width = cells.shape
                 if (width, height) != (self.width, self.height):

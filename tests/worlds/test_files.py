@@ -148,7 +148,7 @@ def assert_usable_or_refused(make):
         world = make()
     except (ValueError, TypeError) as error:
         cause = error
-        while traceback.extract_tb(cause.__traceback__)[-1].name == "blamed":
+        while traceback.extract_tb(cause.__traceback__)[-1].name == "errors_naming":
             cause = cause.__context__
         origin = traceback.extract_tb(cause.__traceback__)[-1]
         assert "gridrl_envs" in origin.filename and origin.line.startswith("raise"), error
