@@ -35,11 +35,9 @@ STAND_INS = {"↑": "^", "→": ">", "↓": "v", "←": "<", "±": "+-"}
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command line, by default this process's. Always ends by raising SystemExit."""
-    if arguments is None:  # the process is ours, and collecting garbage would be a fifth of a short command
-        os.environ.setdefault(
-            "MPLBACKEND", "Agg"
-        )  # pictures go to files, so pyplot need not look for a screen
-        gc.set_threshold(100_000)
+    if arguments is None:  # the process is ours, so we may tune it
+        os.environ.setdefault("MPLBACKEND", "Agg")  # pictures go to files, so pyplot needs no screen
+        gc.set_threshold(100_000)  # collecting garbage would take a fifth of a short command's time
         atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -66,7 +66,7 @@ def _option(field: Field) -> object:
     text += f" For {', '.join(owners)}." if len(owners) < 6 else ""
     defaults = {repr(fields_of(ALGORITHMS[owner])[field.name].default) for owner in owners}
     is_usual = field.default is not None and (len(defaults) == 1 or field.name in ("alpha", "epsilon"))
-    text += "" if not is_usual else f"  [default: {field.default}]"
+    text += f"  [default: {field.default}]" if is_usual else ""
     if bool in kinds:
         return Annotated[bool | None, Option(help=text)]
     form = "N" if int in kinds else "X|SCHEDULE" if field.name in ("alpha", "epsilon", "temperature") else "X"
@@ -137,8 +137,9 @@ def make_grid(
         if any(f" {name}=" in label for label in agents):
             raise ValueError(f"give {name} to each agent and not as a list, as in --agent NAME,{name}=VALUE")
         grid[name] = listed(next(agent for agent in agents.values() if name in agent.settings), name, texts)
-    for (label, agent), its in zip(agents.items(), own, strict=True):
-        grid |= {label: {name: listed(agent, name, texts) for name, texts in its.items()}} if its else {}
+    for (label, agent), own_lists in zip(agents.items(), own, strict=True):
+        if own_lists:
+            grid[label] = {name: listed(agent, name, texts) for name, texts in own_lists.items()}
     return agents, grid
 
 

@@ -43,31 +43,25 @@ def check(
     checking.check(reference, reference)  # raises now if nothing can be checked against it
     reports = []
     with ThreadPoolExecutor(workers) as pool, terminal.progress_bar("Checking") as bar:
-        for report in pool.map(lambda rule: _checked_apart(rule, against, timeout), rules):
+        for report in pool.map(lambda rule: _check_in_a_process(rule, against, timeout), rules):
             reports.append(report)
             bar(len(reports) / len(rules))
     for rule, report in zip(rules, reports, strict=True):
         if len(rules) == 1 or not report.passed:
             terminal.block(_plain(rule), _plain(str(report) if report.rule else report.reason))
     if len(rules) > 1:
-        rows = (
-            (
-                rule,
-                "pass" if report else "FAIL",
-                MASKS[report.honours_masks],
-                report.reason.partition("\n")[0],
-            )
-            for rule, report in zip(rules, reports, strict=True)
-        )
-        terminal.table(
-            ("Rule", "Result", "Masks", "Why"), ([*map(_plain, row)] for row in rows), numbers=False
-        )
+        terminal.table(("Rule", "Result", "Masks", "Why"), map(_row, rules, reports), numbers=False)
         print(f"\n{sum(map(bool, reports)):,} of {len(rules):,} passed")
     raise Exit(0 if all(reports) else 1)
 
 
+def _row(rule: str, report: CheckReport) -> list[str]:
+    cells = rule, "pass" if report else "FAIL", MASKS[report.honours_masks], report.reason.partition("\n")[0]
+    return [_plain(cell) for cell in cells]
+
+
 def _plain(text: str) -> str:
-    """A submission's own words, with nothing in them that a terminal would obey."""
+    """Text from a submission, without the control characters that a terminal would obey."""
     return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in text[:2000])
 
 
@@ -76,7 +70,7 @@ def _agent(typed: str) -> Algorithm:
     return agents.make_agent(typed, {}, make("CliffWalk-v0"))
 
 
-def _checked_apart(rule: str, against: str, timeout: float) -> CheckReport:
+def _check_in_a_process(rule: str, against: str, timeout: float) -> CheckReport:
     """Whatever the submission prints or asks for is ignored, and it opens no window for a figure."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         answer, nothing = Path(folder, "report.json"), subprocess.DEVNULL

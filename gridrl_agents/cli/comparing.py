@@ -101,7 +101,7 @@ def compare(
         raise ValueError("--rescore needs a grid of settings, such as --alpha 0.1,0.5")
     budget = options.budget(episodes, steps)
     plan: dict = {"runs": runs, "seed": seed, "grid": grid | env_grid, "metrics": metric, "masks": masks}
-    if measure is not None:  # now, and not after the training
+    if measure is not None:  # refuse a misspelt one before the training
         named = [f"{mean}{name}" for name in metric or () for mean in ("", "mean_")]
         checks.choice("measure", measure, dict.fromkeys([*MEANS, "optimal", "loops", "episodes", *named]))
 
@@ -222,10 +222,8 @@ def print_study(study: studies.Study, measure: str | None = None) -> None:
 def print_table(study: studies.Study) -> None:
     """A row for each agent, then one for the optimal policy of each env that has an exact answer."""
     headings, *rows = study.table()
-    column, problems = (
-        heading_of("greedy_value", list(study.values())),
-        study.split(lambda each: each.problem),
-    )
+    column = heading_of("greedy_value", list(study.values()))
+    problems = study.split(lambda each: each.problem)
     for problem, part in problems.items() if column in headings else ():
         optima = {each.baselines("greedy_value").get("optimal") for each in part.values()}
         if len(optima) == 1 and (optimum := optima.pop()) is not None:
@@ -258,9 +256,8 @@ def _write_results(study: studies.Study, measure: str | None, folder: Path, over
     if all(results.ok.any() for results in best.values()) and study.plan.keeps("curves"):
         writers["curves.csv"] = partial(study.to_csv, rows="curves")
         writers["curves.png"] = lambda path: views.save_figure(views.plot_curves(best), path)
-    if len(study.split(lambda each: f"{each.agent} on {each.env}")) < len(study) and any(
-        each.ok.any() for each in everyone
-    ):
+    has_grid = len(study.split(lambda each: f"{each.agent} on {each.env}")) < len(study)
+    if has_grid and any(each.ok.any() for each in everyone):
         writers["sensitivity.png"] = lambda path: views.save_figure(
             views.plot_sensitivity(study, None, measure), path
         )
@@ -279,11 +276,11 @@ def _write_results(study: studies.Study, measure: str | None, folder: Path, over
 
 
 def _set_aside_outdated(folder: Path) -> None:
-    """Files that were written before the study grew show other numbers."""
+    """Move aside the files that were written before the study grew, since their numbers are outdated."""
     newest = max((part.stat().st_mtime for part in Folder(folder).parts.glob("*.npz")), default=0)
-    if outdated := [
-        path for name in RESULTS if (path := folder / name).exists() and path.stat().st_mtime < newest
-    ]:
+    results = (folder / name for name in RESULTS)
+    outdated = [path for path in results if path.exists() and path.stat().st_mtime < newest]
+    if outdated:
         names = (folder / f"earlier-results-{count}" for count in itertools.count(1))
         (aside := next(name for name in names if not name.exists())).mkdir()
         for path in outdated:

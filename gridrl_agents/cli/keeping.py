@@ -38,7 +38,7 @@ def command_line(words: list[str], platform: str = sys.platform) -> str:
 
 
 class Keeper:
-    """`out` is an .npz file, a folder, or None. Making a Keeper checks it."""
+    """Saves a run to `out`, which is an .npz file, a folder or None, and is checked at once."""
 
     def __init__(self, out: Path | None, overwrite: bool, agent: str | None = None) -> None:
         self.agent = agent or "FILE.py:CLASS"  # as it was typed

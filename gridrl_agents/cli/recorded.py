@@ -97,5 +97,4 @@ def _warn_of_flaws(moves: experience.Experience, run: Run, env: str) -> None:
 
 def _outcomes(model: Model) -> np.ndarray:
     """A number for each (state, action, next state) that can happen."""
-    pairs = np.repeat(np.arange(len(model.offsets) - 1), np.diff(model.offsets))
-    return pairs * model.n_states + model.next_state
+    return model.pair * model.n_states + model.next_state

@@ -92,22 +92,12 @@ def _list_states(best: planning.Solution) -> None:
     states = model.start_choices
     if len(states) > MOST_STATES_LISTED:  # the starts go first
         states = states[(model.start[states] == 0).argsort(kind="stable")]
-    rows = (
-        (
-            _label(model.states[s]),
-            number(best.v[s]),
-            " ".join(_label(model.actions[a]) for a in best.optimal[s].nonzero()[0]),
-        )
-        for s in states[:MOST_STATES_LISTED]
-    )
-    terminal.table(
-        (
-            ", ".join(getattr(model.states, "axes", ())).replace("_", " ").capitalize() or "State",
-            "Value",
-            "Best actions",
-        ),
-        rows,
-    )
+    rows = []
+    for s in states[:MOST_STATES_LISTED]:
+        actions = " ".join(_label(model.actions[a]) for a in best.optimal[s].nonzero()[0])
+        rows.append((_label(model.states[s]), number(best.v[s]), actions))
+    heading = ", ".join(getattr(model.states, "axes", ())).replace("_", " ").capitalize() or "State"
+    terminal.table((heading, "Value", "Best actions"), rows)
     if len(states) > MOST_STATES_LISTED:
         print(f"and {counted(len(states) - MOST_STATES_LISTED, 'more state')}")
 

@@ -9,7 +9,7 @@ from gridrl_agents.evaluation.diagnosis import diagnose
 from gridrl_agents.evaluation.rollout import evaluate
 from gridrl_agents.evaluation.scoring import Score, score
 from gridrl_agents.training import Run
-from gridrl_agents.views.paths import follow, layers_along, starts_beside
+from gridrl_agents.views.paths import follow, layers_along, starts_of_level
 from gridrl_envs import NoModelError, World
 from gridrl_envs.render import policy_text, values_text
 
@@ -19,11 +19,9 @@ WIDEST_MAP, WIDEST_VALUES, TALLEST_MAP = 50, 21, 40  # in cells
 
 def env_name(run: Run) -> str:
     """The world's own name if it came from a file, or else the env's id."""
-    return (
-        run.world.name
-        if run.task.description.id == "GridWorld-v0" and run.world and run.world.name
-        else run.task.name
-    )
+    if run.task.description.id == "GridWorld-v0" and run.world and run.world.name:
+        return run.world.name
+    return run.task.name
 
 
 def summarise(run: Run, *, trained: bool = True) -> None:
@@ -86,15 +84,15 @@ def exact_facts(exact: Score, run: Run) -> dict[str, str]:
 
 
 def _kind_of_policy(run: Run) -> str:
-    return (
-        "Given" if run.estimates.predicts else "Greedy" if run.estimates.probabilities is None else "Learned"
-    )
+    if run.estimates.predicts:
+        return "Given"
+    return "Greedy" if run.estimates.probabilities is None else "Learned"
 
 
 def print_path(world: World, policy: np.ndarray, title: str = "Greedy path") -> None:
-    """The way from the start. If chance can take the agent elsewhere, the whole policy."""
+    """Print the way from the start, or the whole policy if chance can take the agent elsewhere."""
     model = world.model
-    if model.n_ways != 1 or len(starts_beside(world, 0)) > 1:
+    if model.n_ways != 1 or len(starts_of_level(world, 0)) > 1:
         print_policy(title.replace("path", "policy"), world, policy)
         return
     path = follow(world, policy)
@@ -129,5 +127,5 @@ def _settings(run: Run) -> str:
     return ", ".join(
         f"{name} {'a table' if isinstance(value, np.ndarray) else value}"
         for name, value in settings.items()
-        if value is not None and (value != 0 if name == "bonus" else True)
+        if value is not None and not (name == "bonus" and value == 0)
     )

@@ -1,5 +1,6 @@
 """Printing. Nothing is read as markup, so users' text stays as they typed it."""
 
+import math
 import shutil
 import sys
 import textwrap
@@ -51,7 +52,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, numbers: bo
 
 def number(value: float) -> str:
     """Four significant digits, and no exponent for a large number."""
-    if value != value:
+    if math.isnan(value):
         return "-"
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value + 0.0:.4g}"
 

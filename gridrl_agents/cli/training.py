@@ -92,7 +92,8 @@ def train(
     if record:
         from gridrl_agents import viewer
 
-        # The seed gives the same run again, and the saved one is safe meanwhile. Filming would give another.
+        # The run is saved already, and the same seed repeats it for the GIF. An env that draws itself would
+        # have to be stepped, which gives another run, so only its greedy episode is recorded.
         if viewer_can_train and not viewer.draws_itself(made):
             film = partial(viewer.record, learner, made, seed=seed, **budget)
         else:

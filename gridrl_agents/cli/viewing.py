@@ -72,7 +72,7 @@ def watch(
     shown = learners | planners
     budget = options.budget(episodes, steps)
     with agents.finding_the_line(list(learners.values()), made, seed, budget):
-        if record and out:  # the seed gives the same run again, and the saved one is safe meanwhile
+        if record and out:  # save the run first; the same seed repeats it for the GIF
             (learner,) = learners.values()
             with keeper.rescuing(), terminal.progress_bar("Training") as bar:
                 compiled = False if viewer.draws_itself(made) else None  # as the recording will run

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from gridrl_agents.figures.numbers import Numbers
+from gridrl_agents.figures.numbers import Numbers, where
 from gridrl_agents.views.axes import new_axes, style_of
 from gridrl_agents.views.showing import new_figure
 from gridrl_envs.render import palette
@@ -47,7 +47,7 @@ def lines(ax: Axes, table: Numbers, x: str, ylabel: str, *, label: str = "{}", *
     """Draw `value` against the column `x` for each `line` of the table, in a band if it has one."""
     new_axes(1, 1, ax)
     for number, name in enumerate(dict.fromkeys(table["line"].tolist())):
-        line = {column: values[table["line"] == name] for column, values in table.items()}
+        line = where(table, table["line"] == name)
         look: dict[str, Any] = style_of(number) | {"linewidth": 1.4, "markersize": 4} | style
         ax.plot(line[x], line["value"], label=label.format(name), **look)
         if "low" in line:

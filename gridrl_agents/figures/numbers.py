@@ -54,6 +54,11 @@ def by_alpha(result: Mapping[str, Results], measure: str, **labels: ArrayLike) -
     return joined(tables)
 
 
+def where(table: Numbers, chosen: NDArray[np.bool_]) -> Numbers:
+    """The rows of the table that are chosen."""
+    return {name: column[chosen] for name, column in table.items()}
+
+
 def joined(tables: Iterable[Numbers]) -> Numbers:
     """The tables one below another. A column that one of them lacks is NaN there, or empty text."""
     tables = list(tables)

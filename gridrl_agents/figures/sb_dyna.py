@@ -6,7 +6,7 @@ import gymnasium as gym
 
 from gridrl_agents import DynaQ, DynaQPlus, plot_grid, study
 from gridrl_agents.figures.drawing import Drawn, Options, caption, lines, mark, panels
-from gridrl_agents.figures.numbers import curves
+from gridrl_agents.figures.numbers import curves, where
 from gridrl_agents.views.tables import grid_of
 from gridrl_envs import make
 
@@ -19,8 +19,7 @@ def figure_8_2(**options: Unpack[Options]) -> Drawn:
     table = curves(result, "lengths")
 
     figure, (chart, grid) = panels("ab", 11, 5.2, width_ratios=(1.6, 1))
-    later = {name: column[table["episode"] > 1] for name, column in table.items()}
-    lines(chart, later, "episode", "Steps per episode")
+    lines(chart, where(table, table["episode"] > 1), "episode", "Steps per episode")
     mark(chart, "shortest path, 14 steps", y=14)
     chart.set_ylim(bottom=0)
     chart.legend()

@@ -28,10 +28,8 @@ def figure_11_2(**options: Unpack[Options]) -> Drawn:
     swept = [w := FIRST_WEIGHTS]
     for _ in range(STEPS):
         swept.append(w := w + 0.01 * (TD_ERRORS @ w) @ FEATURES / 7)
-    sampled, expected = (
-        _weights("sampled", weights_of(agent, **options)),
-        _weights("expected", np.array(swept)),
-    )
+    sampled = _weights("sampled", weights_of(agent, **options))
+    expected = _weights("expected", np.array(swept))
 
     figure, (left, right) = panels("ab", 11, 5.4, sharey=True)
     _draw(left, sampled, "Semi-gradient off-policy TD", "Steps")

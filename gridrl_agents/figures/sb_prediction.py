@@ -93,9 +93,8 @@ def batch_values(walks: Experience) -> NDArray[np.float64]:
     visits, unseen = so_far(here), so_far(here) == 0  # a state that was never visited keeps 0.5
     moves = so_far(here[:, :, None] * np.eye(7)[walks.next_s, None] * ~ends[:, None, None])
     rewards = so_far(here * walks.reward[:, None]) + 0.5 * unseen
-    returns = (
-        so_far(here * walks.returns[np.cumsum(ends) - ends, None]) + 0.5 * unseen
-    )  # paid only at the end
+    # Only the last step pays, so every step of an episode has the same return.
+    returns = so_far(here * walks.returns[np.cumsum(ends) - ends, None]) + 0.5 * unseen
     td = np.linalg.solve((visits + unseen)[..., None] * np.eye(7) - moves, rewards[..., None])[..., 0]
     return np.array([td, returns / (visits + unseen)])
 
@@ -126,7 +125,7 @@ def early_errors(agents: Mapping[str, Predictor], env: gym.Env, **options: Unpac
 
 
 def by_step_size(ax: Axes, table: Numbers, title: str = "") -> None:
-    """Far above the chart a band is wider than its mean is high, so it is left out there."""
+    """Draw the errors against alpha. A mean far above the chart gets no band, which would reach into it."""
     low = np.where(table["value"] > 0.7, np.nan, table["low"])
     lines(ax, table | {"low": low}, "alpha", "RMS error, mean over the first 10 episodes")
     ax.set(xlim=(0, 1), ylim=(0.24, 0.55), xlabel="Step size alpha", title=title)

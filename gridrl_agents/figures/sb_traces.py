@@ -6,7 +6,7 @@ import numpy as np
 
 from gridrl_agents import Predictor, TDLambda, TrueOnlineTD, setting
 from gridrl_agents.figures.drawing import Drawn, Options, caption, panels
-from gridrl_agents.figures.numbers import joined, rows
+from gridrl_agents.figures.numbers import joined, rows, where
 from gridrl_agents.figures.sb_prediction import by_step_size, early_errors
 from gridrl_agents.rules.memory import WholeEpisode
 from gridrl_envs import make
@@ -47,8 +47,7 @@ def beside_the_lambda_return(online: Predictor, title: str, **options: Unpack[Op
     figure, axes = panels("ab", 12, 5.4)
     tables = []
     for ax, name, heading in zip(axes, methods, (title, "Off-line lambda-return"), strict=True):
-        chosen = np.char.startswith(errors["line"], name)
-        table = {column: values[chosen] for column, values in errors.items()}
+        table = where(errors, np.char.startswith(errors["line"], name))
         tables.append(rows(panel=name, **table | {"line": np.char.replace(table["line"], name, "lambda")}))
         by_step_size(ax, tables[-1], heading)
     axes[1].legend(loc="upper left", bbox_to_anchor=(1, 1))

@@ -37,19 +37,13 @@ def td_linear(by_size: dict[int, Features], **options: Unpack[Options]) -> Drawn
     tables = [rows(**place, value=mean, low=low, high=high, runs=options["runs"])]
 
     figure, (*solids, chart) = panels("abcd;eeee", 11.5, 7.2)
-    drawn = {"true values": policy_value(env, "uniform")} | dict(
-        zip(names, np.mean(values, axis=0), strict=True)
-    )
+    learned = dict(zip(names, np.mean(values, axis=0), strict=True))
+    drawn = {"true values": policy_value(env, "uniform")} | learned
     for ax, (name, v) in zip(solids, drawn.items(), strict=True):
         tables.append(cells(env, v, panel="values", line=name))
-        surface(ax, tables[-1], "y", "x", name.capitalize()).set(
-            xticks=range(5),
-            yticks=range(5),
-            xlabel="Row",
-            ylabel="Column",
-            zlim=(-4.6, -2.6),
-            zticks=(-4, -3),
-        )
+        solid = surface(ax, tables[-1], "y", "x", name.capitalize())
+        solid.set(xticks=range(5), yticks=range(5), xlabel="Row", ylabel="Column")
+        solid.set(zlim=(-4.6, -2.6), zticks=(-4, -3))
     lines(chart, tables[0], "episode", "RMS error of the values")
     chart.set(yscale="log", ylim=(0.08, 5), ylabel="RMS error of the values (log scale)")
     chart.set_yticks((0.1, 0.2, 0.5, 1, 2, 5), ("0.1", "0.2", "0.5", "1", "2", "5"))

@@ -63,7 +63,7 @@ class App:
         """Do what the key of this name does."""
         with self._lock:
             self._answer(key)
-            if self.inline:  # it may be resting
+            if self.inline:  # a notebook makes no frames while nothing changes
                 self.frame(0.0)
 
     def frame(self, seconds: float = 1 / FPS) -> None:
@@ -99,7 +99,7 @@ class App:
         self.window.animate(self.frame)
 
     def _ipython_display_(self) -> None:
-        """It is on show already, so as a cell's last value it adds nothing."""
+        """The viewer is shown already, so as a cell's last value it prints nothing."""
 
     @property
     def closed(self) -> bool:

@@ -16,7 +16,7 @@ from gridrl_agents.rules import Algorithm
 from gridrl_agents.training import LiveRun, Run
 from gridrl_agents.viewer.learners import OutsideSubject, TrainingSubject
 from gridrl_agents.viewer.subjects import PlanningSubject, Subject
-from gridrl_agents.views.problems import has_no_map
+from gridrl_agents.views.diagrams import has_no_map
 from gridrl_envs import World, checks, make
 
 PLANNERS = SWEEP_METHODS
@@ -58,7 +58,7 @@ def budget_of(episodes: int | None, steps: int | None) -> Budget:
 def need_pictures(subjects: Sequence[Subject]) -> None:
     """Raise now, and not once the window is open, if a subject cannot be shown and replayed."""
     for subject in subjects:
-        if subject.is_filmed:
+        if subject.draws_itself:
             with subject.actor() as actor:
                 as_policy(actor, Task.of(subject.spare_env()))
         else:

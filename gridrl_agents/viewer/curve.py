@@ -67,7 +67,7 @@ def chart(
 
 
 def _limits(series: list[NDArray[np.float64]], ticks: float) -> tuple[float, float, float]:
-    """Round ends and a tick step. A few dreadful early episodes run off the bottom."""
+    """Round ends for the axis, and the step between ticks. The worst twelfth may lie below it."""
     finite = [values[np.abs(values) < 1e300] for values in series]
     ranked = [np.sort(values) for values in finite if len(values)] or [np.zeros(1)]
     low, high = min(values[len(values) // 12] for values in ranked), max(values[-1] for values in ranked)

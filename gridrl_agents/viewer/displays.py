@@ -37,13 +37,13 @@ class Display(Protocol):
 
     @property
     def surface(self) -> pygame.Surface:
-        """To draw the next frame on."""
+        """The surface on which to draw the next frame."""
 
     def flip(self) -> None:
         """Show what has been drawn."""
 
     def inputs(self) -> list[Input]:
-        """All since the last call."""
+        """The keys and the moves of the mouse since the last call."""
 
     def animate(self, frame: Callable[[float], None]) -> None:
         """Call `frame` with the seconds that have passed, again and again until closed."""

@@ -16,7 +16,7 @@ def draws_itself(env: gym.Env) -> bool:
     return "rgb_array" in env.metadata.get("render_modes", ()) and world_of(env) is None
 
 
-def private(env: gym.Env) -> gym.Env:
+def private_copy(env: gym.Env) -> gym.Env:
     """A copy that opens no window, so that agents disturb neither each other nor the caller."""
     try:
         env = copy.deepcopy(env)

@@ -14,8 +14,9 @@ from gridrl_agents.core.task import Task, checked_env
 from gridrl_agents.evaluation.policy import Policy, TablePolicy, as_policy
 from gridrl_agents.evaluation.rollout import rollout
 from gridrl_agents.viewer.envs import picture_of, state_of
-from gridrl_agents.viewer.inspector import figure
+from gridrl_agents.viewer.inspector import number_text
 from gridrl_agents.viewer.subjects import Pose, Subject
+from gridrl_envs.render.renderer import png_of
 
 LOOP_STEPS = 8  # steps shown of a policy that has begun to go round in circles
 
@@ -34,25 +35,21 @@ class Episode:
         return min(int(steps), len(self.totals) - 1)
 
     def line(self, moment: int) -> str:
-        kind, ending = (
-            "sampled" if self.is_stochastic else "greedy",
-            self.ending * (moment == len(self.totals) - 1),
-        )
-        return f"{kind} · step {moment:,} · return {figure(self.totals[moment])}{ending}"
+        kind = "sampled" if self.is_stochastic else "greedy"
+        ending = self.ending if moment == len(self.totals) - 1 else ""
+        return f"{kind} · step {moment:,} · return {number_text(self.totals[moment])}{ending}"
 
     def picture(self, moment: int) -> NDArray[np.uint8]:
         return np.asarray(Image.open(io.BytesIO(self.pictures[moment])))
 
     def add_picture(self, picture: NDArray[np.uint8]) -> None:
-        file = io.BytesIO()
-        Image.fromarray(picture).save(file, "png", compress_level=1)
-        self.pictures.append(file.getvalue())
+        self.pictures.append(png_of(picture, compress_level=1))
 
 
 def greedy_episode(subject: Subject, seed: int | None) -> Episode:
     """One episode, slips and all, cut short if it gets nowhere. A stochastic policy draws its actions."""
     task, seed = Task.of(subject.spare_env()), checked_seed(seed)
-    if subject.is_filmed:
+    if subject.draws_itself:
         with subject.actor() as actor:
             return _played(as_policy(actor, task, seed), subject, task, seed)
     # The table that is drawn is followed, whatever form the env's observations have.
@@ -67,7 +64,7 @@ def _played(policy: Policy, subject: Subject, task: Task, seed: int) -> Episode:
     seen: set[int] = set()
 
     def act(observation: object, info: dict) -> object:
-        if subject.is_filmed:
+        if subject.draws_itself:
             seen.add(hash(pickle.dumps(observation)))
             episode.add_picture(picture_of(env))
             return policy.act(observation, info)
@@ -75,16 +72,16 @@ def _played(policy: Policy, subject: Subject, task: Task, seed: int) -> Episode:
         episode.poses.append((state, action := int(policy.act(state, info))))
         return action
 
-    steps = rollout(act, env, seed, task.step_limit if subject.is_filmed else NEVER, subject.clock)
+    steps = rollout(act, env, seed, task.step_limit if subject.draws_itself else NEVER, subject.clock)
     most, terminated, truncated = 1, False, False
     while not (terminated or truncated) and len(episode.totals) <= most:
         _, _, reward, last, terminated, truncated, _ = next(steps)
         episode.totals.append(episode.totals[-1] + float(reward))
         most = len(seen) + LOOP_STEPS if is_certain else 200 + 10 * len(seen)
-    if subject.is_filmed:
+    if subject.draws_itself:
         episode.add_picture(picture_of(env))
     else:
         episode.poses.append((state_of(task, last), None))
-    if not terminated and (subject.is_filmed or not subject.world.continuing):
+    if not terminated and (subject.draws_itself or not subject.world.continuing):
         episode.ending = " · time is up" if truncated else " · does not finish"
     return episode

@@ -18,9 +18,9 @@ LETTERS = {"q": "Q", "state_values": "V", "probabilities": "π"}
 def step_card(world: World, step: Step | None) -> Card:
     if step is None:
         return Card("No step has been taken yet")
-    moved = f"{place(world, step.s)} {world.actions[step.a]} → {place(world, step.next_s)}"
+    moved = f"{position_text(world, step.s)} {world.actions[step.a]} → {position_text(world, step.next_s)}"
     moved += ", ended" if step.terminated else ", time is up" if step.truncated else ""
-    return Card("The last step", [("reward", figure(step.reward))], moved)
+    return Card("The last step", [("reward", number_text(step.reward))], moved)
 
 
 def update_card(world: World, step: Step | None, updates: Sequence[Update]) -> Card:
@@ -32,11 +32,11 @@ def update_card(world: World, step: Step | None, updates: Sequence[Update]) -> C
     # Of several updates, the one for the step just taken; a rule that looks further back may have none.
     own = [update for update in updates if update.s == step.s and update.a in (step.a, -1)]
     s, a, old, target, error, new = (own or updates)[0]
-    heading = f"V{place(world, s)}" if a < 0 else f"Q({place(world, s)}, {world.actions[a]})"
+    heading = f"V{position_text(world, s)}" if a < 0 else f"Q({position_text(world, s)}, {world.actions[a]})"
     if len(updates) > 1:
         heading += f", and {len(updates) - 1} more"
     numbers = {"old": old, "reward": step.reward, "target": target, "error": error, "new": new}
-    return Card(heading, [(name, figure(value)) for name, value in numbers.items()], card.note)
+    return Card(heading, [(name, number_text(value)) for name, value in numbers.items()], card.note)
 
 
 def changed_states(world: World, before: Estimates, now: Estimates) -> list[int]:
@@ -48,13 +48,13 @@ def changed_states(world: World, before: Estimates, now: Estimates) -> list[int]
 
 def change_card(world: World, step: Step, before: Estimates, now: Estimates, states: int) -> Card:
     """For a rule that reports no updates: what its estimates for this step were, and what they are."""
-    figures = [("reward", figure(step.reward))]
+    figures = [("reward", number_text(step.reward))]
     for name, table in now.tables.items():
         if not (name == "probabilities" and now.predicts):
             at, letter = (step.s, step.a)[: table.ndim], LETTERS[name]
             figures += [
-                (f"old {letter}", figure(before.tables[name][at])),
-                (f"new {letter}", figure(table[at])),
+                (f"old {letter}", number_text(before.tables[name][at])),
+                (f"new {letter}", number_text(table[at])),
             ]
     heading = f"Estimates changed in {states:,} state{'s' * (states > 1)}"
     return Card(heading, figures, step_card(world, step).note)
@@ -75,16 +75,16 @@ def sweep_card(world: World, before: Sweep, sweep: Sweep) -> tuple[Card, list[in
     s = int(np.abs(change).argmax())
     numbers = {"old": before.v[s], "change": change[s], "new": sweep.v[s]}
     who = "Policy evaluation" if sweep.stage == "evaluation" else "The sweep"
-    figures = [(name, figure(value)) for name, value in numbers.items()]
+    figures = [(name, number_text(value)) for name, value in numbers.items()]
     note = f"{who} changed {moved.sum():,} value{'s' * bool(moved.sum() > 1)}"
-    return Card(f"Largest change: V{place(world, s)}", figures, note), [s]
+    return Card(f"Largest change: V{position_text(world, s)}", figures, note), [s]
 
 
-def place(world: World, state: int) -> str:
+def position_text(world: World, state: int) -> str:
     return f"({state % world.width}, {state // world.width % world.height})"
 
 
-def figure(value: float) -> str:
+def number_text(value: float) -> str:
     """A number to about four digits."""
     if 0 < abs(value) < 0.001:
         text = f"{value:.0e}"

@@ -16,7 +16,7 @@ from gridrl_agents.planning import policy_value, solve
 from gridrl_agents.rules import Algorithm
 from gridrl_agents.training import Run, Training
 from gridrl_agents.viewer.curve import BlockMeans
-from gridrl_agents.viewer.envs import picture_of, private
+from gridrl_agents.viewer.envs import picture_of, private_copy
 from gridrl_agents.viewer.inspector import change_card, changed_states, step_card, update_card
 from gridrl_agents.viewer.outside import OutsideTraining, own_loop_error
 from gridrl_agents.viewer.scene import Card
@@ -24,7 +24,7 @@ from gridrl_agents.viewer.subjects import Pose, Subject
 from gridrl_agents.views.tables import Drawable, estimated, grid_of
 from gridrl_envs import World
 
-OPEN_ENDED_EPISODES = 10_000_000  # each keeps its return, so without a budget memory needs some limit
+OPEN_ENDED_EPISODES = 10_000_000  # the limit if there is no budget, since each episode takes memory
 SomeTraining = TypeVar("SomeTraining", Training, OutsideTraining)
 
 
@@ -41,8 +41,8 @@ class LearningSubject(Subject, Generic[SomeTraining]):
         self._start(agent)
 
     def _start(self, agent: object) -> None:
-        env = private(self.env)
-        if self.is_filmed:
+        env = private_copy(self.env)
+        if self.draws_itself:
             env.reset(seed=checked_seed(self.seed))  # so that there is a picture before the first step
         self._begin_training(agent, env)
         self.curve = BlockMeans()
@@ -54,7 +54,7 @@ class LearningSubject(Subject, Generic[SomeTraining]):
         raise NotImplementedError
 
     def move_to(self, env: gym.Env) -> None:
-        self.training.move_to(private(env))
+        self.training.move_to(private_copy(env))
         self.env, self._drawn = env, None
 
     # ---- Learning ----
@@ -65,7 +65,7 @@ class LearningSubject(Subject, Generic[SomeTraining]):
 
     def advance(self, steps: int, episodes: int | None = None) -> None:
         if steps and not self.done:
-            if steps == 1 and not self.is_filmed:
+            if steps == 1 and not self.draws_itself:
                 self.remember_estimates()
             left = self.budget.plus(-self.training.episodes, -self.training.steps)
             self.training.advance(**left.within(Budget(episodes, steps))._asdict())
@@ -127,7 +127,7 @@ class LearningSubject(Subject, Generic[SomeTraining]):
 
     def inspect(self) -> tuple[Card | None, Sequence[int]]:
         self.curve.follow(self.training.returns)
-        if self.is_filmed:
+        if self.draws_itself:
             return None, ()
         world, step, updates = self.world, self.training.last_step, self.training.updates
         if step is None or self._before is None or self._before[0] != self.clock - 1:
@@ -145,7 +145,7 @@ class TrainingSubject(LearningSubject[Training]):
 
     def _begin_training(self, agent: object, env: gym.Env) -> None:
         assert isinstance(agent, Algorithm)
-        compiled = False if self.is_filmed else None  # the compiled loop would leave the env standing
+        compiled = False if self.draws_itself else None  # the compiled loop would leave the env standing
         self.source = self.training = Training(agent, env, self.seed, watch=True, compiled=compiled)
         self.gamma = self.training.engine.gamma
 

@@ -1,11 +1,10 @@
 """The viewer in a notebook's cell. jupyter_rfb carries the frames to the browser, and the input back.
 
-A frame is made only once the browser has asked for the last one, so a viewer that is out of sight rests.
+A frame is made only once the browser has asked for the last one, so a viewer out of sight does no work.
 """
 
 import asyncio
 import base64
-import io
 import math
 import time
 import traceback
@@ -16,10 +15,10 @@ import numpy as np
 from IPython.display import display
 from jupyter_rfb import RemoteFrameBuffer
 from numpy.typing import NDArray
-from PIL import Image
 
 from gridrl_agents.viewer.displays import LONGEST_FRAME, SMALLEST, Input, Pointer
 from gridrl_envs.render.paint_pygame import blank, pixels_of
+from gridrl_envs.render.renderer import png_of
 
 FPS = 40
 PATIENCE = 5.0  # seconds with no change in the picture, after which it waits for input
@@ -70,9 +69,7 @@ class NotebookCell(RemoteFrameBuffer):
             super().close()
 
     def _still(self) -> dict[str, str]:
-        file = io.BytesIO()
-        Image.fromarray(self._pixels).save(file, "png")
-        return {"image/png": base64.b64encode(file.getvalue()).decode(), "text/plain": "gridrl's viewer"}
+        return {"image/png": base64.b64encode(png_of(self._pixels)).decode(), "text/plain": "gridrl's viewer"}
 
     # ---- For jupyter_rfb ----
 

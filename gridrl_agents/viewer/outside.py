@@ -26,7 +26,7 @@ def own_loop_error(model: object) -> TypeError:
 
 
 class OutsideTraining:
-    """What `Training` is to our own algorithms, as far as the viewer needs it.
+    """The part of `Training`'s interface that the viewer needs, for an outside learner.
 
     The learner has `random` and `np.random` to itself, so what it learns does not depend on the frames.
     """

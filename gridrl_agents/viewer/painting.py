@@ -47,9 +47,9 @@ def _more_tiles(world: World) -> dict:
 def painted(world: World, x: int, y: int, symbol: str) -> World:
     """The world with another tile in a cell. It may be one that only the brush has."""
     more = _more_tiles(world)
-    return (world.replace(tiles=more) if symbol in more and not world.levels else world).with_cell(
-        x, y, symbol
-    )
+    if symbol in more and not world.levels:
+        world = world.replace(tiles=more)
+    return world.with_cell(x, y, symbol)
 
 
 def cells_between(first: tuple[int, int], last: tuple[int, int]) -> list[list[int]]:

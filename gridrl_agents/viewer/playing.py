@@ -17,8 +17,8 @@ from gridrl_agents.viewer.app import App, unused_path
 from gridrl_agents.viewer.arguments import as_env, check_options
 from gridrl_agents.viewer.curve import BlockMeans
 from gridrl_agents.viewer.displays import runs_inline
-from gridrl_agents.viewer.envs import private, state_of
-from gridrl_agents.viewer.inspector import figure, step_card
+from gridrl_agents.viewer.envs import private_copy, state_of
+from gridrl_agents.viewer.inspector import number_text, step_card
 from gridrl_agents.viewer.learners import TrainingSubject
 from gridrl_agents.viewer.scene import Panel
 from gridrl_agents.viewer.stage import OVERLAYS, Stage
@@ -54,7 +54,7 @@ class Game(App):
         folder: str | os.PathLike[str] = ".",
     ) -> None:
         env = checked_env(as_env(env))
-        self.world, self.env = grid_of(env), private(env)
+        self.world, self.env = grid_of(env), private_copy(env)
         self._task = Task.of(self.env)
         self.path, self.folder = None if save is None else _writable(save), os.fspath(folder)
         checks.choice("show", show, OVERLAYS)
@@ -62,10 +62,10 @@ class Game(App):
         self.stage: Stage | None = None
         if agent is not None:
             agent = _off_policy(agent)
-            self._pupil = TrainingSubject(f"You, and {type(agent).__name__}", env, agent, seed, Budget())
-            self._hand = agent.start(env, seed)
-            self._hand.engine = self._pupil.training.engine  # so that the inspector sees its updates
-            self.stage = Stage([self._pupil], show, seed)
+            self._subject = TrainingSubject(f"You, and {type(agent).__name__}", env, agent, seed, Budget())
+            self._live_run = agent.start(env, seed)
+            self._live_run.engine = self._subject.training.engine  # so that the inspector sees its updates
+            self.stage = Stage([self._subject], show, seed)
         self.steps: list[Step] = []
         self.returns: list[float] = []
         self._curve = BlockMeans()
@@ -90,14 +90,16 @@ class Game(App):
         self.steps.append(Step(s, action, float(reward), self.state, bool(terminated), bool(truncated)))
         self._action, self._total, self._length = action, self._total + float(reward), self._length + 1
         if self.stage:
-            self._pupil.remember_estimates()
-            self._hand.learn(before, action, float(reward), self._observation, terminated, truncated, info)
+            self._subject.remember_estimates()
+            self._live_run.learn(
+                before, action, float(reward), self._observation, terminated, truncated, info
+            )
         if self.inline and self.path:  # a notebook may be left without ever closing its viewer
-            self._save_quietly()
+            self._try_to_save(quietly=True)
         if terminated or truncated:
             self.returns.append(self._total)
             self._rest = REST
-            self.say(f"{'Episode over' if terminated else 'Time is up'}: return {figure(self._total)}")
+            self.say(f"{'Episode over' if terminated else 'Time is up'}: return {number_text(self._total)}")
 
     def tick(self, seconds: float) -> None:
         if self._rest is not None:
@@ -110,7 +112,7 @@ class Game(App):
             Control(KEYS.get(name, name), name, partial(self.move, action))
             for action, name in enumerate(self.world.actions)
         ]
-        keys += [Control("w", "save moves", self._save_now), *self.window_controls()]
+        keys += [Control("w", "save moves", self._try_to_save), *self.window_controls()]
         return [keys, overlay_controls(self.stage, acting=False)] if self.stage else [keys]
 
     def status(self) -> str:
@@ -119,7 +121,7 @@ class Game(App):
     def panels(self) -> list[Panel]:
         world = self.world.phase(self.world.model.phase_at(len(self.steps)))
         progress = f"episode {len(self.returns) + (self._rest is None):,} · step {self._length:,}"
-        progress += f" · return {figure(self._total)}"
+        progress += f" · return {number_text(self._total)}"
         agent = self.state, None if self._action is None else world.moves[self._action]
         if self.stage:
             return [self.stage.panels(progress)[0]._replace(agent=agent)]
@@ -132,7 +134,7 @@ class Game(App):
 
     def result(self) -> Played:
         with self._lock:
-            return Played(self.experience(), self._hand.snapshot() if self.stage else None)
+            return Played(self.experience(), self._live_run.snapshot() if self.stage else None)
 
     def save(self) -> Path:
         """Write every move so far to the file that was named, or else to a new one in the folder."""
@@ -140,17 +142,14 @@ class Game(App):
         self.experience().save(self.path)
         return self.path
 
-    def _save_quietly(self) -> None:
+    def _try_to_save(self, quietly: bool = False) -> None:
         try:
-            self.save()
+            notice = f"Saved {self.save()}" if self.steps else "There are no moves to save yet"
         except OSError as error:
             self.say(f"Not saved: {error}")
-
-    def _save_now(self) -> None:
-        try:
-            self.say(f"Saved {self.save()}" if self.steps else "There are no moves to save yet")
-        except OSError as error:
-            self.say(f"Not saved: {error}")
+        else:
+            if not quietly:
+                self.say(notice)
 
 
 def _off_policy(agent: Algorithm | str) -> OffPolicyAgent:

@@ -13,14 +13,14 @@ from gridrl_agents.core.budget import Budget
 from gridrl_agents.planning.problem import magnitude
 from gridrl_agents.viewer import scene
 from gridrl_agents.viewer.arguments import as_env, budget_of, need_pictures, results_of, subjects_of
-from gridrl_agents.viewer.chart_recording import chart_pictures
+from gridrl_agents.viewer.diagram_recording import diagram_pictures
 from gridrl_agents.viewer.displays import SMALLEST
 from gridrl_agents.viewer.gif import write_gif
 from gridrl_agents.viewer.learners import LearningSubject
 from gridrl_agents.viewer.stage import Stage
 from gridrl_agents.viewer.subjects import PlanningSubject
+from gridrl_agents.views.diagrams import has_no_map
 from gridrl_agents.views.output import in_notebook
-from gridrl_agents.views.problems import has_no_map
 from gridrl_envs import World, checks
 from gridrl_envs.atomic import atomic_write
 from gridrl_envs.render.layout import checked_size, natural_size
@@ -51,7 +51,7 @@ def record(
     agents: as in `watch`. Algorithms are shown training, for `episodes` or `steps`, and then in a greedy
         episode; planners until they converge. Of a run, a solution or a policy table, only the greedy episode
         is shown, and `env` may be None if it has a grid of its own.
-        So it is of an outside learner, unless there is a budget.
+        The same holds for an outside learner, unless there is a budget.
     frames: the most for the training, and again for the episode. Early learning gets the larger share.
     """
     if Path(path).suffix.lower() != ".gif":
@@ -62,14 +62,17 @@ def record(
     if budget == Budget() and any(isinstance(subject, LearningSubject) for subject in subjects):
         raise ValueError("give a budget for the training that is recorded: episodes=... or steps=...")
     stage = Stage(subjects, show, seed)
-    is_charted = any(
-        has_no_map(each.source, each.env) and not (each.is_filmed and show == "values") for each in subjects
+    as_diagrams = any(
+        has_no_map(each.source, each.env) and not (each.draws_itself and show == "values")
+        for each in subjects
     )
-    if not is_charted:
+    if not as_diagrams:
         need_pictures(subjects)
-    if not is_charted and size is None and len(subjects) == 1 and subjects[0].curve is None:
+    if not as_diagrams and size is None and len(subjects) == 1 and subjects[0].curve is None:
         only = subjects[0]
-        width, height = only.picture().shape[1::-1] if only.is_filmed else natural_size(only.world, cell=80)
+        width, height = (
+            only.picture().shape[1::-1] if only.draws_itself else natural_size(only.world, cell=80)
+        )
         size = max(width, 640), max(height + 80, 320)
     surface = blank(checked_size(SIZE if size is None else size, SMALLEST))
 
@@ -79,8 +82,8 @@ def record(
             yield pixels_of(surface), seconds
 
     with atomic_write(path) as file:
-        charted = chart_pictures(stage, _training(stage, frames, fps), frames, surface.get_size())
-        write_gif(file, charted if is_charted else pictures())
+        diagrams = diagram_pictures(stage, _training(stage, frames, fps), frames, surface.get_size())
+        write_gif(file, diagrams if as_diagrams else pictures())
     if in_notebook():
         from IPython.display import Image, display
 

@@ -70,15 +70,10 @@ def draw(
         shapes += _header(title, status, width, em)
     body = Area(0.5 * em, top, width - em, max(bottom - top - 0.3 * em, 1))
     if any(panel.card or panel.curve for panel in panels) and body.width > 40 * em:
-        beside, above = (
-            body._replace(width=body.width - 22.3 * em),
-            body._replace(height=body.height - STRIP * em),
-        )
-        if (
-            len(panels) == 1
-            and panels[0].card
-            and _cell(above, panels, em, 1) > 1.1 * _cell(beside, panels, em, 1)
-        ):
+        beside = body._replace(width=body.width - 22.3 * em)
+        above = body._replace(height=body.height - STRIP * em)
+        is_wide = _cell(above, panels, em, 1) > 1.1 * _cell(beside, panels, em, 1)
+        if len(panels) == 1 and panels[0].card and is_wide:
             shapes += _strip(panels[0], Area(body.x + em, above.bottom, body.width - 2 * em, STRIP * em), em)
             body = above
         else:

@@ -45,7 +45,7 @@ class Stage:
         moment = episode.moment(self.replayed) if episode else 0
         progress = episode.line(moment) if episode else progress or subject.progress()
         card, changed = subject.inspect()
-        if subject.is_filmed:
+        if subject.draws_itself:
             picture = episode.picture(moment) if episode else subject.picture()
             return Panel(subject.name, progress, picture, Overlay(), curve=subject.curve)
         drawn, pose = subject.drawable(), episode.poses[moment] if episode else subject.pose()

@@ -14,10 +14,10 @@ from gridrl_agents.planning import Solution, Sweep, policy_value, solve, sweeps
 from gridrl_agents.planning.solution import from_start
 from gridrl_agents.training import LiveRun, Run
 from gridrl_agents.viewer.curve import BlockMeans
-from gridrl_agents.viewer.envs import draws_itself, picture_of, private
+from gridrl_agents.viewer.envs import draws_itself, picture_of, private_copy
 from gridrl_agents.viewer.inspector import sweep_card
 from gridrl_agents.viewer.scene import Card
-from gridrl_agents.views.problems import has_no_map
+from gridrl_agents.views.diagrams import has_no_map
 from gridrl_agents.views.tables import Drawable, drawable_of
 from gridrl_envs import ModelEnv, World, world_of
 
@@ -43,26 +43,26 @@ class Subject:
         return True
 
     @cached_property
-    def is_filmed(self) -> bool:
-        """Whether it is shown in the env's own pictures, since that is no grid."""
+    def draws_itself(self) -> bool:
+        """Whether the env is not a grid, so that its own pictures are shown."""
         with suppress(EnvNeededError):
             return has_no_map(self.source, self.env) and draws_itself(self.env or self.spare_env())
         return False
 
     @property
     def clock(self) -> int | None:
-        """The steps that tell which map is in force, if it changes."""
+        """How many steps have been taken, which says what map is in force if the map changes."""
         return clock_of(self.source)
 
     def picture(self) -> NDArray[np.uint8]:
-        """The env's own, as it stands."""
+        """The picture that the env draws of itself."""
         env = self.spare_env()
         env.reset(seed=0)
         return picture_of(env)
 
     @contextmanager
     def actor(self) -> Iterator[object]:
-        """What acts in a filmed replay."""
+        """What chooses the actions in a replay, on an env that draws itself."""
         yield self.source
 
     def drawable(self) -> Drawable:
@@ -82,13 +82,12 @@ class Subject:
     def spare_env(self) -> gym.Env:
         """An env to replay in: a copy of the one that was given, or else of the source's own."""
         source, env = self.source, self.env
-        if isinstance(source, Solution | Sweep) and (
-            env is None or ((grid := world_of(env)) and grid.changes)
-        ):
+        grid = world_of(env)
+        if isinstance(source, Solution | Sweep) and (env is None or (grid and grid.changes)):
             return ModelEnv(source.problem.model)  # the phase that was solved
         if env is None and isinstance(source, Run | LiveRun):
             env = (source.task.description.wrappers and source.task.env) or source.task.make_env()
-        return private(checked_env(env))
+        return private_copy(checked_env(env))
 
     def extra(self, name: str) -> np.ndarray | None:
         """The table for the "visits", "traces" or "error" overlay, if there is one."""
@@ -125,7 +124,7 @@ class PlanningSubject(Subject):
     axes = ("Value of the start", "sweep")
     env: gym.Env
     source: Sweep
-    is_filmed = False
+    draws_itself = False
 
     def __init__(self, name: str, env: gym.Env, method: str) -> None:
         super().__init__(name, env)

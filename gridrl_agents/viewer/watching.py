@@ -1,4 +1,4 @@
-"""The window for the lecture hall."""
+"""The window of `watch` and `replay`: its keys, its pace, and painting with the mouse."""
 
 import bisect
 import math
@@ -33,11 +33,11 @@ from gridrl_agents.views.tables import grid_of
 from gridrl_envs import GridEnv, World, checks, model_of
 
 SPEEDS = (1, 2, 5, 10, 30, 100, 300, 1000, 10_000, 100_000, 1_000_000, math.inf)  # steps a second
-LEVELS = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9, 1)  # of alpha and epsilon
+SETTING_VALUES = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9, 1)  # of alpha and epsilon
 WORK_SECONDS = 0.008  # of each frame
-SECONDS_A_GEAR = 1.5  # with a budget and no speed, it gathers pace
+SECONDS_AT_A_SPEED = 1.5  # with a budget and no speed, the viewer then goes to the next speed
 REPLAY_SPEED, REPLAY_SECONDS, REPLAY_REST = 5, 12, 1.5
-LONGEST_EPISODE = 100_000  # that one press of a key takes
+LONGEST_EPISODE = 100_000  # the most steps that the key for an episode takes
 
 
 class Viewer(App):
@@ -69,17 +69,16 @@ class Viewer(App):
         budget = budget_of(episodes, steps)
         self.subjects = subjects_of(agents, self.env, seed, budget, learning=self.trains_outside_learners)
         need_pictures(self.subjects)
-        self._is_filmed = any(subject.is_filmed for subject in self.subjects)
+        self._has_no_overlays = any(subject.draws_itself for subject in self.subjects)
         self.stage = Stage(self.subjects, show, seed)
         self._learners = [subject for subject in self.subjects if isinstance(subject, TrainingSubject)]
         self._changing = [
             subject for subject in self.subjects if isinstance(subject, LearningSubject | PlanningSubject)
         ]
         self._counts_steps = any(isinstance(subject, LearningSubject) for subject in self.subjects)
-        self._paintable = self._changing == self.subjects and isinstance(
-            checked_env(self.env).unwrapped, GridEnv
-        )
-        self._gathering = speed is None and budgeted
+        all_change = self._changing == self.subjects
+        self._paintable = all_change and isinstance(checked_env(self.env).unwrapped, GridEnv)
+        self._speeds_up = speed is None and budgeted
         if speed is None:
             speed = 10 if self._counts_steps else 2
         self.speed = speed if speed == math.inf else checks.number("speed", speed, 1)
@@ -87,11 +86,11 @@ class Viewer(App):
             self.brush = Brush(self.subjects[0].world)
         self._stroke: str | None = None  # the symbol being dragged
         self._dragged_from: tuple[int, int] | None = None
-        self._owed = self._in_gear = self._rested = 0.0
-        self._burst = 1  # as many steps as fit in a frame
+        self._steps_due = self._seconds_at_speed = self._rested = 0.0
+        self._steps_in_a_frame = 1  # as many as fit in WORK_SECONDS
         self._replayed_result = self._was_paused = False
         first = self.subjects[0]
-        title = Task.of(first.spare_env()).name if first.is_filmed else first.world.name or "grid world"
+        title = Task.of(first.spare_env()).name if first.draws_itself else first.world.name or "grid world"
         super().__init__(title, size, inline)
 
     def result(self) -> Any:
@@ -119,22 +118,22 @@ class Viewer(App):
         if self._changing:
             running += [
                 Control("e", "episode" if self._counts_steps else "iteration", self._episode),
-                Control("down", "", partial(self._shift_gear, -1)),
-                Control("up", "speed", partial(self._shift_gear, 1)),
+                Control("down", "", partial(self._change_speed, -1)),
+                Control("up", "speed", partial(self._change_speed, 1)),
                 Control("r", "reset", self._reset),
             ]
         running.append(Control("g", "greedy replay", self._replay, bool(self.stage.episodes)))
         for name, less, more in (("epsilon", "z", "x"), ("alpha", "c", "v")):
             if any(learner.setting(name) is not None for learner in self._learners):
-                running.append(Control(less, "", partial(self._nudge, name, -1)))
-                running.append(Control(more, name, partial(self._nudge, name, 1)))
+                running.append(Control(less, "", partial(self._change_setting, name, -1)))
+                running.append(Control(more, name, partial(self._change_setting, name, 1)))
         if self._paintable:
             editing = [
                 Control("w", "save map", self._save),
                 Control("b", f"click: {self.brush.name}", self.brush.next),
             ]
         running += self.window_controls()
-        return [running] if self._is_filmed else [running, overlay_controls(self.stage) + editing]
+        return [running] if self._has_no_overlays else [running, overlay_controls(self.stage) + editing]
 
     # ---- Time ----
 
@@ -149,21 +148,21 @@ class Viewer(App):
             self._replay()
 
     def _tick_learning(self, seconds: float) -> None:
-        self._in_gear += seconds
-        if self._gathering and self._in_gear > SECONDS_A_GEAR:
-            self.speed, self._in_gear = _next_along(SPEEDS, self.speed, 1), 0.0
+        self._seconds_at_speed += seconds
+        if self._speeds_up and self._seconds_at_speed > SECONDS_AT_A_SPEED:
+            self.speed, self._seconds_at_speed = _next_along(SPEEDS, self.speed, 1), 0.0
         if self.speed == math.inf:
-            self._owed = self._burst
+            self._steps_due = self._steps_in_a_frame
         else:
-            self._owed = min(self._owed + self.speed * seconds, self._burst + 1)
-        steps = min(int(self._owed + 1e-9), self._burst)
-        self._owed -= steps
+            self._steps_due = min(self._steps_due + self.speed * seconds, self._steps_in_a_frame + 1)
+        steps = min(int(self._steps_due + 1e-9), self._steps_in_a_frame)
+        self._steps_due -= steps
         began = time.perf_counter()
         for subject in self._changing:
             subject.advance(steps)
         if steps:
             fitting = steps * WORK_SECONDS / max(time.perf_counter() - began, 1e-6)
-            self._burst = max(1, int(min(fitting, 4 * self._burst)))
+            self._steps_in_a_frame = max(1, int(min(fitting, 4 * self._steps_in_a_frame)))
 
     def _tick_replay(self, seconds: float) -> None:
         stage = self.stage
@@ -196,8 +195,8 @@ class Viewer(App):
         for subject in self._changing:
             subject.advance(LONGEST_EPISODE, episodes=1)
 
-    def _shift_gear(self, direction: int) -> None:
-        self.speed, self._gathering = _next_along(SPEEDS, self.speed, direction), False
+    def _change_speed(self, direction: int) -> None:
+        self.speed, self._speeds_up = _next_along(SPEEDS, self.speed, direction), False
 
     def _reset(self) -> None:
         self.stage.episodes, self._replayed_result = [], False
@@ -209,11 +208,11 @@ class Viewer(App):
         self._replayed_result, self._rested = self.stage.done, 0.0
         self.stage.start_replay()
 
-    def _nudge(self, name: str, direction: int) -> None:
+    def _change_setting(self, name: str, direction: int) -> None:
         for learner in self._learners:
             if (value := learner.setting(name)) is not None:
                 try:
-                    learner.training.set(**{name: _next_along(LEVELS, value, direction)})
+                    learner.training.set(**{name: _next_along(SETTING_VALUES, value, direction)})
                 except ValueError as error:
                     self.say(str(error))
 
@@ -256,7 +255,7 @@ class Viewer(App):
         An item that comes or goes changes the states, so then the agents start again too.
         """
         try:
-            model_of(self.env)  # a wrapper's doings would be lost in the new env
+            model_of(self.env)  # this refuses a wrapper, which the new env would lack
             env = env_with(painted(grid_of(self.env), x, y, symbol), like=checked_env(self.env))
         except ValueError as error:
             self.say(f"Not painted: {error}")
@@ -283,11 +282,11 @@ def watch(agents: object, env: gym.Env | World | None, seed: int | None = 0, **o
 
     agents: an algorithm, its name, or one of PLANNERS such as "value-iteration", for which the last Sweep is
         returned. A learner with `act` and `learn` is trained in place, and returned.
-        A list of them, or a dict by name, is shown side by side, and the like is returned.
+        A list of them, or a dict by name, is shown side by side, and a list or a dict is returned.
     episodes, steps: a budget. Once it is spent the greedy policy is replayed and the window closes.
     stay: keep the window open after that; the default without a budget.
     show: the first overlay, one of OVERLAYS.
-    speed: steps a second, up to math.inf. By default 10, gathering pace if there is a budget.
+    speed: steps a second, up to math.inf. By default 10, and rising if there is a budget.
     paused: start paused.
     size: of the window, in pixels.
     inline: run in the notebook's cell, as is the default in a notebook. The call then returns the Viewer at

@@ -19,7 +19,7 @@ DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)))
 MARKERS = "os^Dv<>P"
 MOST_LINES = 64
 NARROW_INCHES = 4.5  # a panel narrower than this has its legend above it
-OF_REWARDS = {  # what cannot diverge, whatever the values do
+OF_REWARDS = {  # these come from the rewards, so they cannot diverge even if the values do
     "returns": "Return of the episode",
     "lengths": "Steps in the episode",
     "total_reward": "Cumulative reward",
@@ -108,6 +108,11 @@ def label_of(name: str) -> str:
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+def range_of(counts: Sequence[int]) -> str:
+    """Such as "30", or "28 to 30" if the counts differ."""
+    return f"{max(counts):,}" if min(counts) == max(counts) else f"{min(counts):,} to {max(counts):,}"
 
 
 def shorten_ticks(ax: Axes, *, across: bool = True) -> None:

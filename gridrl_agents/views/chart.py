@@ -68,7 +68,7 @@ class Chart:
     def mark_baselines(
         self, ax: Axes, baselines: list[dict[str, float]], *, across: bool = True, stretch: bool
     ) -> None:
-        """Those that hold for every line. One far from the data would flatten it, so is only named."""
+        """Draw the baselines that all lines share. One that is far from the data is only in the legend."""
         if not (self.has_baselines and baselines and all(other == baselines[0] for other in baselines)):
             return
         low, high = ax.get_ylim() if across else ax.get_xlim()
@@ -120,7 +120,7 @@ class Chart:
         figure, last = self.figure, self.grid[-1, 0]
         first = f"{caption[0]} {OFF_THE_SCALE}" if self.is_clipped else caption[0]
         caption = [first, *caption[1:]] if self.has_caption else []
-        if self.is_small:  # every line is taken from the data
+        if self.is_small:  # each line of text takes room from the data
             caption, title = [" ".join(filter(None, caption))], ""
         size = max(5.0, self.points * (0.7 if self.is_small else 0.85))
         width = figure.get_figwidth() * (0.97 if self.is_own else last.get_position().width)
@@ -131,10 +131,7 @@ class Chart:
             place: dict = {"xycoords": last.xaxis.label, "textcoords": "offset points", "xytext": (0, -4)}
             last.annotate(small, (0.5, 0), ha="center", va="top", fontsize=size, color=palette.MUTED, **place)
         if self.is_own and (title := title if self.title is None else self.title):
-            figure.suptitle(
-                literal(title),
-                fontsize=preferred("figure.titlesize", self.points * 1.2),
-            )
+            figure.suptitle(literal(title), fontsize=preferred("figure.titlesize", self.points * 1.2))
         if self.may_grow:
             crowd = max(len(ax.get_legend_handles_labels()[1]) for ax in self.grid.flat)
             extra = 0.15 * small.count("\n") + (0.1 * crowd * len(self.grid) if crowd > 7 else 0)
@@ -142,11 +139,8 @@ class Chart:
         for ax in self.grid.flat:
             room = (0.75 if self.is_small else 1) * ax.get_position().height * figure.get_figheight()
             ax.yaxis.label.set_text(_wrapped(ax.get_ylabel(), room, ax.yaxis.label.get_fontsize()))
-        if (
-            figure.get_layout_engine() is None
-            and len(figure.axes) == self.grid.size
-            and last.get_subplotspec()
-        ):
+        has_only_our_axes = len(figure.axes) == self.grid.size
+        if figure.get_layout_engine() is None and has_only_our_axes and last.get_subplotspec():
             with_fonts(figure).tight_layout(pad=0.4)
         return with_fonts(figure)
 
@@ -157,9 +151,8 @@ def _without_divergence(name: str, series: list[np.ndarray]) -> Limits | None:
     if name in OF_REWARDS or not finite:
         return None
     sizes = np.array([np.nanmax(np.abs(each[0])) for each in finite])
-    is_sound = sizes <= max(1, np.quantile(sizes, 0.25, method="lower")) * (
-        100 if "error" in name else 10_000
-    )
+    usual = max(1, np.quantile(sizes, 0.25, method="lower"))
+    is_sound = sizes <= usual * (100 if "error" in name else 10_000)
     if is_sound.all():
         return None
     kept = np.concatenate([each.ravel() for each, sound in zip(finite, is_sound, strict=True) if sound])

@@ -98,9 +98,8 @@ def _panels(lines: list[Line], show: str | list[str] | None, ax: object) -> list
         return [checks.choice("curve", name, known) for name in names]
     usual = ["total_reward", "episodes"] if "episodes" in known else list(BY_EPISODE)
     usual += [name for line in lines for name in (line.results.plan.metrics if line.results else line.curves)]
-    return [name for name in dict.fromkeys(usual) if name in known][
-        : None if ax is None else np.array(ax, object).size
-    ]
+    names = [name for name in dict.fromkeys(usual) if name in known]
+    return names if ax is None else names[: np.array(ax, object).size]
 
 
 def _smoothed(line: Line, name: str, smooth: int, options: dict) -> tuple[Curve, float]:
@@ -117,13 +116,12 @@ def _smoothed(line: Line, name: str, smooth: int, options: dict) -> tuple[Curve,
 
 
 def _draw(panel: Axes, curve: Curve, label: str, number: int, runs: int, *, is_banded: bool) -> np.ndarray:
-    """Returns the mean and any bounds, as rows."""
-    # The mean of the few runs that have a value would pass for that of them all.
+    """Draw one line and its band. Returns the mean and any bounds, as rows."""
+    # Leave out the points where most runs have no value, since the mean of the rest would mislead.
     series = np.where(2 * curve.n >= runs, [curve.mean, curve.low, curve.high], np.nan)
     style = axes.style_of(number) | {"linewidth": axes.preferred("lines.linewidth", 1.3)}
-    style |= (
-        {"marker": "o", "markersize": axes.preferred("lines.markersize", 3.5)} if len(curve.x) < 15 else {}
-    )
+    if len(curve.x) < 15:
+        style |= {"marker": "o", "markersize": axes.preferred("lines.markersize", 3.5)}
     panel.plot(curve.x, series[0], label=label, **style)
     if is_banded:
         panel.fill_between(curve.x, series[1], series[2], color=style["color"], alpha=0.2, linewidth=0)
@@ -143,7 +141,7 @@ def _label_axes(panel: Axes, name: str) -> None:
 
 
 def _zoom(panel: Axes, drawn: list[np.ndarray]) -> bool:
-    """The first episodes can be a hundred times worse than the rest, and would hide what is learned."""
+    """Leave the first episodes off the scale if they are far worse than others. Returns whether it did."""
     settled = np.concatenate([[], *(part[len(part) // 20 :] for parts in drawn for part in parts)])
     settled = settled[np.isfinite(settled)]
     if not len(settled) or not np.ptp(settled):
@@ -159,9 +157,8 @@ def _zoom(panel: Axes, drawn: list[np.ndarray]) -> bool:
 
 
 def _caption(lines: list[Line], bands: set[str], smooth: int, notes: set[str]) -> list[str]:
-    fewest, most = min(line.counted for line in lines), max(line.counted for line in lines)
-    runs = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
-    said = [f"Mean of {runs} runs." if most > 1 else "One run."]
+    counts = [line.counted for line in lines]
+    said = [f"Mean of {axes.range_of(counts)} runs." if max(counts) > 1 else "One run."]
     said += [f"Band: {label}." for label in sorted(bands)]
     said += [f"Smoothed over {smooth:,} points."] if smooth > 1 else []
     left_out = [f"{line.left_out:,} of {line.name}" for line in lines if line.left_out]

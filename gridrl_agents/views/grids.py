@@ -10,10 +10,10 @@ import numpy as np
 
 from gridrl_agents.planning import Solution, Sweep
 from gridrl_agents.training import LiveRun, Run
+from gridrl_agents.views.diagram_figures import plot_diagram
+from gridrl_agents.views.diagrams import diagram_of, has_no_map
 from gridrl_agents.views.output import figure_png, literal, with_fonts
-from gridrl_agents.views.paths import follow, layers_along, starts_beside
-from gridrl_agents.views.problem_figures import plot_chart
-from gridrl_agents.views.problems import chart_of, has_no_map
+from gridrl_agents.views.paths import follow, layers_along, starts_of_level
 from gridrl_agents.views.tables import Drawable, drawable_of
 from gridrl_envs import World, checks
 from gridrl_envs.render import Overlay, lay_out, natural_size, palette
@@ -47,7 +47,7 @@ def plot_grid(
 ) -> Figure:
     """Draw a run, a solution, a sweep, a world, a table or anything with `predict`.
 
-    A problem that is no map is drawn as lines or heat maps of its values and its policy.
+    A problem that is not a grid is drawn as lines or heat maps of its values and its policy.
 
     env: the grid world, for a source that has none of its own.
     show: "values" (a heat map of max Q), "actions" (a wedge for each action's value), "policy" (arrows
@@ -69,7 +69,7 @@ def plot_grid(
         raise TypeError(f"ax must be one matplotlib Axes, not {ax!r:.60}")
     show = None if show is None else checks.choice("show", show, SHOWS)
     if has_no_map(source, env):
-        return plot_chart(chart_of(source, env, show), show, state, title, ax)
+        return plot_diagram(diagram_of(source, env, show), show, state, title, ax)
     drawn = drawable_of(source, env, show)
     show = show or ("values" if drawn.v is not None else "map" if drawn.policy is None else "policy")
     if {"values": drawn.v, "actions": drawn.q, "policy": drawn.policy, "map": drawn}[show] is None:
@@ -116,12 +116,10 @@ def _layers(
 ) -> list[int]:
     if sum(choice is not None for choice in (level, layer, state)) > 1:
         raise ValueError("each of level, layer and state says what to draw, so give only one")
-    if layer is not None or state is not None:
-        return [
-            world.layer_of(state)
-            if state is not None
-            else checks.integer("layer", layer, 0, world.n_layers - 1)
-        ]
+    if state is not None:
+        return [world.layer_of(state)]
+    if layer is not None:
+        return [checks.integer("layer", layer, 0, world.n_layers - 1)]
     return layers_along(world, policy, 0 if level is None else world.layer_of(world.states_of(level).start))
 
 
@@ -148,9 +146,9 @@ def overlay_of(drawn: Drawable, show: str, arrows: np.ndarray | None, path: bool
 
 
 def _path_of(drawn: Drawable, layer: int) -> list[int]:
-    """The greedy path, if one stands for the policy. One that gets nowhere is drawn up to its first tie."""
+    """The greedy path, if the only start has a best action. A loop is cut at its first tie."""
     model, arrows = drawn.world.model, drawn.arrows
-    starts = starts_beside(drawn.world, layer)
+    starts = starts_of_level(drawn.world, layer)
     if drawn.policy is None or arrows is None or len(starts) > 1:
         return []
     path = follow(drawn.world, drawn.policy, int(starts[0]))
@@ -171,9 +169,9 @@ def run_png(run: Run) -> bytes | None:
 
 def sweep_png(sweep: Sweep) -> bytes | None:
     """A sweep's values and policy, for a notebook. None if it has no grid."""
-    return (
-        None if sweep.problem.world is None else figure_png(plot_grid(sweep, title=f"Sweep {sweep.number:,}"))
-    )
+    if sweep.problem.world is None:
+        return None
+    return figure_png(plot_grid(sweep, title=f"Sweep {sweep.number:,}"))
 
 
 def solution_png(solution: Solution) -> bytes | None:

@@ -35,19 +35,17 @@ class Line:
 def lines_of(source: Plottable, array_name: str) -> list[Line]:
     """An array has a single curve, which is given this name."""
     if isinstance(source, Study):  # each problem has its own panels, so names need not say it
-        own = (
-            {k: v for k, v in each.settings.items() if not k.startswith(OF_THE_ENV)}
-            for each in source.values()
-        )
-        return [
-            _of_results(named(each.agent, settings), each)
-            for each, settings in zip(source.values(), own, strict=True)
-        ]
+        return [_of_results(_name_without_env(each), each) for each in source.values()]
     if isinstance(source, Mapping) and not source:
         raise ValueError("there is nothing to plot")
     if isinstance(source, Mapping):
         return [_line(str(name), each, array_name) for name, each in source.items()]
     return [_line(None, source, array_name)]
+
+
+def _name_without_env(results: Results) -> str:
+    own = {name: value for name, value in results.settings.items() if not name.startswith(OF_THE_ENV)}
+    return named(results.agent, own)
 
 
 def _line(name: str | None, source: object, array_name: str) -> Line:
@@ -113,13 +111,9 @@ def _baselines(runs: list[Run], name: str) -> dict[str, float]:
     except NoModelError:
         return {}
     if name == "returns":
-        return (
-            {}
-            if getattr(run.agent, "exploring_starts", False)
-            else return_baselines(model, run.task.time_limit)
-        )
-    env = EnvSource(
-        make(model, max_episode_steps=-1), run.task.masks, 0
-    )  # a Run is scored with no time limit
+        starts_anywhere = getattr(run.agent, "exploring_starts", False)
+        return {} if starts_anywhere else return_baselines(model, run.task.time_limit)
+    # A Run is scored with no time limit.
+    env = EnvSource(make(model, max_episode_steps=-1), run.task.masks, 0)
     judge, is_average = Judge(env, run.gamma), getattr(run.agent, "average_reward", False) is True
     return judge.baselines(0) if not model.changes and judge.average == is_average else {}

@@ -58,7 +58,7 @@ def plot_sensitivity(
     """
     measure = _measure(study, measure)
     setting, name = study.sensitivity(setting, measure, lower=lower)[0].setting, name_of(measure)
-    is_tuned = not setting.startswith(OF_THE_ENV)  # the easiest env is not the best
+    is_tuned = not setting.startswith(OF_THE_ENV)  # no value of an env's setting is marked as the best
     parts = study.split(lambda each: each.problem if is_tuned else each.env)
     columns = min(len(parts), 2) if layout.get("ax") is None else len(parts)
     chart = Chart(-(-len(parts) // columns), columns, layout, height=4.2)
@@ -87,7 +87,7 @@ def plot_sensitivity(
         notes = [f"On {len(notes)} lines the best {setting} lies at the edge of the grid."]
     caption = [f"{_runs(study)} Bars: {drawn[0].label}." + " Rings: the best." * is_tuned, " ".join(notes)]
     caption += _left_out(study, measure)
-    if any(_of_few(curve).any() for curve in drawn):
+    if any(_lacks_most_runs(curve).any() for curve in drawn):
         caption.append("Crosses, off the lines: means that leave out most runs.")
     return chart.finish(next(iter(parts)) * (len(parts) == 1), caption)
 
@@ -99,21 +99,15 @@ def _draw_lines(panel: Axes, curves: list[Sensitivity], *, rings: bool) -> None:
         x = np.array(
             [value if numeric else literal(textwrap.fill(shown(value), 14)) for value in curve.values]
         )
-        colour, few, best = style["color"], _of_few(curve), curve.values.index(curve.best)
+        colour, few, best = style["color"], _lacks_most_runs(curve), curve.values.index(curve.best)
         bars = _bars(curve.mean, curve.low, curve.high)
         panel.errorbar(x, curve.mean, bars, color=colour, linestyle="none", capsize=2, linewidth=1)
         panel.plot(x, np.where(few, np.nan, curve.mean), label=literal(curve.name), **style)
         if few.any():
             panel.plot(x[few], curve.mean[few], "x", color=colour)
         if rings:
-            panel.plot(
-                [x[best]],
-                [curve.mean[best]],
-                "o",
-                color=colour,
-                fillstyle="none",
-                markersize=2.6 * style["markersize"],
-            )
+            size = 2.6 * style["markersize"]
+            panel.plot([x[best]], [curve.mean[best]], "o", color=colour, fillstyle="none", markersize=size)
     if numeric and min(values) > 0 and _is_geometric(sorted(values)):
         panel.set_xscale("log")
         panel.minorticks_off()
@@ -126,8 +120,8 @@ def _bars(mean: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return np.nan_to_num([mean - low, high - mean], posinf=0)
 
 
-def _of_few(curve: Sensitivity) -> np.ndarray:
-    """Where the mean of a few surviving runs would pass for that of them all."""
+def _lacks_most_runs(curve: Sensitivity) -> np.ndarray:
+    """True where most runs failed or diverged, so that the mean of the rest would mislead."""
     return (curve.counted > 0) & (curve.counted < 0.5)
 
 
@@ -207,8 +201,7 @@ def _is_geometric(values: list[float]) -> bool:
 
 
 def _runs(study: Study) -> str:
-    counts = [each.runs for each in study.values()]
-    runs = f"{max(counts):,}" if min(counts) == max(counts) else f"{min(counts):,} to {max(counts):,}"
+    runs = axes.range_of([each.runs for each in study.values()])
     return f"{runs} runs of {study.plan.length:,} {study.plan.unit}."
 
 

@@ -36,11 +36,11 @@ def layers_along(world: World, policy: NDArray[np.integer] | None, layer: int = 
     """The layers that the greedy path passes through, in the level that a layer belongs to."""
     if policy is None or world.n_layers == 1:
         return [layer]
-    path = follow(world, policy, int(starts_beside(world, layer)[0]))
+    path = follow(world, policy, int(starts_of_level(world, layer)[0]))
     return list(dict.fromkeys(map(world.layer_of, path)))
 
 
-def starts_beside(world: World, layer: int) -> NDArray[np.int32]:
+def starts_of_level(world: World, layer: int) -> NDArray[np.int32]:
     """The start states of the level that a layer belongs to."""
     starts = world.model.start_states
     if not world.levels:

@@ -71,7 +71,7 @@ def _world_for(source: object, env: gym.Env | World | None) -> World:
 
 
 def estimated(estimates: Estimates, world: World) -> Drawable:
-    _refuse_misfit(estimates.preferred, world)
+    _check_shape(estimates.preferred, world)
     arrows: np.ndarray | None = estimates.probabilities
     if arrows is None:
         arrows = best_actions(estimates.preferred, estimates.mask) | np.isnan(estimates.preferred)
@@ -79,14 +79,14 @@ def estimated(estimates: Estimates, world: World) -> Drawable:
 
 
 def _planned(source: Solution | Sweep, world: World) -> Drawable:
-    _refuse_misfit(source.v, world)
+    _check_shape(source.v, world)
     return Drawable(
         world, source.v, where_legal(source.q, source.problem.mask), source.policy, best_of(source)
     )
 
 
 def best_of(source: Solution | Sweep) -> np.ndarray:
-    """The policy that a solver follows, or else its best actions: it knows which differ only by rounding."""
+    """The policy that a solver follows, or else its best actions, with ties as the solver sees them."""
     if isinstance(source, Solution):
         return source.optimal
     return source.greedy if source.followed is None else source.probabilities
@@ -112,7 +112,7 @@ def _bare(table: np.ndarray, world: World, holds: str | None) -> Drawable:
         table = table.ravel()
     if is_policy(table, holds):
         return _following(table, world)
-    _refuse_misfit(table, world, dimensions=2 if holds == "actions" else 1)
+    _check_shape(table, world, dimensions=2 if holds == "actions" else 1)
     if table.ndim == 1:
         return Drawable(world, v=table)
     known = np.where(np.isnan(table), -np.inf, table)
@@ -124,7 +124,7 @@ def _following(policy: ArrayLike, world: World) -> Drawable:
     return Drawable(world, policy=probabilities.argmax(axis=1), arrows=probabilities)
 
 
-def _refuse_misfit(table: np.ndarray, world: World, dimensions: int | None = None) -> None:
+def _check_shape(table: np.ndarray, world: World, dimensions: int | None = None) -> None:
     shape = (world.model.n_states, len(world.moves))[: dimensions or table.ndim]
     if table.shape != shape:
         raise ValueError(f"this world needs a table of shape {shape}, not {table.shape}")

@@ -1,4 +1,4 @@
-"""What there is to draw of a problem that is no map, and where each of its states goes in the picture."""
+"""A diagram shows the values and policy of a problem that is not a grid. This says what goes where."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ MOST_PANELS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Chart:
+class Diagram:
     """Whichever of values and a policy are known, with the labels of the states and actions."""
 
     states: Sequence
@@ -39,15 +39,15 @@ class Panel(NamedTuple):
     states: NDArray[np.integer]
 
 
-class Layout(NamedTuple):
+class Placement(NamedTuple):
     places: NDArray[np.float64]  # (states, 1 or 2): across, and then up
     axes: tuple[str, ...]
     panels: list[Panel]
-    left_out: int = 0  # panels
+    left_out: int = 0  # how many more panels there would be
 
 
 def has_no_map(source: object, env: object) -> bool:
-    """Whether this is something of a problem that is no grid world."""
+    """Whether the env, or without one the problem that `source` comes from, is not a grid world."""
     if env is not None:
         return isinstance(env, gym.Env | Model) and world_of(env) is None
     if isinstance(source, Solution | Sweep):
@@ -59,65 +59,65 @@ def has_no_map(source: object, env: object) -> bool:
     return True
 
 
-def chart_of(source: object, env: object = None, holds: str | None = None) -> Chart:
-    """Of a run, a solution, a sweep or a table. A bare table `holds` one of `plot_grid`'s shows."""
+def diagram_of(source: object, env: object = None, holds: str | None = None) -> Diagram:
+    """The diagram of a run, a solution, a sweep or a table. `holds` says what a bare table holds."""
     if isinstance(source, Solution | Sweep):
         chosen = best_of(source)
         return replace(
             _blank(source.problem.model), v=source.v, q=source.q, policy=source.policy, chosen=chosen
         )
     if isinstance(source, Run | LiveRun):
-        chart, learned = _blank(source.task if env is None else env), source.estimates
+        diagram, learned = _blank(source.task if env is None else env), source.estimates
         stochastic = learned.probabilities
         chosen = best_actions(learned.preferred, learned.mask) if stochastic is None else stochastic
-        chart = replace(chart, v=learned.v, q=learned.q, policy=learned.policy, chosen=chosen)
-        return _checked(chart, chosen, 2)
-    chart, table = _blank(env), np.asarray(source)
+        diagram = replace(diagram, v=learned.v, q=learned.q, policy=learned.policy, chosen=chosen)
+        return _checked(diagram, chosen, 2)
+    diagram, table = _blank(env), np.asarray(source)
     if isinstance(source, gym.Env | World | Model) or not (
         isinstance(source, str) or table.dtype.kind in "iuf"
     ):
         raise TypeError(f"cannot draw {source!r:.60}; pass a run, a solution or a table of numbers")
-    mask = None if chart.model is None else chart.model.mask
+    mask = None if diagram.model is None else diagram.model.mask
     if is_policy(table, holds):
-        chosen = as_probabilities(source, len(chart.states), len(chart.actions), mask)  # type: ignore[arg-type]
-        return replace(chart, policy=chosen.argmax(axis=1), chosen=chosen)
+        chosen = as_probabilities(source, len(diagram.states), len(diagram.actions), mask)  # type: ignore[arg-type]
+        return replace(diagram, policy=chosen.argmax(axis=1), chosen=chosen)
     if holds != "actions":
-        return _checked(replace(chart, v=table), table, 1)
-    _checked(chart, table, 2)
+        return _checked(replace(diagram, v=table), table, 1)
+    _checked(diagram, table, 2)
     known = np.where(np.isnan(table), -np.inf, table)
     v, policy, chosen = best_values(known, mask), greedy_actions(known, mask), best_actions(known, mask)
-    return replace(chart, v=v, q=table, policy=policy, chosen=chosen)
+    return replace(diagram, v=v, q=table, policy=policy, chosen=chosen)
 
 
-def _blank(problem: object) -> Chart:
+def _blank(problem: object) -> Diagram:
     if isinstance(problem, Model):
-        return Chart(problem.states, problem.actions, problem)
+        return Diagram(problem.states, problem.actions, problem)
     task = problem if isinstance(problem, Task) else Task.of(problem)
     try:
         return _blank(task.need_model())
     except NoModelError:
-        return Chart(task.observations.labels, task.actions.labels, None)
+        return Diagram(task.observations.labels, task.actions.labels, None)
 
 
-def _checked(chart: Chart, table: np.ndarray, dimensions: int) -> Chart:
-    if table.shape != (shape := (len(chart.states), len(chart.actions))[:dimensions]):
+def _checked(diagram: Diagram, table: np.ndarray, dimensions: int) -> Diagram:
+    if table.shape != (shape := (len(diagram.states), len(diagram.actions))[:dimensions]):
         raise ValueError(f"this problem needs a table of shape {shape}, not {table.shape}")
-    return chart
+    return diagram
 
 
-def lay_out(chart: Chart) -> Layout:
+def place_states(diagram: Diagram) -> Placement:
     """The two coordinates with the most values are drawn, the first upwards as in a table's rows.
 
     Those called x and y keep their directions. Each value of the other coordinates makes a panel.
     """
-    model, count = chart.model, len(chart.states)
+    model, count = diagram.model, len(diagram.states)
     shown = np.arange(count) if model is None else model.start_choices
     points = (
-        labels.coordinates(chart.states, np.zeros(count, np.bool_)) if model is None else model.coordinates
+        labels.coordinates(diagram.states, np.zeros(count, np.bool_)) if model is None else model.coordinates
     )
     if points is None or not len(shown):
-        return Layout(np.arange(count, dtype=np.float64)[:, None], ("state",), [Panel("", shown)])
-    names = labels.axes(chart.states, points.shape[1])
+        return Placement(np.arange(count, dtype=np.float64)[:, None], ("state",), [Panel("", shown)])
+    names = labels.axes(diagram.states, points.shape[1])
     spread = [len(np.unique(column)) for column in points[shown].T]
     varying = [part for part in range(len(names)) if spread[part] > 1] or [0]
     drawn = sorted(sorted(varying, key=lambda part: (names[part] not in ("x", "y"), -spread[part]))[:2])
@@ -131,6 +131,8 @@ def lay_out(chart: Chart) -> Layout:
     panels = []
     for number in sorted(np.lexsort((-sizes, ~starting))[:MOST_PANELS]):
         states = shown[layer == number]
-        parts = labels.parts(chart.states[states[0]]) or ()
+        parts = labels.parts(diagram.states[states[0]]) or ()
         panels.append(Panel(", ".join(f"{names[part]} = {parts[part]}" for part in others), states))
-    return Layout(points[:, drawn], tuple(names[part] for part in drawn), panels, len(layers) - len(panels))
+    return Placement(
+        points[:, drawn], tuple(names[part] for part in drawn), panels, len(layers) - len(panels)
+    )

@@ -1,4 +1,4 @@
-"""A problem that is no map as a figure: a line for one coordinate, a heat map for two, panels for more."""
+"""Drawing a diagram: a line for one coordinate, a heat map for two, panels for more."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from gridrl_agents.views.diagrams import Diagram, Placement, place_states
 from gridrl_agents.views.output import literal, with_fonts
-from gridrl_agents.views.problems import Chart, Layout, lay_out
 from gridrl_agents.views.tables import where_legal
 from gridrl_envs import checks
 from gridrl_envs.models import labels
@@ -21,137 +21,144 @@ if TYPE_CHECKING:
     from matplotlib.cm import ScalarMappable
     from matplotlib.figure import Figure, FigureBase
 
-MOST_TICKS = 22  # that are each named
+MOST_TICKS = 22  # on one axis
 MOST_CELLS = 4_000_000  # of a heat map; more scattered states are drawn as dots
 DOTS = 20_000  # for the actions that tie; past this, only the policy's own is drawn
 NEEDS = {"values": ("v", "values"), "actions": ("q", "action values"), "policy": ("policy", "a policy")}
 
 
-def plot_chart(
-    chart: Chart, show: str | None, state: int | None, title: str | None, ax: Axes | None
+def plot_diagram(
+    diagram: Diagram, show: str | None, state: int | None, title: str | None, ax: Axes | None
 ) -> Figure:
     """By default the values and the policy. One `ax` takes only the first of these, and the first panel."""
     from gridrl_agents.views.showing import new_figure
 
-    layout = lay_out(chart)
-    shows = _shows(chart, layout, show)
-    state = None if state is None else checks.integer("state", state, 0, len(chart.states) - 1)
+    placement = place_states(diagram)
+    shows = _shows(diagram, placement, show)
+    state = None if state is None else checks.integer("state", state, 0, len(diagram.states) - 1)
     if ax is not None:
-        _draw([ax], chart, layout._replace(panels=layout.panels[:1]), shows[0], state)
+        _draw([ax], diagram, placement._replace(panels=placement.panels[:1]), shows[0], state)
         if title is not None:
             ax.set_title(literal(title))
         return with_fonts(ax.figure.figure)
-    rows, columns = _grid(layout, shows)
-    width, height = (4.6, 3.7) if len(layout.axes) == 2 else (7.0, 2.6)
+    rows, columns = _grid(placement, shows)
+    width, height = (4.6, 3.7) if len(placement.axes) == 2 else (7.0, 2.6)
     figure = new_figure(
         (max(width * columns, 6), height * rows + 0.6), layout="constrained", facecolor=palette.PAPER
     )
-    _fill(figure, chart, layout, shows, state, title)
+    _fill(figure, diagram, placement, shows, state, title)
     return with_fonts(figure)
 
 
-def chart_frame(
-    charts: list[tuple[str, Chart, int | None]], show: str | None, size: tuple[int, int]
+def diagram_frame(
+    diagrams: list[tuple[str, Diagram, int | None]], show: str | None, size: tuple[int, int]
 ) -> NDArray[np.uint8]:
-    """An image of some charts side by side, each under its title and with the agent's state marked."""
+    """An image of some diagrams side by side, each under its title and with the agent's state marked."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
-    dpi = 90 / len(charts) ** 0.5
+    dpi = 90 / len(diagrams) ** 0.5
     figure = Figure(
         ((size[0] + 0.01) / dpi, (size[1] + 0.01) / dpi), dpi, layout="constrained", facecolor=palette.PAPER
     )
-    parts = figure.subfigures(1, len(charts), squeeze=False).flat
-    for part, (title, chart, state) in zip(parts, charts, strict=True):
-        layout = lay_out(chart)
-        _fill(part, chart, layout, _shows(chart, layout, show), state, title)
+    parts = figure.subfigures(1, len(diagrams), squeeze=False).flat
+    for part, (title, diagram, state) in zip(parts, diagrams, strict=True):
+        placement = place_states(diagram)
+        _fill(part, diagram, placement, _shows(diagram, placement, show), state, title)
     canvas = FigureCanvasAgg(with_fonts(figure))
     canvas.draw()
     return np.asarray(canvas.buffer_rgba())[..., :3]
 
 
-def _shows(chart: Chart, layout: Layout, show: str | None) -> list[str]:
-    if show is not None and (show not in NEEDS or getattr(chart, NEEDS[show][0]) is None):
+def _shows(diagram: Diagram, placement: Placement, show: str | None) -> list[str]:
+    if show is not None and (show not in NEEDS or getattr(diagram, NEEDS[show][0]) is None):
         needed = NEEDS[show][1] if show in NEEDS else "a grid world"
         raise ValueError(f"show={show!r} needs {needed}, and there is nothing of the kind here")
-    if show == "actions" and len(layout.axes) == 2:
+    if show == "actions" and len(placement.axes) == 2:
         raise ValueError('action values are drawn only for states of one coordinate; use show="values"')
-    if show in (None, "values") and chart.q is not None and len(layout.panels[0].states) == 1:
-        return ["actions"]  # as of a bandit, whose one value says little
-    if show in ("actions", "policy") or chart.v is None:
+    if show in (None, "values") and diagram.q is not None and len(placement.panels[0].states) == 1:
+        return ["actions"]  # a bandit has one state, whose value alone would say little
+    if show in ("actions", "policy") or diagram.v is None:
         return [show or "policy"]
-    return ["values", "policy"] if chart.policy is not None and len(chart.actions) > 1 else ["values"]
+    return ["values", "policy"] if diagram.policy is not None and len(diagram.actions) > 1 else ["values"]
 
 
-def _grid(layout: Layout, shows: list[str]) -> tuple[int, int]:
+def _grid(placement: Placement, shows: list[str]) -> tuple[int, int]:
     """A row for each thing shown and a column for each panel, but a lone heat map has one row."""
-    side_by_side = len(layout.axes) == 2 and len(layout.panels) == 1
-    return (1, len(shows)) if side_by_side else (len(shows), len(layout.panels))
+    side_by_side = len(placement.axes) == 2 and len(placement.panels) == 1
+    return (1, len(shows)) if side_by_side else (len(shows), len(placement.panels))
 
 
 def _fill(
-    figure: FigureBase, chart: Chart, layout: Layout, shows: list[str], state: int | None, title: str | None
+    figure: FigureBase,
+    diagram: Diagram,
+    placement: Placement,
+    shows: list[str],
+    state: int | None,
+    title: str | None,
 ) -> None:
-    grid = figure.subplots(*_grid(layout, shows), squeeze=False).reshape(len(shows), -1)
+    grid = figure.subplots(*_grid(placement, shows), squeeze=False).reshape(len(shows), -1)
     for axes, show in zip(grid, shows, strict=True):
-        _draw(list(axes), chart, layout, show, state)
-    if layout.left_out:
-        count = len(layout.panels)
-        figure.supxlabel(f"{count} of {count + layout.left_out:,} panels", size="small", color=palette.MUTED)
+        _draw(list(axes), diagram, placement, show, state)
+    if placement.left_out:
+        count = len(placement.panels)
+        figure.supxlabel(
+            f"{count} of {count + placement.left_out:,} panels", size="small", color=palette.MUTED
+        )
     if title is not None:
         figure.suptitle(literal(title), color=palette.INK, fontweight="bold", wrap=True)
 
 
-def _draw(axes: list[Axes], chart: Chart, layout: Layout, show: str, state: int | None) -> None:
-    for ax, panel in zip(axes, layout.panels, strict=True):
+def _draw(axes: list[Axes], diagram: Diagram, placement: Placement, show: str, state: int | None) -> None:
+    for ax, panel in zip(axes, placement.panels, strict=True):
         ax.set_title(literal(panel.title.replace("_", " ")), size="medium")
-        ax.set_xlabel(literal(layout.axes[0].replace("_", " ")))
-    if len(layout.axes) == 2:
-        _heat_maps(axes, chart, layout, show, state)
+        ax.set_xlabel(literal(placement.axes[0].replace("_", " ")))
+    if len(placement.axes) == 2:
+        _heat_maps(axes, diagram, placement, show, state)
         return
-    ax, states = axes[0], layout.panels[0].states
+    ax, states = axes[0], placement.panels[0].states
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color=palette.RULE, linewidth=0.5, alpha=0.6)
     ax.set_axisbelow(True)
     if show == "actions" and len(states) == 1:
-        _bars(ax, chart, states[0])
+        _bars(ax, diagram, states[0])
         return
-    states = states[np.argsort(layout.places[states, 0], kind="stable")]
-    across = layout.places[states, 0]
-    _line(ax, chart, states, across, show)
-    is_named = labels.parts(chart.states[states[0]]) is None or (
-        chart.model and chart.model.coordinates is None
+    states = states[np.argsort(placement.places[states, 0], kind="stable")]
+    across = placement.places[states, 0]
+    _line(ax, diagram, states, across, show)
+    is_named = labels.parts(diagram.states[states[0]]) is None or (
+        diagram.model and diagram.model.coordinates is None
     )
-    _ticks(ax.xaxis, across, [chart.states[s] for s in states] if is_named else across)
+    _ticks(ax.xaxis, across, [diagram.states[s] for s in states] if is_named else across)
     if state is not None:
-        ax.axvline(layout.places[state, 0], color=palette.AGENT, linewidth=2)
+        ax.axvline(placement.places[state, 0], color=palette.AGENT, linewidth=2)
 
 
-def _bars(ax: Axes, chart: Chart, state: int) -> None:
-    assert chart.chosen is not None
-    colours = np.where(chart.chosen[state] == chart.chosen[state].max(), *palette.SERIES[1::-1])
-    ax.bar(np.arange(len(chart.actions)), _legal_q(chart)[state], color=colours.tolist())
-    _ticks(ax.xaxis, np.arange(len(chart.actions)), chart.actions)
-    ax.set(xlabel=_action_name(chart), ylabel="action value")
+def _bars(ax: Axes, diagram: Diagram, state: int) -> None:
+    assert diagram.chosen is not None
+    colours = np.where(diagram.chosen[state] == diagram.chosen[state].max(), *palette.SERIES[1::-1])
+    ax.bar(np.arange(len(diagram.actions)), _legal_q(diagram)[state], color=colours.tolist())
+    _ticks(ax.xaxis, np.arange(len(diagram.actions)), diagram.actions)
+    ax.set(xlabel=_action_name(diagram), ylabel="action value")
 
 
-def _line(ax: Axes, chart: Chart, states: np.ndarray, across: np.ndarray, show: str) -> None:
+def _line(ax: Axes, diagram: Diagram, states: np.ndarray, across: np.ndarray, show: str) -> None:
     marker = "o" if len(states) <= 2 * MOST_TICKS else None
-    if show == "values" and chart.v is not None:
-        ax.plot(across, _finite(chart.v[states]), color=palette.SERIES[0], marker=marker)
+    if show == "values" and diagram.v is not None:
+        ax.plot(across, _finite(diagram.v[states]), color=palette.SERIES[0], marker=marker)
         ax.set_ylabel("value")
-    elif show == "actions" and chart.q is not None:
-        if len(chart.actions) > len(palette.SERIES):
-            raise ValueError(f"{len(chart.actions)} actions are too many for a line each; draw the policy")
+    elif show == "actions" and diagram.q is not None:
+        if len(diagram.actions) > len(palette.SERIES):
+            raise ValueError(f"{len(diagram.actions)} actions are too many for a line each; draw the policy")
         for action, values, colour in zip(
-            chart.actions, _legal_q(chart)[states].T, palette.SERIES, strict=False
+            diagram.actions, _legal_q(diagram)[states].T, palette.SERIES, strict=False
         ):
             ax.plot(across, values, color=colour, marker=marker, label=literal(action))
         ax.legend(frameon=False)
         ax.set_ylabel("action value")
-    elif chart.chosen is not None:
+    elif diagram.chosen is not None:
         # Every best action gets a dot, or a dot as large as its chance. The line follows the first of them.
-        chosen, first = chart.chosen[states], chart.chosen[states].argmax(axis=1)
+        chosen, first = diagram.chosen[states], diagram.chosen[states].argmax(axis=1)
         row, action = (
             np.nonzero(chosen) if np.count_nonzero(chosen) <= DOTS else (np.arange(len(first)), first)
         )
@@ -161,31 +168,33 @@ def _line(ax: Axes, chart: Chart, states: np.ndarray, across: np.ndarray, show: 
         if not marker:
             ax.step(across, first, where="mid", color=palette.SERIES[1], linewidth=1)
         ax.set(
-            ylabel=_action_name(chart),
-            ylim=(-0.5 - 0.02 * len(chart.actions), 1.02 * len(chart.actions) - 0.5),
+            ylabel=_action_name(diagram),
+            ylim=(-0.5 - 0.02 * len(diagram.actions), 1.02 * len(diagram.actions) - 0.5),
         )
-        _ticks(ax.yaxis, np.arange(len(chart.actions)), chart.actions, most=9)
+        _ticks(ax.yaxis, np.arange(len(diagram.actions)), diagram.actions, most=9)
 
 
-def _heat_maps(axes: list[Axes], chart: Chart, layout: Layout, show: str, state: int | None) -> None:
+def _heat_maps(
+    axes: list[Axes], diagram: Diagram, placement: Placement, show: str, state: int | None
+) -> None:
     from matplotlib.colors import ListedColormap, Normalize
 
-    shown = np.concatenate([panel.states for panel in layout.panels])
+    shown = np.concatenate([panel.states for panel in placement.panels])
     colours: list[str] | np.ndarray
     if show == "values":
-        table = _finite(chart.v)
+        table = _finite(diagram.v)
         colours, scale = palette.ramp("value") / 255, Normalize()
         scale.autoscale(np.ma.masked_invalid(table[shown]))
     else:
-        table = _finite(chart.policy)
-        colours, scale = _action_colours(chart.actions), Normalize(-0.5, len(chart.actions) - 0.5)
+        table = _finite(diagram.policy)
+        colours, scale = _action_colours(diagram.actions), Normalize(-0.5, len(diagram.actions) - 0.5)
     style = {"cmap": ListedColormap(colours), "norm": scale}
     # Each distinct value of a coordinate has a column or a row, however unevenly they are spaced.
-    steps = [np.unique(column) for column in layout.places[shown].T]
-    for ax, panel in zip(axes, layout.panels, strict=True):
+    steps = [np.unique(column) for column in placement.places[shown].T]
+    for ax, panel in zip(axes, placement.panels, strict=True):
         x, y = (
             np.searchsorted(own, column)
-            for own, column in zip(steps, layout.places[panel.states].T, strict=True)
+            for own, column in zip(steps, placement.places[panel.states].T, strict=True)
         )
         if len(steps[0]) * len(steps[1]) > MOST_CELLS:
             drawn: ScalarMappable = ax.scatter(x, y, 4, table[panel.states], **style)  # type: ignore[arg-type]
@@ -198,17 +207,18 @@ def _heat_maps(axes: list[Axes], chart: Chart, layout: Layout, show: str, state:
         ax.set_facecolor(palette.MUTED)
         for axis, own in zip((ax.xaxis, ax.yaxis), steps, strict=True):
             _ticks(axis, np.arange(len(own)), own, most=12)
-    axes[0].set_ylabel(literal(layout.axes[1].replace("_", " ")))
-    bar = axes[0].figure.colorbar(drawn, ax=axes, label="value" if show == "values" else _action_name(chart))
+    axes[0].set_ylabel(literal(placement.axes[1].replace("_", " ")))
+    bar = axes[0].figure.colorbar(
+        drawn, ax=axes, label="value" if show == "values" else _action_name(diagram)
+    )
     if show == "policy":
-        _ticks(bar.ax.yaxis, np.arange(len(chart.actions)), chart.actions, most=12)
+        _ticks(bar.ax.yaxis, np.arange(len(diagram.actions)), diagram.actions, most=12)
 
 
 def _action_colours(actions: Sequence) -> list[str] | np.ndarray:
     """A scale where actions are amounts, and else colours that are far apart."""
-    is_amounts = all(isinstance(action, labels.NUMBERS) for action in actions) and actions != range(
-        len(actions)
-    )
+    is_numbered = actions == range(len(actions))
+    is_amounts = not is_numbered and all(isinstance(action, labels.NUMBERS) for action in actions)
     distinct = [*palette.SERIES[:6], palette.PATH, palette.PANEL, palette.SERIES[7]]
     if len(actions) <= len(distinct) and not is_amounts:
         return distinct[: len(actions)]
@@ -232,13 +242,13 @@ def _ticks(axis: Axis, places: np.ndarray, names: Sequence | np.ndarray, most: i
         axis.set_tick_params(rotation=90)
 
 
-def _action_name(chart: Chart) -> str:
-    axes: Sequence[str] = getattr(chart.actions, "axes", ())
+def _action_name(diagram: Diagram) -> str:
+    axes: Sequence[str] = getattr(diagram.actions, "axes", ())
     return literal(axes[0].replace("_", " ")) if len(axes) == 1 else "action"
 
 
-def _legal_q(chart: Chart) -> NDArray[np.float64]:
-    return _finite(where_legal(chart.q, None if chart.model is None else chart.model.mask))
+def _legal_q(diagram: Diagram) -> NDArray[np.float64]:
+    return _finite(where_legal(diagram.q, None if diagram.model is None else diagram.model.mask))
 
 
 def _finite(table: np.ndarray | None) -> NDArray[np.float64]:
