@@ -34,6 +34,7 @@ viewer = watch(QLearning(alpha=0.5), env, speed=100)""",
 buttons = {each.key: (box.x + box.width / 2, box.y + box.height / 2) for box, each in viewer.screen.buttons}
 facts = {"buttons": buttons, "cell": grid.places([17])[0], "width": viewer.window.surface.get_width()}
 facts |= {"steps": run.steps, "row": run.world.layout[1], "closed": viewer.closed, "show": viewer.stage.show}
+facts["paused"] = viewer.paused
 with open("draft", "w") as file: json.dump(facts, file)
 os.replace("draft", "facts.json")""",
     "viewer = play(env, save='moves.csv')",
@@ -164,6 +165,7 @@ def test_a_student_watches_pauses_steps_paints_and_closes(page, tmp_path):
 
     buttons, cell = student.facts()["buttons"], student.facts()["cell"]
     student.click(buttons["space"])
+    until(lambda: student.facts()["paused"])
     steps = student.steady_steps()
     student.click(buttons["s"])
     page.keyboard.press("s")

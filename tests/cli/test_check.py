@@ -30,22 +30,27 @@ def test_a_whole_class_is_checked_whatever_each_submission_does(gridrl, tmp_path
         wrong=RIGHT.replace("self.gamma * ", ""),
         raises=r"raise KeyError(1) if s > 9 else ValueError('\x1b[2J')",
         exits="raise SystemExit(0)",
-        hangs="while True: pass",
         garbled="def (",
     )
-    said = gridrl(f"check {' '.join(rules)} absent.py --against q-learning --timeout 15", fails=True)
+    said = gridrl(f"check {' '.join(rules)} absent.py --against q-learning --timeout 3600", fails=True)
     for row in (
         "right/rule.py:Mine pass honoured",
         "wrong/rule.py:Mine FAIL It leaves out the discount",
         "raises/rule.py:Mine FAIL It raised ValueError: ?[2J",
         "exits/rule.py:Mine FAIL It ended its process",
-        "hangs/rule.py:Mine FAIL It had not returned",
         "garbled/rule.py:Mine FAIL It could not be run: this is not valid Python",
         "absent.py FAIL It could not be run: absent.py: No such file",
-        "1 of 7 passed",
+        "1 of 6 passed",
     ):
         assert row in said.out
     assert (said.code, "noise" in said.out) == (1, False)
+
+
+@pytest.mark.slow
+def test_a_submission_that_hangs_is_stopped_and_the_next_is_checked(gridrl, tmp_path):
+    rules = hand_in(tmp_path, a="while True: pass", b="while True: pass")
+    said = gridrl(f"check {' '.join(rules)} --against q-learning --timeout 5 --workers 1", fails=True)
+    assert all(f"{rule} FAIL It had not returned after 5 seconds" in said.out for rule in rules)
 
 
 @pytest.mark.slow

@@ -13,7 +13,6 @@ import gridrl_envs
 from gridrl_envs import World
 from gridrl_envs.render import Overlay, Renderer, lay_out, palette
 from gridrl_envs.render.paint_pygame import pixels_of, pygame
-from gridrl_envs.render.window import Window
 
 
 def agent_cell(frame, world):
@@ -30,8 +29,19 @@ def shown(mode="human"):
     return env
 
 
-def window_of(env):
-    return env.unwrapped._renderer._window
+@pytest.fixture
+def windows(monkeypatch):
+    """Every window that the test opens, in order."""
+    opened, open_window = [], pygame.Window
+    monkeypatch.setattr(pygame, "Window", lambda *a, **k: opened.append(open_window(*a, **k)) or opened[-1])
+    return opened
+
+
+def is_open(window):
+    try:
+        return bool(window.get_surface())
+    except pygame.error:
+        return False
 
 
 @pytest.mark.parametrize("layout", [["S.X", "..."], ["S...."], list("S....")])
@@ -116,12 +126,12 @@ def test_a_rendered_env_pickles_and_copies(mode, clone):
         np.testing.assert_array_equal(twin.render(), env.render())
 
 
-def test_closing_one_env_harms_no_other():
+def test_closing_one_env_harms_no_other(windows):
     with shown() as first, shown() as second, shown("rgb_array") as third:
         first.close()
         first.close()
         second.step(0)
-        assert agent_cell(pixels_of(window_of(second).surface), second.unwrapped.world) == (0, 2)
+        assert agent_cell(pixels_of(windows[1].get_surface()), second.unwrapped.world) == (0, 2)
         assert agent_cell(third.render(), third.unwrapped.world) == (0, 3)
 
 
@@ -133,14 +143,24 @@ def test_anyones_pygame_quit_harms_no_env():
         assert env.render().std() > 0
 
 
-def test_after_the_close_button_the_env_steps_on():
+def test_after_the_close_button_the_env_steps_on(windows):
     with shown() as env:
-        window = window_of(env)
-        pygame.event.post(pygame.event.Event(pygame.WINDOWCLOSE, window=window.native))
+        pygame.event.post(pygame.event.Event(pygame.WINDOWCLOSE, window=windows[0]))
         assert env.step(0)[0] == 24
-        assert window.closed
+        assert not is_open(windows[0])
         assert env.step(0)[0] == 12
-        assert window not in Window._open.values()
+        assert len(windows) == 1
+
+
+def test_a_vector_env_in_human_mode_shows_its_first_copy_by_itself(windows):
+    envs = gym.make_vec("CliffWalk-v0", 2, render_mode="human")
+    envs.reset(seed=0)
+    envs.step([0, 3])
+    (window,) = windows
+    assert agent_cell(pixels_of(window.get_surface()), envs.world) == (0, 2)
+    assert envs.render() == (None, None)
+    envs.close()
+    assert not is_open(window)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")

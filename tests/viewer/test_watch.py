@@ -52,6 +52,12 @@ def figures(user):
     return {name: float(text.replace(MINUS, "-")) for name, text in user.app.panels()[0].card.figures}
 
 
+@pytest.fixture
+def unhurried(monkeypatch):
+    """Frames have all the time they need, so that the steps in each do not depend on this machine."""
+    monkeypatch.setattr("gridrl_agents.viewer.watching.WORK_SECONDS", math.inf)
+
+
 def test_pause_step_episode_and_reset(watching):
     user = watching(QLearning(), cliff())
     user.wait(10)
@@ -70,14 +76,14 @@ def test_pause_step_episode_and_reset(watching):
     assert not user.app.result().q.any()
 
 
-def test_speed_runs_from_one_step_a_second_to_full(watching):
+def test_speed_runs_from_one_step_a_second_to_full(watching, unhurried):
     user = watching(QLearning(), cliff())
     user.press(*["down"] * 9, "space")
     user.wait(12, seconds=0.25)
     assert user.app.result().steps == 3
     assert "1 step a second" in user.text
     user.press(*["up"] * 20)
-    user.wait(15)
+    user.wait(3)
     assert "full speed" in user.text
     assert user.app.result().compiled
     assert user.app.result().steps > 1000
@@ -170,7 +176,7 @@ def test_watching_changes_nothing_that_is_learned(watching, agent):
         np.testing.assert_array_equal(getattr(watched, name), getattr(plain, name))
 
 
-def test_agents_side_by_side_learn_as_they_would_alone():
+def test_agents_side_by_side_learn_as_they_would_alone(unhurried):
     agents = {"bold": QLearning(alpha=0.5), "$low [b] 慢": QLearning(alpha=0.1)}
     with Viewer(agents, cliff(), 1, episodes=50, speed=math.inf, size=(640, 400)) as viewer:
         for _ in range(300):

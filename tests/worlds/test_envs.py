@@ -9,7 +9,6 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from gridrl_envs import EnvState, GridEnv, Model, ModelEnv, World, sampling
-from gridrl_envs.envs import model_env as env_module
 
 
 @st.composite
@@ -234,15 +233,12 @@ def test_unseeded_envs_differ():
     assert len({GridEnv(World("SG")).get_state().stream for _ in range(5)}) == 5
 
 
-@pytest.mark.parametrize("most_listed", [0, 10**6])
-def test_a_dense_model_is_sampled_by_its_running_sums_whether_listed_or_not(monkeypatch, most_listed):
-    monkeypatch.setattr(env_module, "_MAX_LISTED", most_listed)
+@pytest.mark.parametrize("n", [60, 300])  # the larger has too many outcomes for the env to keep as lists
+def test_a_dense_model_is_sampled_by_its_running_sums_whatever_its_size(n):
     rng = np.random.default_rng(0)
-    chances = rng.random((60, 2, 60)) * (rng.random((60, 2, 60)) < rng.random((60, 2, 1)))
+    chances = rng.random((n, 2, n)) * (rng.random((n, 2, n)) < rng.random((n, 2, 1)))
     chances[:, :, 0] += 0.01
-    model = Model.from_arrays(
-        chances / chances.sum(axis=2, keepdims=True), rng.random((60, 2)), [1 / 60] * 60
-    )
+    model = Model.from_arrays(chances / chances.sum(axis=2, keepdims=True), rng.random((n, 2)), [1 / n] * n)
     env, copies = ModelEnv(model), gym.make_vec("FiniteMDP-v0", 1, model=model)
     stream = sampling.advance(sampling.new_stream(3, sampling.FOR_ENV))
     state = first_beyond(model.start, sampling.uniform(stream))
@@ -255,7 +251,6 @@ def test_a_dense_model_is_sampled_by_its_running_sums_whether_listed_or_not(monk
         state = model.next_state[i]
         assert env.step(action)[:2] == (state, model.reward[i])
         assert copies.step([action])[0][0] == state
-    assert bool(env._rows) == bool(most_listed)
     for wrong in (-1, 2, 0.0, None):
         with pytest.raises(ValueError, match="action must be a whole number from 0 to 1"):
             env.step(wrong)

@@ -129,15 +129,6 @@ def test_chosen_levels_and_their_pictures_equal_sync(render_mode):
         assert_same(ours.render(), sync.render())
 
 
-def test_human_mode_draws_by_itself():
-    envs = gym.make_vec("CliffWalk-v0", 2, render_mode="human")
-    envs.reset(seed=0)
-    assert envs._env._renderer is not None
-    assert envs.render() == (None, None)
-    envs.close()
-    assert envs._env._renderer is None
-
-
 @pytest.mark.parametrize(
     "actions", [[0, 4], [-1, 0], [0], [[0, 0]], [0.5, 1], None, np.array([0, 2**63], "u8")]
 )
