@@ -21,7 +21,7 @@ from gridrl_agents.viewer.inspector import change_card, changed_states, step_car
 from gridrl_agents.viewer.outside import OutsideTraining, own_loop_error
 from gridrl_agents.viewer.scene import Card
 from gridrl_agents.viewer.subjects import Pose, Subject
-from gridrl_agents.views.tables import Drawable, estimated, grid_of
+from gridrl_agents.views.tables import Drawable, drawable_of, grid_of
 from gridrl_envs import World
 
 OPEN_ENDED_EPISODES = 10_000_000  # the limit if there is no budget, since each episode takes memory
@@ -90,7 +90,7 @@ class LearningSubject(Subject, Generic[SomeTraining]):
 
     def drawable(self) -> Drawable:
         if self._drawn is None or self._drawn[0] != self.clock:
-            self._drawn = self.clock, estimated(self.training.estimates, self.world)
+            self._drawn = self.clock, drawable_of(self.training.estimates, self.world)
         return self._drawn[1]
 
     def picture(self) -> NDArray[np.uint8]:

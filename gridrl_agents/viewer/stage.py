@@ -58,13 +58,13 @@ class Stage:
 
     def _overlay(self, subject: Subject, drawn: Drawable, layer: int) -> tuple[Overlay, str]:
         """The overlay, and why it is not the one asked for, if it is not."""
-        arrows = drawn.arrows if self.arrows or self.show == "policy" else None
+        arrows = drawn.chosen if self.arrows or self.show == "policy" else None
         if arrows is not None and self.exploring and isinstance(subject, TrainingSubject):
             arrows = subject.training.probabilities
         if self.show == "actions" and drawn.q is None:
             return overlay_of(drawn, "values", arrows, self.path, layer), "has no action values"
         if self.show == "values" and drawn.v is None:
-            return overlay_of(drawn, "policy", drawn.arrows, self.path, layer), ""
+            return overlay_of(drawn, "policy", drawn.chosen, self.path, layer), ""
         overlay = overlay_of(drawn, self.show, arrows, self.path, layer)
         if self.show not in EXTRAS:
             return overlay, ""

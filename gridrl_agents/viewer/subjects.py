@@ -75,9 +75,9 @@ class Subject:
     def policy(self) -> np.ndarray:
         """What a replay follows: an action for each state, or the probabilities of a stochastic policy."""
         drawn = self.drawable()
-        if drawn.policy is None or drawn.arrows is None:
+        if drawn.policy is None or drawn.chosen is None:
             raise TypeError(f"pass an agent, a run, a solution or a policy table, not {self.source!r:.60}")
-        return drawn.policy if drawn.arrows.dtype == bool or isinstance(self.source, Sweep) else drawn.arrows
+        return drawn.policy if drawn.chosen.dtype == bool or isinstance(self.source, Sweep) else drawn.chosen
 
     def spare_env(self) -> gym.Env:
         """An env to replay in: a copy of the one that was given, or else of the source's own."""

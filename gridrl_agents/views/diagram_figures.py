@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from gridrl_agents.views.diagrams import Diagram, Placement, place_states
 from gridrl_agents.views.output import literal, with_fonts
-from gridrl_agents.views.tables import where_legal
 from gridrl_envs import checks
 from gridrl_envs.models import labels
 from gridrl_envs.render import palette
@@ -137,7 +136,7 @@ def _draw(axes: list[Axes], diagram: Diagram, placement: Placement, show: str, s
 def _bars(ax: Axes, diagram: Diagram, state: int) -> None:
     assert diagram.chosen is not None
     colours = np.where(diagram.chosen[state] == diagram.chosen[state].max(), *palette.SERIES[1::-1])
-    ax.bar(np.arange(len(diagram.actions)), _legal_q(diagram)[state], color=colours.tolist())
+    ax.bar(np.arange(len(diagram.actions)), _finite(diagram.q)[state], color=colours.tolist())
     _ticks(ax.xaxis, np.arange(len(diagram.actions)), diagram.actions)
     ax.set(xlabel=_action_name(diagram), ylabel="action value")
 
@@ -151,7 +150,7 @@ def _line(ax: Axes, diagram: Diagram, states: np.ndarray, across: np.ndarray, sh
         if len(diagram.actions) > len(palette.SERIES):
             raise ValueError(f"{len(diagram.actions)} actions are too many for a line each; draw the policy")
         for action, values, colour in zip(
-            diagram.actions, _legal_q(diagram)[states].T, palette.SERIES, strict=False
+            diagram.actions, _finite(diagram.q)[states].T, palette.SERIES, strict=False
         ):
             ax.plot(across, values, color=colour, marker=marker, label=literal(action))
         ax.legend(frameon=False)
@@ -245,10 +244,6 @@ def _ticks(axis: Axis, places: np.ndarray, names: Sequence | np.ndarray, most: i
 def _action_name(diagram: Diagram) -> str:
     axes: Sequence[str] = getattr(diagram.actions, "axes", ())
     return literal(axes[0].replace("_", " ")) if len(axes) == 1 else "action"
-
-
-def _legal_q(diagram: Diagram) -> NDArray[np.float64]:
-    return _finite(where_legal(diagram.q, None if diagram.model is None else diagram.model.mask))
 
 
 def _finite(table: np.ndarray | None) -> NDArray[np.float64]:

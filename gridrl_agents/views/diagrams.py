@@ -8,28 +8,23 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrl_agents.core.policies import as_probabilities, best_actions, best_values, greedy_actions
 from gridrl_agents.core.task import Task
 from gridrl_agents.planning import Solution, Sweep
 from gridrl_agents.training import LiveRun, Run
-from gridrl_agents.views.tables import best_of, is_policy
-from gridrl_envs import Model, NoModelError, World, world_of
+from gridrl_agents.views.tables import Tables, tables_of
+from gridrl_envs import Model, NoModelError, world_of
 from gridrl_envs.models import labels
 
 MOST_PANELS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Diagram:
-    """Whichever of values and a policy are known, with the labels of the states and actions."""
+class Diagram(Tables):
+    """Tables, and the labels of their states and actions."""
 
     states: Sequence
     actions: Sequence
     model: Model | None
-    v: NDArray[np.float64] | None = None
-    q: NDArray[np.float64] | None = None
-    policy: NDArray[np.integer] | None = None
-    chosen: np.ndarray | None = None  # (states, actions): probabilities, or True for every best action
 
 
 class Panel(NamedTuple):
@@ -62,31 +57,15 @@ def has_no_map(source: object, env: object) -> bool:
 def diagram_of(source: object, env: object = None, holds: str | None = None) -> Diagram:
     """The diagram of a run, a solution, a sweep or a table. `holds` says what a bare table holds."""
     if isinstance(source, Solution | Sweep):
-        chosen = best_of(source)
-        return replace(
-            _blank(source.problem.model), v=source.v, q=source.q, policy=source.policy, chosen=chosen
-        )
-    if isinstance(source, Run | LiveRun):
-        diagram, learned = _blank(source.task if env is None else env), source.estimates
-        stochastic = learned.probabilities
-        chosen = best_actions(learned.preferred, learned.mask) if stochastic is None else stochastic
-        diagram = replace(diagram, v=learned.v, q=learned.q, policy=learned.policy, chosen=chosen)
-        return _checked(diagram, chosen, 2)
-    diagram, table = _blank(env), np.asarray(source)
-    if isinstance(source, gym.Env | World | Model) or not (
-        isinstance(source, str) or table.dtype.kind in "iuf"
-    ):
-        raise TypeError(f"cannot draw {source!r:.60}; pass a run, a solution or a table of numbers")
-    mask = None if diagram.model is None else diagram.model.mask
-    if is_policy(table, holds):
-        chosen = as_probabilities(source, len(diagram.states), len(diagram.actions), mask)  # type: ignore[arg-type]
-        return replace(diagram, policy=chosen.argmax(axis=1), chosen=chosen)
-    if holds != "actions":
-        return _checked(replace(diagram, v=table), table, 1)
-    _checked(diagram, table, 2)
-    known = np.where(np.isnan(table), -np.inf, table)
-    v, policy, chosen = best_values(known, mask), greedy_actions(known, mask), best_actions(known, mask)
-    return replace(diagram, v=v, q=table, policy=policy, chosen=chosen)
+        blank = _blank(source.problem.model)
+    elif isinstance(source, Run | LiveRun):
+        blank = _blank(source.task if env is None else env)
+    else:
+        blank = _blank(env)
+        if not isinstance(source, str) and np.asarray(source).dtype.kind not in "iuf":
+            raise TypeError(f"cannot draw {source!r:.60}; pass a run, a solution or a table of numbers")
+    shape, mask = (len(blank.states), len(blank.actions)), None if blank.model is None else blank.model.mask
+    return replace(blank, **vars(tables_of(source, shape, holds, mask)))
 
 
 def _blank(problem: object) -> Diagram:
@@ -97,12 +76,6 @@ def _blank(problem: object) -> Diagram:
         return _blank(task.need_model())
     except NoModelError:
         return Diagram(task.observations.labels, task.actions.labels, None)
-
-
-def _checked(diagram: Diagram, table: np.ndarray, dimensions: int) -> Diagram:
-    if table.shape != (shape := (len(diagram.states), len(diagram.actions))[:dimensions]):
-        raise ValueError(f"this problem needs a table of shape {shape}, not {table.shape}")
-    return diagram
 
 
 def place_states(diagram: Diagram) -> Placement:

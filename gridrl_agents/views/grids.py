@@ -75,7 +75,7 @@ def plot_grid(
     if {"values": drawn.v, "actions": drawn.q, "policy": drawn.policy, "map": drawn}[show] is None:
         needed = {"values": "values", "actions": "action values", "policy": "a policy"}[show]
         raise ValueError(f"show={show!r} needs {needed}, and this {type(source).__name__} has none")
-    probabilities = None if checks.choice("arrows", arrows, ARROWS) == "none" else drawn.arrows
+    probabilities = None if checks.choice("arrows", arrows, ARROWS) == "none" else drawn.chosen
     if arrows == "behaviour" and isinstance(source, Run | LiveRun | Solution | Sweep):
         probabilities = source.probabilities
     world = drawn.world
@@ -147,7 +147,7 @@ def overlay_of(drawn: Drawable, show: str, arrows: np.ndarray | None, path: bool
 
 def _path_of(drawn: Drawable, layer: int) -> list[int]:
     """The greedy path, if the only start has a best action. A loop is cut at its first tie."""
-    model, arrows = drawn.world.model, drawn.arrows
+    model, arrows = drawn.world.model, drawn.chosen
     starts = starts_of_level(drawn.world, layer)
     if drawn.policy is None or arrows is None or len(starts) > 1:
         return []

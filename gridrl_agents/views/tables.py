@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import gymnasium as gym
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from gridrl_agents.core.estimates import Estimates
-from gridrl_agents.core.policies import Mask, as_probabilities, best_actions, greedy_actions, legal_actions
+from gridrl_agents.core.policies import Mask, as_probabilities, best_actions, best_values, legal_actions
 from gridrl_agents.core.task import Task
 from gridrl_agents.evaluation.outside import asking
 from gridrl_agents.evaluation.policy import as_policy
@@ -17,15 +17,21 @@ from gridrl_agents.training import LiveRun, Run
 from gridrl_envs import World, make, world_of
 
 
-@dataclass(frozen=True, eq=False)
-class Drawable:
-    """A map, and whichever of values and a policy are known."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Tables:
+    """Whichever of values and a policy are known."""
 
-    world: World
     v: NDArray[np.float64] | None = None
     q: NDArray[np.float64] | None = None  # NaN where illegal
     policy: NDArray[np.integer] | None = None  # the best or the likeliest action in each state
-    arrows: np.ndarray | None = None  # (states, actions): probabilities, or True for every best action
+    chosen: np.ndarray | None = None  # (states, actions): probabilities, or True for every best action
+
+
+@dataclass(frozen=True, eq=False)
+class Drawable(Tables):
+    """Tables, and the map to draw them on."""
+
+    world: World
 
 
 def grid_of(env: object) -> World:
@@ -43,19 +49,18 @@ def drawable_of(source: object, env: gym.Env | World | None = None, holds: str |
     if isinstance(source, World | gym.Env):
         return Drawable(grid_of(source))
     world = _world_for(source, env)
-    if isinstance(source, Run | LiveRun):
-        return estimated(source.estimates, world)
-    if isinstance(source, Solution | Sweep):
-        return _planned(source, world)
-    if isinstance(source, str):
-        return _following(source, world)
+    shape = world.model.n_states, len(world.moves)
+    if isinstance(source, Run | LiveRun | Estimates | Solution | Sweep | str):
+        return Drawable(world, **vars(tables_of(source, shape, "policy")))
     table = np.asarray(source)
     if table.dtype.kind in "iuf" and table.ndim:
-        return _bare(table, world, holds)
+        is_like_the_map = table.shape == world.cells.shape and (holds == "values" or table.shape != shape)
+        table = table.ravel() if is_like_the_map else table
+        return Drawable(world, **vars(tables_of(table, shape, holds)))
     task = Task.of(make(env) if isinstance(env, World) else env)
     if not asking(source, task, exploring=False):
         raise TypeError(f"cannot draw {source!r:.60}; pass a run, a solution, a world or a table of numbers")
-    return _following(as_policy(source, task).table(), world)
+    return Drawable(world, **vars(tables_of(as_policy(source, task).table(), shape, "policy")))
 
 
 def _world_for(source: object, env: gym.Env | World | None) -> World:
@@ -70,61 +75,51 @@ def _world_for(source: object, env: gym.Env | World | None) -> World:
     raise ValueError(f"{type(source).__name__} has no grid of its own; pass the grid world as env")
 
 
-def estimated(estimates: Estimates, world: World) -> Drawable:
-    _check_shape(estimates.preferred, world)
-    arrows: np.ndarray | None = estimates.probabilities
-    if arrows is None:
-        arrows = best_actions(estimates.preferred, estimates.mask) | np.isnan(estimates.preferred)
-    return Drawable(world, estimates.v, where_legal(estimates.q, estimates.mask), estimates.policy, arrows)
+def tables_of(source: object, shape: tuple[int, int], holds: str | None = None, mask: Mask = None) -> Tables:
+    """The tables of a run, its estimates, a solution, a sweep, "uniform" or a bare array.
+
+    `shape` is (states, actions). `holds` says what a bare array holds, and `mask` which actions are legal.
+    """
+    if isinstance(source, Run | LiveRun | Estimates):
+        learned = source if isinstance(source, Estimates) else source.estimates
+        _check_shape(learned.preferred, shape)
+        chosen: np.ndarray | None = learned.probabilities
+        if chosen is None:
+            chosen = best_actions(learned.preferred, learned.mask) | np.isnan(learned.preferred)
+        q = _where_legal(learned.q, learned.mask)
+        return Tables(v=learned.v, q=q, policy=learned.policy, chosen=chosen)
+    if isinstance(source, Solution | Sweep):
+        _check_shape(source.v, shape[:1])
+        q = _where_legal(source.q, source.problem.mask)
+        return Tables(v=source.v, q=q, policy=source.policy, chosen=_best_of(source))
+
+    table = np.asarray(source)
+    if holds is None and table.ndim == 2:
+        raise ValueError(
+            'say what the table holds: show="policy" for probabilities, "actions" for action values'
+        )
+    if holds == "policy" or (holds is None and table.dtype.kind != "f"):
+        chosen = as_probabilities(source, *shape, mask)  # type: ignore[arg-type]
+        return Tables(policy=chosen.argmax(axis=1), chosen=chosen)
+    _check_shape(table, shape if holds == "actions" else shape[:1])
+    if holds != "actions":
+        return Tables(v=table)
+    known = np.where(np.isnan(table), -np.inf, table)
+    v, chosen = best_values(known, mask), best_actions(known, mask)
+    return Tables(v=v, q=_where_legal(table, mask), policy=chosen.argmax(axis=1), chosen=chosen)
 
 
-def _planned(source: Solution | Sweep, world: World) -> Drawable:
-    _check_shape(source.v, world)
-    return Drawable(
-        world, source.v, where_legal(source.q, source.problem.mask), source.policy, best_of(source)
-    )
-
-
-def best_of(source: Solution | Sweep) -> np.ndarray:
+def _best_of(source: Solution | Sweep) -> np.ndarray:
     """The policy that a solver follows, or else its best actions, with ties as the solver sees them."""
     if isinstance(source, Solution):
         return source.optimal
     return source.greedy if source.followed is None else source.probabilities
 
 
-def where_legal(q: NDArray[np.float64] | None, mask: Mask) -> NDArray[np.float64] | None:
-    """The action values, with NaN for each illegal action."""
+def _where_legal(q: NDArray[np.float64] | None, mask: Mask) -> NDArray[np.float64] | None:
     return q if q is None or mask is None else np.where(legal_actions(mask, q.shape), q, np.nan)
 
 
-def is_policy(table: np.ndarray, holds: str | None) -> bool:
-    """Whether a bare table is a policy. Unless `holds` says, a row of whole numbers is taken for one."""
-    if holds is None and table.ndim == 2:
-        raise ValueError(
-            'say what the table holds: show="policy" for probabilities, "actions" for action values'
-        )
-    return holds == "policy" or (holds is None and table.dtype.kind != "f")
-
-
-def _bare(table: np.ndarray, world: World, holds: str | None) -> Drawable:
-    by_action = table.shape == (world.model.n_states, len(world.moves))
-    if table.shape == world.cells.shape and (holds == "values" or not by_action):
-        table = table.ravel()
-    if is_policy(table, holds):
-        return _following(table, world)
-    _check_shape(table, world, dimensions=2 if holds == "actions" else 1)
-    if table.ndim == 1:
-        return Drawable(world, v=table)
-    known = np.where(np.isnan(table), -np.inf, table)
-    return Drawable(world, known.max(axis=1), table, greedy_actions(known), best_actions(known))
-
-
-def _following(policy: ArrayLike, world: World) -> Drawable:
-    probabilities = as_probabilities(policy, world.model.n_states, len(world.moves))
-    return Drawable(world, policy=probabilities.argmax(axis=1), arrows=probabilities)
-
-
-def _check_shape(table: np.ndarray, world: World, dimensions: int | None = None) -> None:
-    shape = (world.model.n_states, len(world.moves))[: dimensions or table.ndim]
+def _check_shape(table: np.ndarray, shape: tuple[int, ...]) -> None:
     if table.shape != shape:
-        raise ValueError(f"this world needs a table of shape {shape}, not {table.shape}")
+        raise ValueError(f"this problem needs a table of shape {shape}, not {table.shape}")
