@@ -21,8 +21,7 @@ from gridrl_agents.compiler.library.buffers import BufferType
 from gridrl_agents.compiler.library.draws import RNG
 from gridrl_agents.compiler.store import Layout
 from gridrl_agents.compiler.view import view_of
-from gridrl_agents.rules import linear, scheduling
-from gridrl_agents.rules.declare import ACTIONS
+from gridrl_agents.rules import exponential, linear, scheduling
 from gridrl_agents.rules.rng import Rng
 
 # By type name. A type holds only its name, since numba pickles types into its cache.
@@ -42,7 +41,7 @@ class Pointer(types.Type):
         if name in self.layout.numbers:
             return numba.from_dtype(self.layout.dtype[name])
         if kind := self.layout.tables.get(name):
-            return types.Array(numba.from_dtype(kind.dtype), len(kind.is_actions), "C", readonly=kind.shared)
+            return types.Array(numba.from_dtype(kind.dtype), len(kind.sizes), "C", readonly=kind.shared)
         return BufferType(self.layout.buffers[name]) if name in self.layout.buffers else None
 
 
@@ -83,13 +82,11 @@ def _read(context: BaseContext, builder: IRBuilder, pointer: Pointer, record: Va
     if name in pointer.layout.buffers:
         return builder.inttoptr(load(f"{name}@"), cgutils.voidptr_t)
     kind = pointer.layout.tables[name]
-    # An action count that is known now lets the compiler unroll loops over a row.
-    fixed = pointer.constants.get(ACTIONS)
+    # A size that is known now lets the compiler unroll loops over a row.
+    known = [pointer.constants.get(size) if isinstance(size, str) else size for size in kind.sizes]
     shape = [
-        cgutils.intp_t(fixed)
-        if fixed and is_actions and (axis or not kind.shared)
-        else load(f"{name}#{axis}")
-        for axis, is_actions in enumerate(kind.is_actions)
+        cgutils.intp_t(size) if size and (axis or not kind.shared) else load(f"{name}#{axis}")
+        for axis, size in enumerate(known)
     ]
     strides = [cgutils.intp_t(kind.dtype.itemsize)]
     for size in shape[:0:-1]:
@@ -204,6 +201,8 @@ def check_in(view: object, run: int, copy: object) -> None:
 INSTRUCTIONS = {
     check_out: _check_out,
     check_in: _check_in,
+    exponential.softmax: vectors.softmax,
+    linear.dots: vectors.dots,
     linear.dot: vectors.dot,
     linear.add_scaled: vectors.add_scaled,
     scheduling.assign: _assign_scheduled,

@@ -121,7 +121,7 @@ class Sources:
         self._seen: set[str] = set()
         self._facts: list[object] = []
         # Only methods that our code calls are a way in; a user's `plot` method is not part of the rule.
-        for name in () if start else _our_methods(cls):
+        for name in () if start else _overridden(cls):
             self._add_member(name)
         if start:
             self._add_function(start)
@@ -205,6 +205,18 @@ class Sources:
 
 
 @cache
-def _our_methods(cls: type) -> list[str]:
+def _our_methods(cls: type) -> frozenset[str]:
     ours = {name for base in cls.__mro__ if is_ours(base) for name in vars(base)}
-    return [name for name in members_of(cls).code if name in ours]
+    return frozenset(ours.intersection(members_of(cls).code))
+
+
+def _overridden(cls: type) -> list[str]:
+    """Those of our methods that may now be the user's, in a subclass or by assignment to a class of ours."""
+    names, prefixes = _our_methods(cls), tuple(f"{package}." for package in OUR_PACKAGES)
+    found = {
+        name
+        for members in map(vars, cls.__mro__)
+        for name in names.intersection(members)
+        if not (getattr(members[name], "__module__", None) or "").startswith(prefixes)
+    }
+    return sorted(found)

@@ -17,12 +17,13 @@ from gridrl_envs import checks
 
 MAX_BYTES = 4 << 30  # of one run's tables
 COUNTS = {ACTIONS: 12, "n_ways": 12, "_n_active": 36}  # loops over counts up to these are unrolled
+CACHE_LINE = 64  # bytes
 CONTAINERS = (MutableMapping, MutableSequence, MutableSet)
 
 
 class TableKind(NamedTuple):
     dtype: np.dtype
-    is_actions: tuple[bool, ...]  # for each axis, whether its size is the action count
+    sizes: tuple[int | str | None, ...]  # of each axis, where it is known early: a number, or ACTIONS
     shared: bool
 
 
@@ -41,7 +42,7 @@ class Layout:
         for name, kind in self.tables.items():
             fields += [
                 (f"{name}@", "i8"),
-                *((f"{name}#{axis}", "i8") for axis in range(len(kind.is_actions))),
+                *((f"{name}#{axis}", "i8") for axis in range(len(kind.sizes))),
             ]
         return np.dtype(fields + [(f"{name}@", "i8") for name in self.buffers], align=True)
 
@@ -83,6 +84,12 @@ def _dtype_of(number: object) -> str:
     if isinstance(number, float | np.floating):
         return "f8"
     return "?" if isinstance(number, bool) else "u8" if isinstance(number, np.uint64) else "i8"
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Zeros that begin at a line of the processor's cache, so that few rows lie across two lines."""
+    room = np.zeros(math.prod(shape) * dtype.itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % CACHE_LINE)
 
 
 def _spread(fill: np.ndarray, table: Table, shape: tuple[int, ...]) -> np.ndarray:
@@ -130,9 +137,10 @@ class Store:
                 self.containers[name] = deepcopy(value)
             elif isinstance(value, tuple) and all(isinstance(item, int | float | str) for item in value):
                 self.constants[name] = value
-        kinds = {name: TableKind(array.dtype, (False,) * array.ndim, True) for name, array in arrays.items()}
+        kinds = {name: TableKind(array.dtype, (None,) * array.ndim, True) for name, array in arrays.items()}
         for name, table in self.members.tables.items():
-            kinds[name] = TableKind(table.dtype, tuple(size == ACTIONS for size in table.shape), table.given)
+            sizes = tuple(size if size == ACTIONS or isinstance(size, int) else None for size in table.shape)
+            kinds[name] = TableKind(table.dtype, sizes, table.given)
         dtypes = tuple((name, _dtype_of(value)) for name, value in numbers.items())
         self.layout = _layout(cls, dtypes, tuple(kinds.items()))
 
@@ -174,7 +182,7 @@ class Store:
         return shapes, {name: _spread(fills[name], self.members.tables[name], shapes[name]) for name in fills}
 
     def _blank(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
-        array = np.zeros((self.runs, *shape), self.members.tables[name].dtype)
+        array = aligned_zeros((self.runs, *shape), self.members.tables[name].dtype)
         if self.fills[name].any():
             array[...] = self.fills[name]
         return array
@@ -196,7 +204,7 @@ class Store:
         """Use `array` as the table `name`. Unless the table is shared, its first axis is the runs."""
         kind = self.layout.tables[name]
         shape = array.shape if kind.shared else array.shape[1:]
-        assert array.flags.c_contiguous and array.dtype == kind.dtype and len(shape) == len(kind.is_actions)
+        assert array.flags.c_contiguous and array.dtype == kind.dtype and len(shape) == len(kind.sizes)
         self.tables[name] = array
         apart = 0 if kind.shared or self.runs == 1 else np.arange(self.runs) * array.strides[0]
         self.records[f"{name}@"] = array.ctypes.data + apart

@@ -36,6 +36,7 @@ class LinearActor(PolicyAgent):
     _takes_features = True
     _mean_square = 1.0  # of x . x
     _weights_are = "theta"
+    _last_moved = variable(0)
     _gradient_row = table(ACTIONS)
     _chance_table = table(STATES, ACTIONS, fill=UNKNOWN, when="_keeps_chances")
 
@@ -57,9 +58,8 @@ class LinearActor(PolicyAgent):
         return self._chance_table[s]
 
     def _note_chances(self, s: int) -> None:
-        pi = self.probabilities(s)
-        for a in range(self.n_actions):
-            self._chance_table[s, a] = pi[a]
+        row = self._chance_table[s]
+        choosing.policy_softmax(self, linear.values(self, self.theta, s, row), s, row)
 
     def log_gradient(self, s: int, a: int) -> Row:
         """The gradient of ln pi(a | s) with respect to each h(s, b): 1[a = b] - pi(b | s)."""
@@ -70,11 +70,13 @@ class LinearActor(PolicyAgent):
 
     def reinforce(self, s: int, a: int, amount: float) -> None:
         """theta <- theta + alpha amount grad ln pi(a | s)."""
+        if self._keeps_chances and not self._is_masked:
+            self._note_chances(self._last_moved)  # a step late, so that it need not wait for this delta
         gradient, step = self.log_gradient(s, a), self.step_size(s, a) * amount
         for b in range(self.n_actions):
             linear.add(self, self.theta[b], s, step * gradient[b])
         if self._keeps_chances and not self._is_masked:
-            self._note_chances(s)
+            self._chance_table[s, 0], self._last_moved = UNKNOWN, s
 
     def shift(self, s: int, error: float) -> None:
         """w <- w + critic_alpha error x(s)."""

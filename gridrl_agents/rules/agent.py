@@ -35,6 +35,7 @@ class Agent(Algorithm):
 
     q = table(STATES, ACTIONS, fill="q0", when="_is_tabular")
     _weight_table = table(ACTIONS, FEATURES, when="_has_features")
+    _last_best = table(STATES, dtype="uint32", when="_is_dense")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -103,6 +104,8 @@ class Agent(Algorithm):
         uniform, tiebreak = choosing.draw_two(self)
         if uniform < exploration(self, s):
             return choosing.any_action(self, s, tiebreak)
+        if self._is_dense:
+            return choosing.best_action_again(self, self._values_of_actions(s), s, tiebreak)
         return choosing.best_action(self, self._values_of_actions(s), s, tiebreak)
 
     def greedy(self, values: Row, s: int) -> int:
@@ -173,4 +176,4 @@ class PolicyAgent(Algorithm):
 
     def probabilities(self, s: int) -> Row:
         """pi(a | s) = exp h(s, a) / sum_b exp h(s, b), over the legal actions."""
-        return choosing.kept(self, choosing.softmax(self, self.preferences(s), s, 1.0))
+        return choosing.kept(self, choosing.policy_softmax(self, self.preferences(s), s, self._chance_row))

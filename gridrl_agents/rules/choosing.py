@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from gridrl_agents.rules import exponential
 from gridrl_agents.rules.scheduling import follow_visits, look_at
 from gridrl_envs import sampling
 
@@ -60,11 +61,6 @@ def best_action(agent: Algorithm, values: Row, s: int, tiebreak: int) -> int:
         last = a if value >= best else last
         best = value if value > best else best
     if first == last:
-        if agent._is_dense:  # these values take so long that a branch, guessed while they come, is quicker
-            a = 0
-            while a + 1 < agent.n_actions and not (values[a] == best and agent.allowed(s, a)):
-                a += 1
-            return a
         return first
     skip = (tiebreak * n_tied(agent, values, s, best)) >> 32
     picked = passed = 0
@@ -72,6 +68,17 @@ def best_action(agent: Algorithm, values: Row, s: int, tiebreak: int) -> int:
         passed += (values[a] == best) & agent.allowed(s, a)
         picked += passed <= skip
     return picked
+
+
+def best_action_again(agent: Agent, values: Row, s: int, tiebreak: int) -> int:
+    """`best_action`, for values that take long: the processor goes on with the last answer meanwhile."""
+    last, beaten = int(agent._last_best[s]), 0
+    for a in range(agent.n_actions):
+        beaten += (values[a] < values[last]) | (not agent.allowed(s, a))
+    if beaten == agent.n_actions - 1 and agent.allowed(s, last):
+        return last
+    a = agent._last_best[s] = best_action(agent, values, s, tiebreak)
+    return a
 
 
 def any_action(agent: Algorithm, s: int, tiebreak: int) -> int:
@@ -112,6 +119,14 @@ def softmax(agent: Algorithm, values: Row, s: int, temperature: float) -> Row:
         total += pi[a]
     for a in range(agent.n_actions):
         pi[a] /= total
+    return pi
+
+
+def policy_softmax(agent: Algorithm, preferences: Row, s: int, pi: Row) -> Row:
+    """The softmax of a learned policy, written to `pi`. It may differ from `softmax` in the last bit."""
+    for a in range(agent.n_actions):
+        pi[a] = preferences[a] if agent.allowed(s, a) else -math.inf
+    exponential.softmax(pi, pi, agent.n_actions, best_value(agent, pi, s))
     return pi
 
 

@@ -32,6 +32,12 @@ def dot(w: Vector, x: Vector, n: int) -> float:
     return (sums[0] + sums[2]) + (sums[1] + sums[3]) + sums[4]
 
 
+def dots(w: NDArray[np.float64], x: Vector, n: int, row: Vector) -> None:
+    """The `dot` of each row of w with x, written to `row`."""
+    for a in range(len(row)):
+        row[a] = dot(w[a], x, n)
+
+
 def add_scaled(w: Vector, x: Vector, n: int, amount: float) -> None:
     w[:n] += amount * x[:n]
 
@@ -51,6 +57,9 @@ def value(agent: Bookkeeping, w: Vector, s: int) -> float:
 
 def values(agent: Bookkeeping, w: NDArray[np.float64], s: int, row: Vector) -> Vector:
     """w[a] . x(s) for each action, written to `row`."""
+    if agent._is_dense:
+        dots(w, agent._feature_values[s], agent._n_active, row)
+        return row
     for a in range(len(row)):
         row[a] = value(agent, w[a], s)
     return row

@@ -8,7 +8,7 @@ import math
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from gridrl_agents import ACTIONS, STATES, Agent, QLearning, buffer, table
+from gridrl_agents import ACTIONS, STATES, Agent, QLearning, buffer, table, variable
 
 ATOMS = np.linspace(-100.0, 0.0, 51)
 FEATURES = np.cos(np.outer(np.arange(48), np.arange(16))) / 4
@@ -279,6 +279,144 @@ class OptimisticTuned(Optimistic):
                     self.q[s, a] = (self.earned[s, a] + self.counts[s, a] @ self.V) / n + 1 / math.sqrt(n)
             for s in range(self.n_states):
                 self.V[s] = self.max_q(s)
+
+
+class Ring(Agent):
+    """Replay from a table of rows."""
+
+    rows = table(1000, 5)
+
+    def learn(self, s, a, reward, next_s, terminated):
+        self.rows[self.steps % 1000] = s, a, reward, next_s, terminated
+        for _ in range(8):
+            s, a, reward, next_s, terminated = self.rows[self.randint(min(self.steps + 1, 1000))]
+            future = 0.0 if terminated else self.max_q(int(next_s))
+            self.update(int(s), int(a), reward + self.gamma * future)
+
+
+class RingTuned(Ring):
+    def learn(self, s, a, reward, next_s, terminated):
+        row, length = self.rows[self.steps % 1000], min(self.steps + 1, 1000)
+        row[0], row[1], row[2], row[3], row[4] = s, a, reward, next_s, terminated
+        for _ in range(8):
+            i = self.randint(length)
+            future = 0.0 if self.rows[i, 4] else self.max_q(int(self.rows[i, 3]))
+            self.update(int(self.rows[i, 0]), int(self.rows[i, 1]), self.rows[i, 2] + self.gamma * future)
+
+
+class Critic(Agent):
+    """An actor-critic that keeps its preferences in q."""
+
+    v = table(STATES)
+
+    def probabilities(self, s):
+        weights = np.exp(self.q[s] - self.q[s].max())
+        return weights / weights.sum()
+
+    def learn(self, s, a, reward, next_s, terminated):
+        delta = reward + self.gamma * self.v[next_s] * (not terminated) - self.v[s]
+        self.v[s] += self.alpha * delta
+        slope = -self.probabilities(s)
+        slope[a] += 1
+        self.q[s] += self.alpha * delta * slope
+
+
+class CriticTuned(Critic):
+    chances = table(ACTIONS)
+    probabilities = ReinforceTuned.probabilities
+
+    def learn(self, s, a, reward, next_s, terminated):
+        delta = reward + self.gamma * self.v[next_s] * (not terminated) - self.v[s]
+        self.v[s] += self.alpha * delta
+        for b in range(self.n_actions):  # the chances are still those that chose the action
+            self.q[s, b] += self.alpha * delta * ((a == b) - self.chances[b])
+
+
+class Ensemble(Agent):
+    """Bootstrapped Q-learning: one member acts for a whole episode."""
+
+    size: int = 10
+    members = table("size", STATES, ACTIONS)
+    acting = variable(0)
+
+    def start_run(self):
+        self.members[:] = self.rng.normal(size=self.members.shape)
+
+    def start_episode(self, s):
+        self.acting = self.randint(self.size)
+
+    def act(self, s):
+        return self.greedy(self.members[self.acting, s], s)
+
+    def learn(self, s, a, reward, next_s, terminated):
+        for q in self.members:
+            if self.rng.random() < 0.5:
+                future = 0.0 if terminated else q[next_s].max()
+                q[s, a] += self.alpha * (reward + self.gamma * future - q[s, a])
+        self.q[s, a] = self.members[:, s, a].mean()
+
+
+class EnsembleTuned(Ensemble):
+    def learn(self, s, a, reward, next_s, terminated):
+        total = 0.0
+        for k in range(self.size):
+            future = -math.inf
+            for b in range(self.n_actions):
+                future = max(future, self.members[k, next_s, b])
+            error = reward + self.gamma * future * (not terminated) - self.members[k, s, a]
+            self.members[k, s, a] += self.alpha * error * (self.random() < 0.5)
+            total += self.members[k, s, a]
+        self.q[s, a] = total / self.size
+
+
+class Differential(Agent):
+    rate = variable(0.0)
+
+    def learn(self, s, a, reward, next_s, terminated):
+        delta = reward - self.rate + self.q[next_s].max() - self.q[s, a]
+        self.q[s, a] += self.alpha * delta
+        self.rate += 0.01 * delta
+
+
+class DifferentialTuned(Differential):
+    def learn(self, s, a, reward, next_s, terminated):
+        delta = reward - self.rate + self.max_q(next_s) - self.q[s, a]
+        self.q[s, a] += self.alpha * delta
+        self.rate += 0.01 * delta
+
+
+class Posterior(Optimistic):
+    """PSRL: plans on a model that is drawn after each episode."""
+
+    def end_episode(self, last_s, terminated):
+        P = np.zeros(self.counts.shape)
+        for s in range(self.n_states):
+            for a in range(self.n_actions):
+                P[s, a] = self.rng.dirichlet(self.counts[s, a] + 0.1)
+        R = self.rng.normal(self.earned / (self.visits + 1), (self.visits + 1) ** -0.5)
+        for _ in range(20):
+            self.q[:] = R + self.gamma * P @ self.q.max(axis=1)
+
+
+class PosteriorTuned(Optimistic):
+    P = table(STATES, ACTIONS, STATES)
+    R = table(STATES, ACTIONS)
+    V = table(STATES)
+
+    def end_episode(self, last_s, terminated):
+        for s in range(self.n_states):
+            for a in range(self.n_actions):
+                self.P[s, a] = self.rng.dirichlet(self.counts[s, a] + 0.1)
+        for s in range(self.n_states):
+            for a in range(self.n_actions):
+                n = self.visits[s, a] + 1
+                self.R[s, a] = self.rng.normal(self.earned[s, a] / n, 1 / math.sqrt(n))
+        for _ in range(20):
+            for s in range(self.n_states):
+                self.V[s] = self.gamma * self.max_q(s)
+            for s in range(self.n_states):
+                for a in range(self.n_actions):
+                    self.q[s, a] = self.R[s, a] + self.P[s, a] @ self.V
 
 
 PAIRS = [

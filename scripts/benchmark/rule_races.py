@@ -1,7 +1,7 @@
 """A rule as one would first type it, against the same rule tuned by hand."""
 
 import gymnasium as gym
-from paper_rules import PAIRS
+from paper_rules import PAIRS, Optimistic
 from race import Side, race
 
 import gridrl_agents as rl
@@ -18,6 +18,6 @@ def side(name: str, rule: type[rl.Agent], steps: int) -> Side:
 
 if __name__ == "__main__":
     for natural, tuned in PAIRS:
-        steps = 10_000 if natural.__name__ == "Optimistic" else 300_000
+        steps = 10_000 if issubclass(natural, Optimistic) else 300_000
         sides = side("gridrl", natural, steps), [side("tuned by hand", tuned, steps)]
         race(f"{natural.__name__}, as first typed", *sides, 3, unit="steps", atol=1e-9, at_most=True)

@@ -3,6 +3,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from scipy import special
 
 import gridrl_agents as rl
 import gridrl_envs
@@ -162,3 +163,33 @@ def test_a_differential_method_is_scored_by_its_reward_per_step(rule):
 def test_the_defaults_learn_whatever_the_size_of_the_returns(agent, name, least):
     values = [rl.score(rl.train(agent, gym.make(name), episodes=2000, seed=seed)).value for seed in range(5)]
     assert np.median(values) > least
+
+
+@pytest.mark.parametrize(
+    "n_actions", [3, pytest.param(6, marks=pytest.mark.slow), pytest.param(13, marks=pytest.mark.slow)]
+)
+def test_a_policy_is_the_softmax_of_its_preferences_to_within_rounding(n_actions):
+    class Fixed(rl.PolicyAgent):
+        h: np.ndarray = None
+
+        def preferences(self, s):
+            return self.h[s]
+
+        def learn(self, s, a, reward, next_s, terminated):
+            pass
+
+    sizes = np.geomspace(1e-3, 1e3, 300)[:, None]
+    h = np.random.default_rng(0).normal(size=(300, n_actions)) * sizes
+    h[::7, 1] = -1e9
+    env = gridrl_envs.make(
+        gridrl_envs.Model.from_arrays(np.full((300, n_actions, 300), 1 / 300), np.zeros((300, n_actions)), 0)
+    )
+    compiled, plain = (
+        rl.train(Fixed(h=h), env, steps=1, debug=debug).probabilities for debug in (False, True)
+    )
+    assert np.array_equal(compiled, plain)
+    # An exponent of size x is itself known only to x times the rounding error.
+    allowed = (
+        4e-16 * (2 + np.minimum(h.max(axis=1, keepdims=True) - h, 800)) * special.softmax(h, axis=1) + 1e-307
+    )
+    assert (np.abs(compiled - special.softmax(h, axis=1)) <= allowed).all()

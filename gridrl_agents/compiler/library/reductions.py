@@ -94,8 +94,11 @@ def _dtype(like: Callable, a: types.Array) -> type:
     return like(np.ones(2, as_dtype(a.dtype))).dtype.type
 
 
-def _reduction(of_lane: Callable, like: Callable) -> Callable:
-    """The reduction by `of_lane(lane, zero, ddof)`. It gives the type of number that `like` does."""
+def _reduction(of_lane: Callable, like: Callable, beats: Callable | None = None) -> Callable:
+    """The reduction by `of_lane(lane, zero, ddof)`. It gives the type of number that `like` does.
+
+    With `beats`, it picks the element that beats the others, which can be done for all columns at once.
+    """
     of_lane = compilable(of_lane)
 
     @by_types
@@ -108,6 +111,22 @@ def _reduction(of_lane: Callable, like: Callable) -> Callable:
                 out[index] = of_lane(lanes[index], dtype(0), ddof)
             return out
 
+        def side_by_side(lanes: np.ndarray, ddof: int) -> np.ndarray:
+            out: np.ndarray = np.empty(len(lanes), dtype)
+            is_done = lanes.shape[1] > 0 and lanes.strides[0] == lanes.itemsize  # they are columns
+            if is_done:
+                for i in range(len(out)):
+                    out[i] = lanes[i, 0]
+                for k in range(1, lanes.shape[1]):
+                    for i in range(len(out)):
+                        x = lanes[i, k]
+                        out[i] = x if beats(x, out[i]) | (x != x) else out[i]  # type: ignore[misc]
+            for i in range(0 if is_done else len(out)):
+                out[i] = of_lane(lanes[i], dtype(0), ddof)
+            return out
+
+        if beats and lanes.ndim == 2:
+            return side_by_side
         return loop if lanes.ndim > 1 else lambda lanes, ddof: dtype(of_lane(lanes, dtype(0), ddof))
 
     def choose(a: types.Type, axis: Kind = None, keepdims: Kind = None, ddof: Kind = None) -> Callable | None:
@@ -267,7 +286,7 @@ def _real(a: np.ndarray) -> np.ndarray:
 
 METHODS = ("sum", "prod", "mean", "var", "std", "max", "min", "argmax", "argmin", "any", "all")
 REDUCTIONS = {
-    name: _reduction(of_lane, getattr(np, name))
+    name: _reduction(of_lane, getattr(np, name), {"max": operator.gt, "min": operator.lt}.get(name))
     for name, of_lane in {
         "sum": lambda lane, zero, ddof: _sum(lane, zero),
         "prod": lambda lane, zero, ddof: np.prod(lane),

@@ -31,19 +31,21 @@ class TraceList(Algorithm):
     def add_trace(self, s: int, a: int, amount: float, replace: bool) -> None:
         """z <- gamma lambda z + amount x(s, a). With `replace`, an active feature's old trace is dropped."""
         self._note_active(s, True)
+        for j in range(0 if replace else self._n_active):
+            self._active_trace[j] = 0.0
         kept = 0
         for entry in range(self.n_traces):
-            i, z = self.traced_s[entry], self.gamma * self.lam * self.z[entry]
-            if self.traced_a[entry] == a and self._place_of(i, s):
-                self._active_trace[self._place_of(i, s) - 1] = 0.0 if replace else z
-            elif abs(z) > self.cutoff:
-                self.traced_s[kept], self.traced_a[kept], self.z[kept] = i, self.traced_a[entry], z
-                kept += 1
+            i, b, z = self.traced_s[entry], self.traced_a[entry], self.gamma * self.lam * self.z[entry]
+            self.traced_s[kept], self.traced_a[kept], self.z[kept] = i, b, z
+            is_active = (self._place_of(i, s) > 0) & (b == a)
+            kept += (abs(z) > self.cutoff) & (not is_active)  # a sum is quicker than a branch
+            if not replace and is_active:
+                self._active_trace[self._place_of(i, s) - 1] = z
         for j in range(self._n_active):
             i, x = linear.feature(self, s, j)
             if x != 0:
                 self.traced_s[kept], self.traced_a[kept] = i, a
-                self.z[kept] = self._active_trace[j] + amount * x
+                self.z[kept] = amount * x if replace else self._active_trace[j] + amount * x
                 kept += 1
         self.n_traces = kept
         self._note_active(s, False)
@@ -73,7 +75,6 @@ class TraceList(Algorithm):
 
     def _note_active(self, s: int, is_active: bool) -> None:
         for j in range(self._n_active):
-            self._active_trace[j] = 0.0
             if self._has_features:
                 i, x = linear.feature(self, s, j)
                 self._active_place[i] = j + 1 if is_active and x != 0 else 0

@@ -30,6 +30,8 @@ NOT_KEPT = (
     "_value_row",
     "_gradient_row",
     "_chance_table",
+    "_last_moved",
+    "_last_best",
     "_active_place",
     "_active_trace",
     "_visits_in_force",
@@ -213,7 +215,9 @@ class Engine:
         grew = False
         rows = self.progress["n_rows"].item(run)
         if self.agents["episodes"].item(run) + 3 > rows:
-            self.progress.grow(max(2 * rows, FIRST_ROWS))
+            # Rows cost nothing until they are used, and copying them does, so one run takes many at once.
+            factor = 8 if len(self.seeds) == 1 and rows < 1_000_000 else 2
+            self.progress.grow(max(factor * rows, FIRST_ROWS))
             grew = True
         if self.agents.growing:
             rows, used = self.agents["n_rows"].item(run), view_of(self.agents, run).rows_used()

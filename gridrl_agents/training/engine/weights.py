@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from gridrl_agents.compiler import Store
 from gridrl_agents.compiler.sources import Sources, read_bytecode
+from gridrl_agents.compiler.store import aligned_zeros
 from gridrl_agents.core.features import Aggregation, Basis, Coordinates, Features, Tiles
 from gridrl_agents.core.task import Task
 from gridrl_agents.rules import Agent, Algorithm, Predictor
@@ -57,7 +58,9 @@ def facts_of(agent: Algorithm, basis: Basis | None, n_states: int) -> dict[str, 
 def attach(agents: Store, agent: Algorithm, basis: Basis | None) -> None:
     """Give the runs their features and their first weights."""
     if basis is not None and basis.values is not None:
-        agents.attach("_feature_values", basis.values)
+        values = aligned_zeros(basis.values.shape, basis.values.dtype)
+        values[...] = basis.values
+        agents.attach("_feature_values", values)
     if basis is not None and basis.indices is not None:
         agents.attach("_feature_numbers", basis.indices)
     if (first := agent._first_weights) is None:
