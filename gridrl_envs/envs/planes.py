@@ -48,6 +48,10 @@ class Planes:
         layer, y, x = np.indices((world.n_layers, world.height, world.width), sparse=True)
         self._window_of = ((layer * across + x * bool(view)) * height + y * bool(view)).ravel()
         self._middle = (margin, margin, _AGENT) if view else None
+        self._every_middle, self._as_one = (
+            (slice(None), margin, margin, _AGENT),
+            np.dtype((np.uint8, self.shape)),
+        )
 
     def one(self, state: int) -> NDArray[np.uint8]:
         """A new observation of a state."""
@@ -57,9 +61,9 @@ class Planes:
 
     def many(self, states: NDArray[np.int64]) -> NDArray[np.uint8]:
         """A new batch of observations."""
-        seen = self._whole[self._window_of.take(states)].view(np.uint8).reshape(-1, *self.shape)
+        seen: np.ndarray = np.frombuffer(self._whole[self._window_of[states]], self._as_one)
         if self._middle:
-            seen[:, self._middle[0], self._middle[1], _AGENT] = 1
+            seen[self._every_middle].fill(1)
         else:
             cells = seen.reshape(len(seen), -1, self.shape[2])
             cells[np.arange(len(seen)), states % cells.shape[1], _AGENT] = 1

@@ -107,7 +107,7 @@ class ModelVectorEnv(PlainSpec, OwnStreams, gym.vector.VectorEnv):
         if self._plain:
             return states, rewards, terminated, truncated, final
         observations, info = self._report(states, None)
-        return observations, rewards, terminated, truncated, final | info
+        return observations, rewards, terminated, truncated, final | info if final else info
 
     def reset(self, *, seed: object = None, options: Info | None = None) -> tuple[np.ndarray, Info]:
         """`seed` is a list, or a number `n` for `n, n + 1, ...`. Options: start, level, reset_mask."""
@@ -227,7 +227,7 @@ class ModelVectorEnv(PlainSpec, OwnStreams, gym.vector.VectorEnv):
     def _info(self, states: NDArray[np.int64], reported: Flags | None) -> Info:
         """The info of the copies that are `reported`, or of all."""
         if self._levels is not None:
-            name, values = "level", self._levels.take(states)
+            name, values = "level", self._levels[states]
         elif self._masks is not None:
             name, values = "action_mask", self.action_masks().view(np.int8)
         else:
