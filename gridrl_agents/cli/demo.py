@@ -13,7 +13,6 @@ from gridrl_agents import (
     Linear,
     NStepSarsa,
     QLearning,
-    Run,
     Sarsa,
     Study,
     epsilon_greedy,
@@ -22,13 +21,14 @@ from gridrl_agents import (
     policy_value,
     solve,
     study,
-    train,
 )
 from gridrl_agents.cli import options, outputs, summary, terminal
 from gridrl_agents.cli.comparing import print_table
 from gridrl_agents.cli.terminal import counted, number
 from gridrl_agents.core.budget import checked_seed
+from gridrl_agents.core.estimates import Estimates
 from gridrl_agents.rules import Algorithm
+from gridrl_agents.views.tables import grid_of
 from gridrl_envs import checks
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 EPISODES, EPSILON = 500, 0.1
 MOST_RUNS = 100_000
 FILES = ("cliff-paths.png", "cliff-curves.png", "forbidden-paths.png", "forbidden-curves.png")
+Typical = dict[str, tuple[int, Estimates]]  # for each agent, the seed and the values of its median run
 
 
 def demo(
@@ -76,9 +77,8 @@ def _cliff(runs: int, seed: int) -> list["Figure"]:
         "policy that loops pays for every step up to that limit, which drags the mean far below the median. "
         "The last two columns count the runs whose policy is optimal, and those whose policy loops."
     )
-    for name, run in typical.items():
-        assert run.world is not None
-        summary.print_path(run.world, run.policy, f"{name}, a typical greedy path")
+    for name, (_, learned) in typical.items():
+        summary.print_path(grid_of(env), learned.policy, f"{name}, a typical greedy path")
     terminal.explain(
         "Q-learning learns the best policy for an agent that never explores, so it hugs the cliff, and its "
         "random steps often take it over the edge. Sarsa learns the value of what it really does, random "
@@ -91,7 +91,10 @@ def _cliff(runs: int, seed: int) -> list["Figure"]:
             "wall or back again may look best. While it learns, the next updates and random steps undo that; "
             "a frozen policy is stuck. Letting alpha and epsilon fall makes loops rare."
         )
-    return [_paths(typical, columns=1, panel=(8, 3.6)), plot_curves(result, smooth=10, title="The cliff")]
+    return [
+        _paths(typical, env, columns=1, panel=(8, 3.6)),
+        plot_curves(result, smooth=10, title="The cliff"),
+    ]
 
 
 def _forbidden_grid(runs: int, seed: int) -> list["Figure"]:
@@ -117,31 +120,32 @@ def _forbidden_grid(runs: int, seed: int) -> list["Figure"]:
             "cost, so waiting in a safe cell can look as good as going on. Q-learning does not count it."
         )
     curves = plot_curves(result, smooth=10, ylim=(-80, 5), means=False, title="The forbidden grid")
-    return [_paths(typical, columns=2, panel=(4.6, 5.2)), curves]
+    return [_paths(typical, env, columns=2, panel=(4.6, 5.2)), curves]
 
 
 def _compare(
     title: str, settings: str, agents: dict[str, Algorithm], env: gym.Env, runs: int, seed: int
-) -> tuple[Study, dict[str, Run]]:
+) -> tuple[Study, Typical]:
     """Run the study and print its table. Also returns each agent's run with the median greedy value."""
     terminal.heading(f"{title} ({env.spec and env.spec.id}): {counted(runs, 'run')} of {EPISODES} episodes")
     print(settings, flush=True)
     with terminal.progress_bar(title) as bar:
-        result = study(agents, env, runs=runs, episodes=EPISODES, seed=seed, progress=bar)
+        result = study(agents, env, runs=runs, episodes=EPISODES, seed=seed, keep="tables", progress=bar)
     print_table(result)
     typical = {}
     for name, results in result.items():
         median = np.argsort(results.measure("greedy_value"), kind="stable")[runs // 2]
-        typical[name] = train(agents[name], env, episodes=EPISODES, seed=int(results.seeds[median]))
+        learned = Estimates(q=results.q[median], terminal=gridrl_envs.model_of(env).terminal)
+        typical[name] = int(results.seeds[median]), learned
     return result, typical
 
 
-def _paths(runs: dict[str, Run], columns: int, panel: tuple[float, float]) -> "Figure":
+def _paths(runs: Typical, env: gym.Env, columns: int, panel: tuple[float, float]) -> "Figure":
     from matplotlib.figure import Figure
     from matplotlib.layout_engine import ConstrainedLayoutEngine
 
     rows = len(runs) // columns
     figure = Figure((panel[0] * columns, panel[1] * rows), layout=ConstrainedLayoutEngine(h_pad=0.1))
-    for ax, (name, run) in zip(figure.subplots(rows, columns).flat, runs.items(), strict=True):
-        plot_grid(run, title=f"{name}: the median run (seed {run.seed})", ax=ax)
+    for ax, (name, (seed, learned)) in zip(figure.subplots(rows, columns).flat, runs.items(), strict=True):
+        plot_grid(learned, env, title=f"{name}: the median run (seed {seed})", ax=ax)
     return figure

@@ -1,10 +1,12 @@
 """Binds a function `f(*stores, *numbers)` to its stores, so that a call passes only the numbers."""
 
+import gc
 import hashlib
 import inspect
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from types import FunctionType
 from typing import Any
@@ -44,12 +46,24 @@ def compiled(function: Program, *stores: Store, checked: bool = False) -> Progra
         *((store.layout, *store.constants.items()) for store in stores),
     )
     if key not in _ENTRIES:
-        with _COMPILING:
+        with _COMPILING, _collector_paused():
             if key not in _ENTRIES:
                 _ENTRIES[key] = _compile(function, stores, sources, digest)
     if isinstance(entry := _ENTRIES[key], str):
         raise NotCompilableError(entry)
     return partial(entry, *(store.address for store in stores))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes many objects and frees few, so looking for garbage among them is wasted time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _compile(function: Program, stores: tuple[Store, ...], sources: Sources, digest: str) -> Program | str:
