@@ -62,6 +62,13 @@ class Problem:
         return table.argmax(axis=1) if np.count_nonzero(table) == len(table) else table
 
     @cached_property
+    def can_finish(self) -> bool:
+        """`can_end`, leaving out states such as walls, where every action ends the episode and pays 0."""
+        pairs, (_, _, _, reward, ending) = self.routes.ending_pairs, self.dynamics
+        states, is_idle = pairs // self.n_actions, (ending[pairs] == 1) & (reward[pairs] == 0)
+        return bool((np.bincount(states, is_idle)[states] < self.n_actions).any())
+
+    @cached_property
     def episodic(self) -> bool:
         """Whether any policy can finish."""
         return self.can_end and bool(self.dynamics.ending.reshape(self.shape)[self.model.reachable].any())

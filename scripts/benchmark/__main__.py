@@ -25,7 +25,8 @@ RACES = [
     "startup_races",
     "rule_races",
 ]
-GROUPS = {name.removesuffix("_races"): name for name in RACES} | {"wide": "wide"}
+TABLES = {"wide": "wide", "growth": "growth"}  # these have no peer
+GROUPS = {name.removesuffix("_races"): name for name in RACES} | TABLES
 PEERS = ["jax", "envpool", "minigrid", "quantecon", "mdpsolver", "tqdm"]
 
 
@@ -46,8 +47,8 @@ def python_with_peers() -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", help=f"of {', '.join(GROUPS)}; by default all but wide")
-    groups = parser.parse_args().groups or list(GROUPS)[:-1]
+    parser.add_argument("groups", nargs="*", help=f"of {', '.join(GROUPS)}; by default the races")
+    groups = parser.parse_args().groups or list(GROUPS)[: len(RACES)]
     if unknown := set(groups) - set(GROUPS):
         parser.error(f"no group is called {unknown.pop()!r}; choose from {', '.join(GROUPS)}")
     python = python_with_peers()
@@ -57,7 +58,7 @@ def main() -> int:
     names = ["gridrl", "numba", "numpy", "gymnasium", *PEERS[:-1], "bettermdptools"]
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     print(", ".join(f"{name} {version(name)}" for name in names), end="\n\n")
-    if groups != ["wide"]:
+    if set(groups) - set(TABLES):
         print("| Work | gridrl | Peer | Its figure | Ratio | Target |\n" + "|---" * 6 + "|", flush=True)
     # A process for each group, so that no peer's threads or flags slow another's rows.
     return max(subprocess.run([python, HERE / f"{GROUPS[group]}.py"]).returncode != 0 for group in groups)

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from gridrl_agents.planning import Truth, policy_value, solve
 from gridrl_agents.planning._numerics import chain_kernels
+from gridrl_agents.planning.problem import Problem
 from gridrl_envs import Model, World, maze, model_of, obstacles
 
 
@@ -74,6 +75,14 @@ def test_a_slippery_map_whose_goal_pays_for_ever_takes_few_sweeps(letter, most_s
     rewards = {"step": 0, "bump": -1, "forbidden": -1, "goal": 1}
     world = World(list(map("".join, cells)), rewards=rewards, continuing=True, slip=0.2)
     check(world, 0.999, most_sweeps)
+
+
+def test_the_average_reward_of_a_slippery_map_with_walls_takes_few_evaluations(monkeypatch):
+    policies, evaluate = [], Problem.evaluate
+    monkeypatch.setattr(Problem, "evaluate", lambda *given: policies.append(given) or evaluate(*given))
+    world = obstacles(60, 60, seed=1).replace(slip=0.1, continuing=True)
+    best, nearly = solve(world, criterion="average"), solve(world, gamma=1 - 1e-6)
+    assert best.gain == pytest.approx(1e-6 * nearly.start_value, abs=1e-3) and len(policies) < 10
 
 
 def test_a_random_mdp_is_extrapolated():

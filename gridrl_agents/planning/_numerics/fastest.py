@@ -91,7 +91,7 @@ def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Back
 
 def approach_undiscounted(problem: Problem, budget: Budget) -> tuple[Floats, Integers]:
     """Values and a policy at gamma 1 that are optimal or nearly so."""
-    if not (loops_cost(problem) and problem.can_end):
+    if not (loops_cost(problem) and problem.can_finish):
         problem = copy.copy(problem)  # sweeps might not settle, or settle on the wrong values
         problem.gamma = NEARLY_ONE
     v, (_, _, greedy) = approach(problem, 0.0, budget)
@@ -159,11 +159,11 @@ def _around_a_paying_loop(problem: Problem, v: Floats, low: float) -> Integers |
     for_ever = reward.max(where=~may_end, initial=-np.inf) / (1 - problem.gamma)
     # A tenth of that is more than a reward which is paid only once, such as a coin, would bring.
     to_beat = max(reward.max(where=may_end, initial=-np.inf), for_ever / 10)
-    if problem.can_end and for_ever <= to_beat:
+    if for_ever <= to_beat and problem.can_finish:
         return None
     order = _by_reward(problem, np.arange(problem.n_states), problem.legal)
     nearest = _solve_apart(problem, order, WINDOW**2, low)
-    if problem.can_end and nearest.max() <= to_beat:
+    if nearest.max() <= to_beat and problem.can_finish:
         return None
     v[order[: len(nearest)]] = nearest
     return order
