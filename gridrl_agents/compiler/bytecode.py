@@ -93,11 +93,10 @@ class Inherited:
 
 
 def readable(function: FunctionType) -> FunctionType:
-    """The function, with `super()` marked and with lists for the generators that are read to the end."""
-    if not REWRITABLE:
-        return function
+    """A copy, with `super()` marked and with lists for the generators that are read to the end."""
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    code = _rewritten(function.__code__, cells["__class__"].cell_contents if "__class__" in cells else None)
+    owner = cells["__class__"].cell_contents if "__class__" in cells else None
+    code = _rewritten(function.__code__, owner) if REWRITABLE else function.__code__
     copy = FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
     copy.__kwdefaults__ = function.__kwdefaults__
     return copy

@@ -24,7 +24,8 @@ from gridrl_agents.compiler.view import view_of
 from gridrl_agents.rules import exponential, linear, scheduling
 from gridrl_agents.rules.rng import Rng
 
-# By type name. A type holds only its name, since numba pickles types into its cache.
+# By type name. A type holds only its name, since numba pickles types into its cache. Classes whose records
+# are laid out alike have the same type, and this describes the one that is being compiled.
 DESCRIPTIONS: dict[str, tuple[Layout, dict[str, Any]]] = {}
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from functools import cache
 from types import CodeType, FunctionType
+from typing import ClassVar
 
 import numba
 from numba.core import errors, ir
@@ -17,26 +18,37 @@ from gridrl_agents.compiler.binding import Binder, make_indexes_unsigned
 from gridrl_agents.compiler.body import Body, operation
 from gridrl_agents.compiler.bytecode import readable
 from gridrl_agents.compiler.drafts import make_draft
+from gridrl_agents.compiler.sharing import Dependencies
 from gridrl_agents.compiler.sources import Obstacle, is_our_file, is_ours
 from gridrl_agents.compiler.tracebacks import NotingLower
 
 
-@cache
 class Compilation:
     """Compiles the functions of one user's rule, known by its digest. Built-in rules have an empty digest."""
+
+    dependencies: ClassVar[Dependencies]  # of what is being compiled now
+    _dispatchers: ClassVar[dict[tuple, object]] = {}
 
     def __init__(self, digest: str, codes: tuple[CodeType, ...]) -> None:
         self.codes = codes  # of the user's functions
         self.obstacles: dict[FunctionType, list[Obstacle]] = {}  # of each user's function that has failed
-        self.inlined = cache(self._inlined)
         self.options = {"pipeline_class": self._pipeline(as_python=False), "boundscheck": bool(digest)}
         self._users_options = self.options | {"pipeline_class": self._pipeline(as_python=True)}
 
-    def _inlined(self, function: FunctionType, as_numba: bool) -> object:
+    def inlined(self, function: FunctionType, as_numba: bool) -> object:
         """A function for compiled code to call. A user's computes as Python does, unless `as_numba`."""
         options = self.options if as_numba or is_ours(function) else self._users_options
-        wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-        return numba.njit(readable(function), forceinline=True, error_model="numpy", **wrappers, **options)
+        reached, facts = self.dependencies.of(function)
+        owner = options["boundscheck"] if all(map(is_ours, reached)) else self
+        key = function, options is self.options, owner, reached, facts
+        if key not in self._dispatchers:
+            copy = readable(function)
+            copy.__qualname__ += f"_{facts}"  # so that two versions never have the same symbol
+            wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+            self._dispatchers[key] = numba.njit(
+                copy, forceinline=True, error_model="numpy", **wrappers, **options
+            )
+        return self._dispatchers[key]
 
     def _pipeline(self, *, as_python: bool) -> type:
         compilation = self
@@ -70,6 +82,9 @@ class Compilation:
                     raise errors.TypingError("a user's function does not compile") from error
 
         return Pipeline
+
+
+compilation_of = cache(Compilation)
 
 
 def _obstacle(function: FunctionType, where: ir.Loc | None, reason: str) -> Obstacle:

@@ -11,9 +11,11 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
+from gridrl_agents.compiler.sharing import Dependencies, family_of
 from gridrl_agents.compiler.sources import Obstacle, Sources, our_digest
 from gridrl_agents.compiler.store import Store
 from gridrl_agents.compiler.view import view_of
+from gridrl_agents.rules.declare import ACTIONS
 
 Program = Callable[..., Any]
 _ENTRIES: dict[tuple, Program | str] = {}  # compiled functions, or the reasons why they could not be
@@ -70,49 +72,48 @@ def _compile(function: Program, stores: tuple[Store, ...], sources: Sources, dig
     import numba
 
     from gridrl_agents.compiler.native import DESCRIPTIONS, Pointer
-    from gridrl_agents.compiler.pipeline import Compilation
+    from gridrl_agents.compiler.pipeline import Compilation, compilation_of
     from gridrl_agents.compiler.tracebacks import with_lines
     from gridrl_envs.jit import kernel
 
     if numba.config.DISABLE_JIT:
         return "NUMBA_DISABLE_JIT is set"
-    codes, signature = tuple(function.__code__ for function in sources.functions), []
+    codes = tuple(function.__code__ for function in sources.functions)
     version = digest, [code.co_linetable for code in codes]  # errors know their lines within a function
+    signature, identities = [], []
     for store in stores:
         layout = store.layout
-        ancestry = [(base.__module__, base.__qualname__) for base in layout.cls.__mro__]
         writable = [name for name in layout.numbers if layout.is_writable(name)]
-        facts = (
-            our_digest(),
-            version,
-            ancestry,
-            layout.numbers,
-            writable,
-            layout.tables,
-            layout.buffers,
-            store.constants,
-        )
-        name = f"Run{hashlib.sha256(repr(facts).encode()).hexdigest()[:20]}"
+        actions = store.constants.get(ACTIONS)  # which is compiled into the shapes of tables
+        shape = family_of(layout.cls), layout.numbers, writable, layout.tables, layout.buffers, actions
+        name = f"Run{_digest(our_digest(), shape)}"
         DESCRIPTIONS[name] = layout, dict(store.constants)
         signature.append(Pointer(name))
+        ancestry = [(base.__module__, base.__qualname__) for base in layout.cls.__mro__]
+        identities.append(_digest(name, version, ancestry, store.constants))
     scalars = {"int": numba.int64, "float": numba.float64, "bool": numba.boolean}
     for parameter in list(inspect.signature(function).parameters.values())[len(stores) :]:
         signature.append(scalars[parameter.annotation.__name__])
 
     copy = FunctionType(function.__code__, function.__globals__, function.__name__)
-    compilation = Compilation(digest, codes)
+    compilation = compilation_of(digest, codes)
+    Compilation.dependencies = Dependencies(stores, identities[0])
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", numba.NumbaWarning)
             if sources.obstacles:  # the code cannot be used, but compiling it finds the other obstacles
                 numba.njit(copy, **compilation.options).compile(tuple(signature))
                 return _report(sources.obstacles)
-            entry = kernel(copy, key=repr(signature), **compilation.options).compile(tuple(signature))
+            entry = kernel(copy, key=repr(identities), **compilation.options).compile(tuple(signature))
     except Exception:
         if not sources.digest:
             raise
         return _report(sources.obstacles, *compilation.obstacles.values())
     return with_lines(entry, codes) if digest else entry
+
+
+def _digest(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:20]
 
 
 def _report(certain: list[Obstacle], *by_function: list[Obstacle]) -> str:

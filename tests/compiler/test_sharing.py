@@ -1,0 +1,50 @@
+"""Rules share compiled parts only where those parts are the same."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from numba.core.event import install_recorder
+
+from gridrl_agents import Linear, QLearning, train
+
+
+def rule(bonus):
+    class Mine(QLearning):
+        def learn(self, s, a, reward, next_s, terminated):
+            self.update(s, a, reward + bonus + self.max_q(next_s))
+
+    return Mine
+
+
+def assert_as_in_python(agent, env):
+    compiled, plain = (train(agent, env, steps=300, debug=debug) for debug in (False, True))
+    assert compiled.compiled and np.array_equal(compiled.q, plain.q)
+
+
+@pytest.mark.slow
+def test_an_edit_to_learn_compiles_only_what_calls_it():
+    env, bonuses = gym.make("CliffWalk-v0"), np.random.default_rng().random(2).tolist()  # not yet on disk
+    assert_as_in_python(rule(bonuses[0])(), env)
+    with install_recorder("numba:compile") as recorder:
+        assert_as_in_python(rule(bonuses[1])(), env)
+    names = {event.data["dispatcher"].py_func.__name__ for _, event in recorder.buffer}
+    assert "learn" in names and not names & {"act", "best_action", "update", "max_q", "step"}
+
+
+@pytest.mark.slow
+def test_rules_with_the_same_fields_keep_their_own_hooks_and_schedules():
+    Plain, falling = rule(np.random.default_rng().random()), Linear(0.9, 0.1, over=100, unit="steps")
+
+    class Steps(Plain):
+        def step_size(self, s, a):
+            return 0.5 / (1 + a)
+
+    class Values(Plain):
+        def action_values(self, s):
+            return self.q[s] + np.arange(self.n_actions)
+
+    scheduled = Plain(alpha=falling), Plain(epsilon=falling), Plain(epsilon=falling, alpha=falling)
+    for agent in (Plain(), Steps(), Values(), *scheduled, Plain(temperature=1.0)):
+        assert_as_in_python(agent, gym.make("CliffWalk-v0"))
+    for actions in (["up", "right", "down"], ["up", "right", "down", "left", "stay"]):
+        assert_as_in_python(Plain(), gym.make("CliffWalk-v0", actions=actions))
