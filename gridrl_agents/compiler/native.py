@@ -73,6 +73,12 @@ def _field(context: BaseContext, builder: IRBuilder, pointer: Pointer, record: V
     return kind, builder.bitcast(address, context.get_data_type(kind).as_pointer())
 
 
+def address_of(context: BaseContext, builder: IRBuilder, pointer: Pointer, record: Value, name: str) -> Value:
+    """Where a table or a buffer lies."""
+    address = builder.load(_field(context, builder, pointer, record, f"{name}@")[1])
+    return builder.inttoptr(address, cgutils.voidptr_t)
+
+
 @lower_getattr_generic(Pointer)
 def _read(context: BaseContext, builder: IRBuilder, pointer: Pointer, record: Value, name: str) -> Value:
     def load(field: str) -> Value:
@@ -81,7 +87,7 @@ def _read(context: BaseContext, builder: IRBuilder, pointer: Pointer, record: Va
     if name in pointer.layout.numbers:
         return load(name)
     if name in pointer.layout.buffers:
-        return builder.inttoptr(load(f"{name}@"), cgutils.voidptr_t)
+        return address_of(context, builder, pointer, record, name)
     kind = pointer.layout.tables[name]
     # A size that is known now lets the compiler unroll loops over a row.
     known = [pointer.constants.get(size) if isinstance(size, str) else size for size in kind.sizes]

@@ -4,6 +4,7 @@ Compiled code returns a status in place of raising. Before a user's function ret
 into Python with its line, so this costs nothing until there is an error.
 """
 
+import copy
 import ctypes
 import sys
 import threading
@@ -16,6 +17,7 @@ from llvmlite.ir import FunctionType, Ret, VoidType
 from numba.core import cgutils, errors, ir
 from numba.core.lowering import Lower
 
+from gridrl_agents.compiler.scratch import use_slots
 from gridrl_agents.rules.mistakes import OutOfRangeError
 
 T = TypeVar("T")
@@ -32,6 +34,10 @@ llvmlite.binding.add_symbol(SYMBOL, ctypes.cast(_note, ctypes.c_void_p).value)
 
 
 class NotingLower(Lower):
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        use_slots(self)
+
     def lower_inst(self, statement: ir.Stmt) -> None:
         builder, current = self.builder, self.builder.block
         known = len(builder.function.blocks)
@@ -63,7 +69,7 @@ def with_lines(entry: Callable[..., T], codes: tuple[CodeType, ...]) -> Callable
         try:
             return entry(*arguments)
         except Exception as error:
-            trace = None
+            trace, error.args = None, copy.deepcopy(error.args)  # an array here only borrows its memory
             for function, line in vars(_NOTED).pop("places", ()):  # the innermost first
                 trace = _frame(codes[function], codes[function].co_firstlineno + line, trace)
             clearer = OutOfRangeError(*error.args) if type(error) is IndexError else error
