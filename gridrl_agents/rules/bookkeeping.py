@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gridrl_agents.core.features import Features
 from gridrl_agents.core.schedules import TIME_UNITS, Schedule
 from gridrl_agents.rules.declare import ACTIONS, STATES, PolicyTable, fields_of, table, variable
-from gridrl_agents.rules.settings import Settings, defines, is_ours
+from gridrl_agents.rules.settings import Settings, defines, is_built_in
 
 UPDATES_SHOWN = 512  # of one step, to a viewer
 ABOUT = {
@@ -108,12 +108,12 @@ class Bookkeeping(Settings):
     def _own_setting(self, name: str) -> Any:
         """None if a user's class has taken the name for something else."""
         field = fields_of(type(self)).get(name)
-        is_ours = field is not None and field.metadata.get("about") == ABOUT[name]
-        return getattr(self, name) if is_ours else None
+        is_built_in = field is not None and field.metadata.get("about") == ABOUT[name]
+        return getattr(self, name) if is_built_in else None
 
     @cached_property
     def _is_users(self) -> bool:
-        return not is_ours(type(self))
+        return not is_built_in(type(self))
 
     @cached_property
     def _has_own_policy(self) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from gridrl_agents.rules.agent import Agent, PolicyAgent
 from gridrl_agents.rules.base import Algorithm
 from gridrl_agents.rules.predictor import Predictor
-from gridrl_agents.rules.settings import defines, is_ours
+from gridrl_agents.rules.settings import defines, is_built_in
 
 HOOKS = {
     "learn": ("self", "s", "a", "reward", "next_s", "terminated"),
@@ -47,7 +47,7 @@ def checked_algorithm(agent: object) -> Algorithm:
     cls = type(agent)
     if cls.learn is Algorithm.learn:
         raise TypeError(f"{cls.__name__} must define {_spelt_out('learn')}")
-    if not is_ours(cls):
+    if not is_built_in(cls):
         _check_hooks(cls)
     if issubclass(cls, PolicyAgent) and not (defines(cls, "preferences") or defines(cls, "probabilities")):
         raise TypeError(f"{cls.__name__} must define {_spelt_out('preferences')}")
@@ -60,10 +60,10 @@ def _spelt_out(hook: str) -> str:
 
 def _check_hooks(cls: type) -> None:
     """Raise if a method that the loop calls has the wrong arguments, or a name that it never calls."""
-    members = [item for base in reversed(cls.__mro__) if not is_ours(base) for item in vars(base).items()]
+    members = [item for base in reversed(cls.__mro__) if not is_built_in(base) for item in vars(base).items()]
     own = {method.__name__: method for _, method in members if isinstance(method, FunctionType)}
     used = {name for method in own.values() for name in method.__code__.co_names if name != method.__name__}
-    hooks = [hook for hook in HOOKS if any(hook in vars(base) for base in cls.__mro__ if is_ours(base))]
+    hooks = [hook for hook in HOOKS if any(hook in vars(base) for base in cls.__mro__ if is_built_in(base))]
     for name, method in own.items():
         if name in hooks and defines(cls, name):
             try:
@@ -91,9 +91,9 @@ def explain(error: Exception, agent: Algorithm) -> None:
     """Give an error from a rule a message that names the likely cause."""
     name = type(agent).__name__
     if isinstance(error, OutOfRangeError):
-        cause = "the saved run is damaged" if is_ours(type(agent)) else "debug=True shows the values"
+        cause = "the saved run is damaged" if is_built_in(type(agent)) else "debug=True shows the values"
         error.args = (f"{name} used an index outside an array or a buffer; {cause}",)
-    elif not is_ours(type(agent)) and (advice := _advice(error, agent)):
+    elif not is_built_in(type(agent)) and (advice := _advice(error, agent)):
         error.args = (f"{name}: {advice} ({error})",)
 
 

@@ -35,7 +35,7 @@ YIELDING = ("features", "w0")
 STARTS = {"q0": "q", "v0": "v", "w0": "weights"}  # the settings that start a table, and its name in a Run
 
 
-def is_ours(cls: type) -> bool:
+def is_built_in(cls: type) -> bool:
     return cls.__module__.startswith("gridrl_agents.")
 
 
@@ -57,7 +57,7 @@ class Settings:
         for name, annotation in annotations.items():
             if "ClassVar" not in str(annotation):
                 _allow_array_default(cls, name)
-        if not is_ours(cls):
+        if not is_built_in(cls):
             _refuse_clashes(cls, [*vars(cls), *annotations])
         for hook, private in HOOKS.items():
             if (function := _hook_of(cls, hook)) and function is not getattr(cls, private, None):
@@ -115,7 +115,7 @@ def _allow_array_default(cls: type, name: str) -> None:
 
 def _refuse_clashes(cls: type, names: list[str]) -> None:
     """Raise if a user's class would hide state or a method that gridrl relies on."""
-    ours = {name: m for base in reversed(cls.__mro__) if is_ours(base) for name, m in vars(base).items()}
+    ours = {name: m for base in reversed(cls.__mro__) if is_built_in(base) for name, m in vars(base).items()}
     for name in (ours.keys() & names) - {*HOOKS, *HOOKS.values()}:
         is_method, is_private = hasattr(vars(cls).get(name), "__get__"), name[0] == "_" != name[1]
         is_state = name in SIZES or isinstance(ours[name], Table | Variable | FunctionType | cached_property)
@@ -131,7 +131,7 @@ def _refuse_clashes(cls: type, names: list[str]) -> None:
 def _refuse_hiding(cls: type, hook: str) -> None:
     """The class uses a hook's name for something else. Raise if it inherits code that calls the hook."""
     for base, name, method in _methods_of(cls):
-        if is_ours(base) and hook in method.__code__.co_names and getattr(cls, name) is method:
+        if is_built_in(base) and hook in method.__code__.co_names and getattr(cls, name) is method:
             raise TypeError(
                 f"{cls.__name__} cannot declare {hook}, which {method.__qualname__} calls; pick another name"
             )
@@ -149,12 +149,12 @@ def _hook_of(cls: type, hook: str) -> FunctionType | None:
     """
     methods = _methods_of(cls)
     is_called = any(
-        hook in m.__code__.co_names for base, _, m in methods if m.__name__ != hook and not is_ours(base)
+        hook in m.__code__.co_names for base, _, m in methods if m.__name__ != hook and not is_built_in(base)
     )
     for base, name, method in methods:
         if name == hook:
             needed = method.__code__.co_argcount - len(method.__defaults__ or ())
-            if is_ours(base) or not (is_called and (hook.startswith("start") or needed != 2)):
+            if is_built_in(base) or not (is_called and (hook.startswith("start") or needed != 2)):
                 return method
     return None
 

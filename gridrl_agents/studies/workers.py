@@ -5,8 +5,8 @@ import signal
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
-from multiprocessing import Pipe
+from contextlib import contextmanager, suppress
+from multiprocessing import Pipe, resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any, Self
 
@@ -76,6 +76,8 @@ class Workers:
             self._processes = loky.ProcessPoolExecutor(
                 self.count, initializer=_serve, initargs=self._lifeline[:1], env=single
             )
+            with _ctrl_c_held_back():
+                self._processes.submit(int)  # the first task starts all the workers
         return self._processes
 
     def __enter__(self) -> Self:
@@ -96,6 +98,20 @@ class Workers:
             for thread in set(threading.enumerate()) - self._other_threads:
                 if thread.name == "QueueFeederThread":
                     thread.join(FEEDER_SECONDS)
+
+
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """A process that starts now is deaf to Ctrl-C, and so prints no traceback while it is still importing."""
+    if os.name != "posix":
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it would let the signal through again
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _serve(lifeline: Connection) -> None:

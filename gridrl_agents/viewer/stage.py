@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
+from gridrl_agents.core.estimates import NoEstimatesError
 from gridrl_agents.viewer.episodes import Episode, greedy_episode
 from gridrl_agents.viewer.learners import TrainingSubject
 from gridrl_agents.viewer.scene import Panel
@@ -60,7 +61,10 @@ class Stage:
         """The overlay, and why it is not the one asked for, if it is not."""
         arrows = drawn.chosen if self.arrows or self.show == "policy" else None
         if arrows is not None and self.exploring and isinstance(subject, TrainingSubject):
-            arrows = subject.training.probabilities
+            try:
+                arrows = subject.training.probabilities
+            except NoEstimatesError:
+                return overlay_of(drawn, "policy", arrows, self.path, layer), "has no probabilities to show"
         if self.show == "actions" and drawn.q is None:
             return overlay_of(drawn, "values", arrows, self.path, layer), "has no action values"
         if self.show == "values" and drawn.v is None:

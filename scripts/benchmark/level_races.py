@@ -12,7 +12,7 @@ import envpool
 import gymnasium as gym
 import minigrid  # noqa: F401
 import numpy as np
-from race import Side, figure, race
+from race import Side, against_the_clock, race
 
 import gridrl_envs  # noqa: F401
 
@@ -70,10 +70,7 @@ def time_levels(name: str) -> None:
         began = time.perf_counter()
         gym.make(name, size=11, levels=range(first, first + 1000))
         seconds.append(time.perf_counter() - began)
-    missed = " **missed**" * (np.median(seconds) >= 2).item()
-    print(
-        f"| making 1,000 levels of {name}, 11 x 11 | {figure(np.median(seconds), '')} | | | | 2 s{missed} |"
-    )
+    against_the_clock(f"making 1,000 levels of {name}, 11 x 11", seconds, 2)
 
 
 if __name__ == "__main__":

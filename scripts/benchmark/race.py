@@ -79,6 +79,12 @@ def race(
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
+def against_the_clock(work: str, seconds: list[float], most: float) -> None:
+    """A row with no peer, whose target is a time."""
+    took = statistics.median(seconds)
+    print(f"| {work} | {figure(took, '')} | | | | {most:g} s{' **missed**' * (took > most)} |", flush=True)
+
+
 def figure(seconds: float, unit: str) -> str:
     if not unit:
         return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"

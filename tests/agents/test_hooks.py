@@ -407,3 +407,18 @@ def test_a_wrapper_that_only_records_keeps_the_scores_and_sees_every_step():
     run = rl.train(rl.QLearning(), env, episodes=5, debug=True)
     assert list(env.return_queue) == run.returns.tolist() and "recorded" in run.why_not_compiled
     assert rl.score(run) == rl.score(run, small())
+
+
+def test_the_chances_of_a_rule_with_its_own_act_are_not_guessed():
+    class Leftist(rl.QLearning):
+        def act(self, s):
+            return 3
+
+    class Declared(Leftist):
+        def probabilities(self, s):
+            return np.array([0.0, 0.0, 0.0, 1.0])
+
+    env = gym.make("CliffWalk-v0")
+    with pytest.raises(rl.NoEstimatesError, match="Define probabilities"):
+        print(rl.train(Leftist(), env, steps=5, debug=True).probabilities)
+    assert (rl.train(Declared(), env, steps=5, debug=True).probabilities[:, 3] == 1).all()

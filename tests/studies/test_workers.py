@@ -1,5 +1,6 @@
 """Results do not depend on where runs take place, and a study leaves the user's code alone."""
 
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -118,3 +119,30 @@ time.sleep(0.1)
 def test_a_script_that_ends_with_a_study_exits_quietly_even_if_background_threads_lag():
     done = subprocess.run([sys.executable, "-c", BUSY_MACHINE], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+EARLY_CTRL_C = """
+import os, signal, time
+import gymnasium as gym, loky
+from gridrl_agents import QLearning, study
+
+def submit_and_interrupt(pool, *task, submit=loky.ProcessPoolExecutor.submit):
+    future = submit(pool, *task)
+    if len(task) > 1 and not sent:
+        sent.append(signal.signal(signal.SIGINT, signal.SIG_IGN))
+        for _ in range(30):  # all through the workers' start
+            os.killpg(0, signal.SIGINT)
+            time.sleep(0.01)
+    return future
+
+sent, loky.ProcessPoolExecutor.submit = [], submit_and_interrupt
+print(study(QLearning(), gym.make("Blackjack-v1"), runs=2, episodes=2, workers=2).one().runs, len(sent))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+def test_workers_that_are_still_starting_leave_ctrl_c_to_the_study():
+    command = [sys.executable, "-c", EARLY_CTRL_C]
+    done = subprocess.run(command, capture_output=True, text=True, start_new_session=True)
+    assert (done.stdout, done.stderr) == ("2 1\n", "")

@@ -445,3 +445,14 @@ def test_the_full_screen_key_goes_there_and_back(watching):
     user.press("f")
     user.wait()
     assert user.app.window.surface.get_size() == (640, 400)
+
+
+@slow
+def test_the_exploring_arrows_of_a_rule_with_its_own_act_are_said_to_be_unknown():
+    class Leftist(QLearning):
+        def act(self, s):
+            return 3
+
+    viewer = Viewer(Leftist(), gym.make("CliffWalk-v0"), show="policy")
+    viewer.stage.exploring = True
+    assert viewer.panels()[0].progress == "has no probabilities to show"

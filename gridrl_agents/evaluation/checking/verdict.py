@@ -11,7 +11,7 @@ from gridrl_agents.evaluation.checking.mistakes import likely_mistake, wrong_exp
 from gridrl_agents.evaluation.checking.trials import STEPS, Trial, masked_trial, trials
 from gridrl_agents.rules import Agent, Algorithm, Predictor
 from gridrl_agents.rules.memory import WholeEpisode
-from gridrl_agents.rules.settings import defines, is_ours
+from gridrl_agents.rules.settings import defines, is_built_in
 from gridrl_agents.training.engine.reading import learned_by
 from gridrl_envs import checks
 
@@ -118,7 +118,7 @@ def _set_for(rule: Algorithm, trial: Trial) -> Algorithm:
 
 def _where(error: Exception, rule: Algorithm) -> str:
     """The last line of the rule's own code on the way to the error."""
-    modules = {base.__module__ for base in type(rule).__mro__ if not is_ours(base)}
+    modules = {base.__module__ for base in type(rule).__mro__ if not is_built_in(base)}
     frames = [
         pair
         for pair in traceback.walk_tb(error.__traceback__)

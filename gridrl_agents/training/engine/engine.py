@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gridrl_agents.compiler import NotCompilableError, Store, compiled, interpreted, view_of
+from gridrl_agents.compiler import NotCompilableError, Store, compiled, interpreted, is_ours, view_of
 from gridrl_agents.compiler.program import Program
-from gridrl_agents.core.estimates import DIVERGED, Estimates
+from gridrl_agents.core.estimates import DIVERGED, Estimates, NoEstimatesError
 from gridrl_agents.core.policies import as_probabilities, legal_actions
 from gridrl_agents.core.task import Task
 from gridrl_agents.planning import Truth
@@ -266,6 +266,12 @@ class Engine:
 
     def acting_policy(self) -> NDArray[np.float64]:
         """The probabilities by which each run acts, exploration included."""
+        cls = type(self.agent)
+        if issubclass(cls, Agent) and not is_ours(cls.act) and is_ours(cls.probabilities):
+            raise NoEstimatesError(
+                f"{cls.__name__} chooses by its own act, so the chance of each action is not known. "
+                "Define probabilities(self, s), or call epsilon_greedy(run.q, epsilon)"
+            )
         return self._ask(("probabilities",), brief=self.task.n_states <= FEW_STATES)["probabilities"]
 
     def _ask(self, hooks: tuple[str, ...], *, brief: bool = False) -> dict[str, NDArray[np.float64]]:

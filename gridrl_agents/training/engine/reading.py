@@ -10,7 +10,7 @@ from gridrl_agents.compiler.writes import can_write
 from gridrl_agents.core.estimates import NoEstimatesError
 from gridrl_agents.rules import ACTIONS, STATES, Algorithm, PolicyAgent, Predictor, table
 from gridrl_agents.rules.choosing import chances_in, n_legal
-from gridrl_agents.rules.settings import defines, is_ours
+from gridrl_agents.rules.settings import defines, is_built_in
 
 
 def learned_by(cls: type) -> tuple[str, ...]:
@@ -22,7 +22,7 @@ def learned_by(cls: type) -> tuple[str, ...]:
     if not issubclass(cls, PolicyAgent):
         if defines(cls, hook):
             return (hook,)
-        if is_ours(cls) or can_write(cls, name):  # type: ignore[arg-type]
+        if is_built_in(cls) or can_write(cls, name):  # type: ignore[arg-type]
             return (name,)
     if issubclass(cls, PolicyAgent) or (name == "q" and defines(cls, "probabilities")):
         return ("probabilities", "state_value") if defines(cls, "state_value") else ("probabilities",)
@@ -31,7 +31,7 @@ def learned_by(cls: type) -> tuple[str, ...]:
 
 def own_state(cls: type) -> list[str]:
     """The tables, variables and containers that a user's class adds."""
-    members, users = members_of(cls), [base for base in cls.__mro__ if not is_ours(base)]
+    members, users = members_of(cls), [base for base in cls.__mro__ if not is_built_in(base)]
     containers = [name for name in members.values if hasattr(getattr(cls, name, None), "clear")]
     declared = [*members.tables, *members.variables, *members.buffers, *containers]
     return [name for name in declared if any(name in vars(base) for base in users)]
