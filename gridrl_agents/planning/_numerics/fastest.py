@@ -86,7 +86,7 @@ def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Back
             if not (v > evaluated + ROUNDING * np.abs(v)).any():
                 return v, problem.back_up(v)
             evaluated = v.copy()
-        order = _best_first(problem, v) if uneven else order[np.argsort(-v[order], kind="stable")]
+        order = _best_first(problem, v) if uneven else order[_highest_first(v[order])]
 
 
 def approach_undiscounted(problem: Problem, budget: Budget) -> tuple[Floats, Integers]:
@@ -191,6 +191,13 @@ def _solve_apart(problem: Problem, order: Integers, count: int, low: float) -> F
         if np.allclose(v, before, 1e-12, 0):
             break
     return v
+
+
+def _highest_first(values: Floats) -> Integers:
+    """A stable `argsort` of the values' leading digits. Sorting whole numbers is far quicker."""
+    bits, last = (-values).view(np.int64), (1 << len(values).bit_length()) - 1
+    rising = bits ^ ((bits >> 63) & (2**63 - 1))  # these are in the same order as the floats
+    return np.sort((rising & ~last) | np.arange(len(values))) & last
 
 
 def _ranks(order: Integers) -> Integers:
