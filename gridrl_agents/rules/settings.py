@@ -78,10 +78,8 @@ class Settings:
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
-        declared = (member for base in type(self).__mro__ for member in vars(base).values())
-        fixed = {"gamma", "w0", *(member.fill for member in declared if isinstance(member, Table))}
         for name, field in fields_of(type(self)).items():
-            if isinstance(value := vars(self).get(name), Schedule) and name in fixed:
+            if isinstance(value := vars(self).get(name), Schedule) and name in _fixed_settings(type(self)):
                 raise TypeError(f"{name} cannot follow a schedule, since it must be the same for a whole run")
             if name in vars(self):
                 object.__setattr__(self, name, checked(field, value))
@@ -102,6 +100,12 @@ class Settings:
     def replace(self, **changes: object) -> Self:
         """The same algorithm with some settings changed."""
         return type(self)(**self.settings | changes)
+
+
+def _fixed_settings(cls: type) -> set[object]:
+    """The discount, and the settings that a run reads only as it starts."""
+    declared = (member for base in cls.__mro__ for member in vars(base).values())
+    return {"gamma", "w0", *(member.fill for member in declared if isinstance(member, Table))}
 
 
 def _allow_array_default(cls: type, name: str) -> None:

@@ -27,7 +27,7 @@ RACES = [
 ]
 TABLES = {"wide": "wide", "growth": "growth"}  # these have no peer
 GROUPS = {name.removesuffix("_races"): name for name in RACES} | TABLES
-PEERS = ["jax", "envpool", "minigrid", "quantecon", "mdpsolver", "tqdm"]
+PEERS = ["jax", "envpool", "minigrid", "quantecon", "mdpsolver", "tqdm", "pandas"]
 
 
 def python_with_peers() -> str:
@@ -55,7 +55,7 @@ def main() -> int:
     if python != sys.executable:
         return subprocess.run([python, HERE, *groups]).returncode
 
-    names = ["gridrl", "numba", "numpy", "gymnasium", *PEERS[:-1], "bettermdptools"]
+    names = ["gridrl", "numba", "numpy", "gymnasium", *PEERS[:-2], "bettermdptools"]
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     print(", ".join(f"{name} {version(name)}" for name in names), end="\n\n")
     if set(groups) - set(TABLES):
