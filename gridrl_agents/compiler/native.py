@@ -91,10 +91,7 @@ def _read(context: BaseContext, builder: IRBuilder, pointer: Pointer, record: Va
     kind = pointer.layout.tables[name]
     # A size that is known now lets the compiler unroll loops over a row.
     known = [pointer.constants.get(size) if isinstance(size, str) else size for size in kind.sizes]
-    shape = [
-        cgutils.intp_t(size) if size and (axis or not kind.shared) else load(f"{name}#{axis}")
-        for axis, size in enumerate(known)
-    ]
+    shape = [cgutils.intp_t(size) if size else load(f"{name}#{axis}") for axis, size in enumerate(known)]
     strides = [cgutils.intp_t(kind.dtype.itemsize)]
     for size in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], size))

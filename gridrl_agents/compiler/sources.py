@@ -14,8 +14,10 @@ import numpy as np
 
 from gridrl_agents.compiler.bytecode import read_bytecode
 from gridrl_agents.compiler.store import members_of
+from gridrl_agents.rules.settings import is_built_in
 
 OUR_PACKAGES = ("gridrl_agents", "gridrl_envs")
+OURS = tuple(f"{package}." for package in OUR_PACKAGES)  # how the names of our modules begin
 LIBRARIES = {"numpy", "numba", "scipy", *sys.stdlib_module_names} - {"__main__"}
 UNSEEDED = ("random", "secrets", "numpy.random", "_random")
 KEPT_BY_THE_LOOP = ("t", "steps", "episodes", "visits")
@@ -130,9 +132,12 @@ class Sources:
     def _add_member(self, name: str) -> None:
         for base in self.cls.__mro__:
             member = vars(base).get(name)
-            function = member is not None and not is_ours(member) and plain_function(member)
-            if function and not is_ours(function):
-                self._facts.append((base.__qualname__, name, type(member).__name__))
+            function = member is not None and plain_function(member)
+            if function and not _is_as_we_wrote_it(base, name, function):
+                kind = type(member).__name__
+                self._facts.append(
+                    (base.__qualname__, name, kind, function.__module__, function.__qualname__)
+                )
                 self._add_function(function)
 
     def _add_function(self, function: FunctionType) -> None:
@@ -210,13 +215,19 @@ def _our_methods(cls: type) -> frozenset[str]:
     return frozenset(ours.intersection(members_of(cls).code))
 
 
+def _is_as_we_wrote_it(owner: type, name: str, member: object) -> bool:
+    """False for a user's method, and for one of ours under another name, as in `learn = Sarsa.learn`."""
+    is_in_place = getattr(member, "__qualname__", None) == f"{owner.__qualname__}.{name}" or name[0] == "_"
+    return is_in_place and is_built_in(owner) and (getattr(member, "__module__", None) or "").startswith(OURS)
+
+
 def _overridden(cls: type) -> list[str]:
     """Those of our methods that may now be the user's, in a subclass or by assignment to a class of ours."""
-    names, prefixes = _our_methods(cls), tuple(f"{package}." for package in OUR_PACKAGES)
+    names, bases = _our_methods(cls), ((base, vars(base)) for base in cls.__mro__)
     found = {
         name
-        for members in map(vars, cls.__mro__)
+        for base, members in bases
         for name in names.intersection(members)
-        if not (getattr(members[name], "__module__", None) or "").startswith(prefixes)
+        if not _is_as_we_wrote_it(base, name, members[name])
     }
     return sorted(found)

@@ -140,6 +140,8 @@ class Store:
         kinds = {name: TableKind(array.dtype, (None,) * array.ndim, True) for name, array in arrays.items()}
         for name, table in self.members.tables.items():
             sizes = tuple(size if size == ACTIONS or isinstance(size, int) else None for size in table.shape)
+            if table.given or table.when:  # it may be absent, and then its first axis must say 0
+                sizes = (None, *sizes[1:])
             kinds[name] = TableKind(table.dtype, sizes, table.given)
         dtypes = tuple((name, _dtype_of(value)) for name, value in numbers.items())
         self.layout = _layout(cls, dtypes, tuple(kinds.items()))

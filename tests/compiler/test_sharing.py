@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from numba.core.event import install_recorder
 
-from gridrl_agents import Linear, QLearning, train
+from gridrl_agents import ACTIONS, ALGORITHMS, Agent, Linear, QLearning, Sarsa, table, train
+from gridrl_agents.compiler.sources import Sources
 
 
 def rule(bonus):
@@ -48,3 +49,45 @@ def test_rules_with_the_same_fields_keep_their_own_hooks_and_schedules():
         assert_as_in_python(agent, gym.make("CliffWalk-v0"))
     for actions in (["up", "right", "down"], ["up", "right", "down", "left", "stay"]):
         assert_as_in_python(Plain(), gym.make("CliffWalk-v0", actions=actions))
+
+
+@pytest.mark.slow
+def test_a_rule_that_borrows_another_of_our_methods_is_compiled_again():
+    def borrowing(method):
+        class Mine(Agent):
+            future = method
+
+            def learn(self, s, a, reward, next_s, terminated):
+                self.update(s, a, reward + self.future(next_s))
+
+        return Mine()
+
+    def learning_as(method):
+        return type("Mine", (Agent,), {"learn": method})()
+
+    agents = (
+        *map(borrowing, (Agent.max_q, Agent.expected_q)),
+        *map(learning_as, (QLearning.learn, Sarsa.learn)),
+    )
+    for agent in agents:
+        assert_as_in_python(agent, gym.make("CliffWalk-v0"))
+
+
+def test_no_built_in_algorithm_is_taken_for_a_users_rule():
+    assert [name for name, cls in ALGORITHMS.items() if Sources(cls).digest] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [3, ACTIONS])
+def test_a_table_that_a_setting_leaves_out_cannot_be_indexed(size):
+    class Mine(QLearning):
+        track: bool = False
+        totals = table(size, when="track")
+
+        def learn(self, s, a, reward, next_s, terminated):
+            self.totals[0] += reward
+
+    env = gym.make("CliffWalk-v0")
+    assert train(Mine(track=True), env, steps=1).table("totals")[0] < 0
+    with pytest.raises(IndexError):
+        train(Mine(), env, steps=1)
