@@ -53,10 +53,14 @@ def compiled(function: Program, *stores: Store, checked: bool = False) -> Progra
                 _ENTRIES[key] = _compile(function, stores, sources, digest)
     if isinstance(entry := _ENTRIES[key], str):
         raise NotCompilableError(entry)
-    if sources.digest and "_scratch" in stores[0].layout.tables and "_scratch" not in stores[0].tables:
+    if (
+        sources.digest
+        and "_array_slots" in stores[0].layout.tables
+        and "_array_slots" not in stores[0].tables
+    ):
         from gridrl_agents.compiler.scratch import new_slots
 
-        stores[0].attach("_scratch", new_slots())
+        stores[0].attach("_array_slots", new_slots())
     return partial(entry, *(store.address for store in stores))
 
 

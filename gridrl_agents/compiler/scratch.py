@@ -23,7 +23,7 @@ _PLACES = count()
 
 
 def new_slots() -> np.ndarray:
-    """The table `_scratch`, which all the runs of a Store share."""
+    """The table `_array_slots`, which all the runs of a Store share."""
     slots = aligned_zeros((SLOTS, SLOT_WORDS), np.dtype(np.int64))
     slots[:, COUNT_AT] = 1
     slots[:, DATA_AT] = slots[:, HEADER_WORDS:].ctypes.data + np.arange(SLOTS) * slots.strides[0]
@@ -33,14 +33,14 @@ def new_slots() -> np.ndarray:
 def use_slots(lower: Lower) -> None:
     """Make the user's function that is being lowered use the slots, if it is a method of the rule."""
     owner, context, word = next(iter(lower.fndesc.argtypes), None), lower.context, cgutils.intp_t
-    if not (isinstance(owner, Pointer) and "_scratch" in owner.layout.tables):
+    if not (isinstance(owner, Pointer) and "_array_slots" in owner.layout.tables):
         return
     usual = context.compile_internal
 
     def compile_internal(builder: IRBuilder, function: object, *call: tuple, **options: object) -> Value:
         if function is not _call_allocator or builder is not lower.builder:
             return usual(builder, function, *call, **options)
-        table, size = address_of(context, builder, owner, lower.fnargs[0], "_scratch"), call[1][1]
+        table, size = address_of(context, builder, owner, lower.fnargs[0], "_array_slots"), call[1][1]
         slot = builder.gep(table, [word(next(_PLACES) % SLOTS * SLOT_WORDS * 8)])
         fits = builder.icmp_unsigned("<=", size, word((SLOT_WORDS - HEADER_WORDS) * 8))
         # The count goes from 1 to 2 in one move, in case two threads get here at once. It is never 0.

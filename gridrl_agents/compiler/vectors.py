@@ -155,26 +155,24 @@ def _exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
 
 
 @intrinsic
-def softmax(
-    typing: object, values: types.Array, pi: types.Array, n: types.Integer, best: types.Float
-) -> tuple:
+def softmax(typing: object, pi: types.Array, n: types.Integer, best: types.Float) -> tuple:
     def lower(context: BaseContext, builder: ir.IRBuilder, call: Signature, arguments: list) -> ir.Value:
-        (source, out), (n, best) = _data(context, builder, call, arguments), arguments[2:]
+        row, (n, best) = context.make_array(pi)(context, builder, arguments[0]).data, arguments[1:]
 
         def weight(index: ir.Value, kind: ir.Type) -> list[ir.Value]:
             # One read of four numbers would have to wait for the four stores that have just written them.
-            numbers = [builder.load(builder.gep(source, [place])) for place in _places(builder, index, kind)]
+            numbers = [builder.load(builder.gep(row, [place])) for place in _places(builder, index, kind)]
             value = _vector_of(builder, numbers) if kind is VECTOR else numbers[0]
             result = _exp(builder, builder.fsub(value, _repeated(builder, best, kind)))
-            builder.store(result, _address(builder, out, index, kind), align=8)
+            builder.store(result, _address(builder, row, index, kind), align=8)
             return [result]
 
         (total,) = _sums(builder, n, 1, weight)
         for index, kind in _pieces(builder, n):
-            place = _address(builder, out, index, kind)
+            place = _address(builder, row, index, kind)
             builder.store(
                 builder.fdiv(builder.load(place, align=8), _repeated(builder, total, kind)), place, align=8
             )
         return context.get_dummy_value()
 
-    return types.none(values, pi, types.intp, types.float64), lower
+    return types.none(pi, types.intp, types.float64), lower

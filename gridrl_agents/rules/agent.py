@@ -35,7 +35,7 @@ class Agent(Algorithm):
 
     q = table(STATES, ACTIONS, fill="q0", when="_is_tabular")
     _weight_table = table(ACTIONS, FEATURES, when="_has_features")
-    _last_best = table(STATES, dtype="uint32", when="_is_dense")
+    _greedy_guesses = table(STATES, dtype="uint32", when="_is_dense")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -46,7 +46,7 @@ class Bookkeeping(Settings):
     _update_log = table(UPDATES_SHOWN, 5, when="_is_watched")
     _chance_row = table(ACTIONS)  # room for one state's action probabilities
     _value_row = table(ACTIONS)  # and for its action values or preferences
-    _scratch = table("slots", "words", dtype=int, given=True)  # for the compiler
+    _array_slots = table("slots", "words", dtype=int, given=True)  # for the compiler
     _feature_values = table(STATES, "_n_active", given=True)
     _feature_numbers = table(STATES, "_n_active", dtype="int32", given=True)
 

@@ -72,12 +72,12 @@ def best_action(agent: Algorithm, values: Row, s: int, tiebreak: int) -> int:
 
 def best_action_again(agent: Agent, values: Row, s: int, tiebreak: int) -> int:
     """`best_action`, for values that take long: the processor goes on with the last answer meanwhile."""
-    last, beaten = int(agent._last_best[s]), 0
+    last, beaten = int(agent._greedy_guesses[s]), 0
     for a in range(agent.n_actions):
         beaten += (values[a] < values[last]) | (not agent.allowed(s, a))
     if beaten == agent.n_actions - 1 and agent.allowed(s, last):
         return last
-    a = agent._last_best[s] = best_action(agent, values, s, tiebreak)
+    a = agent._greedy_guesses[s] = best_action(agent, values, s, tiebreak)
     return a
 
 
@@ -126,7 +126,7 @@ def policy_softmax(agent: Algorithm, preferences: Row, s: int, pi: Row) -> Row:
     """The softmax of a learned policy, written to `pi`. It may differ from `softmax` in the last bit."""
     for a in range(agent.n_actions):
         pi[a] = preferences[a] if agent.allowed(s, a) else -math.inf
-    exponential.softmax(pi, pi, agent.n_actions, best_value(agent, pi, s))
+    exponential.softmax(pi, agent.n_actions, best_value(agent, pi, s))
     return pi
 
 

@@ -7,11 +7,9 @@ import math
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gridrl_agents.rules import linear
 
-Row = NDArray[np.float64]
 LOWEST = -708.0  # below this a float loses its digits, so e^x counts as 0
 ROUNDER = 1.5 * 2.0**52  # adding this rounds a number to a whole one, which then stands in the low bits
 TERMS = [math.log(2) ** n / math.factorial(n) for n in range(13)]  # of Taylor's series for 2^r
@@ -40,9 +38,9 @@ def split(x: Number) -> tuple[Number, Number]:
     return ((r * c[1] + 1.0) + low * r2) + (middle + high * r4) * (r4 * r2), shifted
 
 
-def softmax(values: Row, pi: Row, n: int, best: float) -> None:
-    """Write to `pi` the softmax of n values, of which `best` is the largest."""
-    for i, x in enumerate((values[:n] - best).tolist()):
+def softmax(pi: linear.Vector, n: int, best: float) -> None:
+    """Replace n preferences, of which `best` is the largest, with their softmax."""
+    for i, x in enumerate((pi[:n] - best).tolist()):
         near_one, shifted = split(x)
         pi[i] = 0.0 if x < LOWEST else near_one * 2.0 ** (shifted - ROUNDER)
     pi[:n] /= linear.dot(pi, np.ones(n), n)

@@ -31,7 +31,7 @@ NOT_KEPT = (
     "_gradient_row",
     "_chance_table",
     "_last_moved",
-    "_last_best",
+    "_greedy_guesses",
     "_active_place",
     "_active_trace",
     "_visits_in_force",
