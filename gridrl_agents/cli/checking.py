@@ -50,7 +50,9 @@ def check(
         if len(rules) == 1 or not report.passed:
             terminal.block(_plain(rule), _plain(str(report) if report.rule else report.reason))
     if len(rules) > 1:
-        terminal.table(("Rule", "Result", "Masks", "Why"), map(_row, rules, reports), numbers=False)
+        terminal.table(
+            ("Rule", "Result", "Masks", "Why"), map(_row, rules, reports, strict=True), numbers=False
+        )
         print(f"\n{sum(map(bool, reports)):,} of {len(rules):,} passed")
     raise Exit(0 if all(reports) else 1)
 

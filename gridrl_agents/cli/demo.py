@@ -60,7 +60,7 @@ def demo(
     print("\nNext, try: gridrl watch CliffWalk-v0 --agent sarsa --agent q-learning")
 
 
-def _cliff(runs: int, seed: int) -> list["Figure"]:
+def _cliff(runs: int, seed: int) -> list[Figure]:
     env = gridrl_envs.make("CliffWalk-v0")
     agents: dict[str, Algorithm] = {
         "Q-learning": QLearning(alpha=0.5, epsilon=EPSILON),
@@ -97,7 +97,7 @@ def _cliff(runs: int, seed: int) -> list["Figure"]:
     ]
 
 
-def _forbidden_grid(runs: int, seed: int) -> list["Figure"]:
+def _forbidden_grid(runs: int, seed: int) -> list[Figure]:
     env, falling = gridrl_envs.make("ForbiddenGrid-v0"), Linear(1.0, EPSILON, over=90)
     agents: dict[str, Algorithm] = {
         "Q-learning": QLearning(epsilon=falling),
@@ -140,7 +140,7 @@ def _compare(
     return result, typical
 
 
-def _paths(runs: Typical, env: gym.Env, columns: int, panel: tuple[float, float]) -> "Figure":
+def _paths(runs: Typical, env: gym.Env, columns: int, panel: tuple[float, float]) -> Figure:
     from matplotlib.figure import Figure
     from matplotlib.layout_engine import ConstrainedLayoutEngine
 

@@ -89,7 +89,7 @@ def _in_temporary_folder(write: Callable[[Path], object], name: str) -> Path | N
     return None
 
 
-def deliver_figure(figure: "Figure", path: Path, overwrite: bool) -> Path:
+def deliver_figure(figure: Figure, path: Path, overwrite: bool) -> Path:
     from gridrl_agents.views import save_figure
 
     return deliver(partial(save_figure, figure), path, overwrite)

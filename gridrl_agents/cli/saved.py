@@ -113,7 +113,7 @@ def show(
         outputs.announce(outputs.deliver_figure(draw(), target, overwrite))
 
 
-def _show_run(path: Path, view: str | None) -> Callable[[], "Figure"]:
+def _show_run(path: Path, view: str | None) -> Callable[[], Figure]:
     run = load_run(path)
     if run.world is None and view == "map":
         raise ValueError(f"{run.task.name} has no map that can be made again; choose another --view")
@@ -126,7 +126,7 @@ def _show_run(path: Path, view: str | None) -> Callable[[], "Figure"]:
     return lambda: plot_grid(run, show=view, title=title)
 
 
-def _show_study(folder: Path) -> Callable[[], "Figure"]:
+def _show_study(folder: Path) -> Callable[[], Figure]:
     from gridrl_agents.cli.comparing import print_study
 
     study = gridrl_agents.load_study(folder)
@@ -134,7 +134,7 @@ def _show_study(folder: Path) -> Callable[[], "Figure"]:
     return study.plot
 
 
-def _show_world(name: str, arguments: list[str] | None) -> Callable[[], "Figure"]:
+def _show_world(name: str, arguments: list[str] | None) -> Callable[[], Figure]:
     world = grid_of(values.make_env(name, arguments))
     terminal.heading(f"{world.name or name}: {world.width:,} x {world.height:,} cells")
     summary.print_map(world)

@@ -2,11 +2,10 @@
 
 import ast
 import dataclasses
-import inspect
 import re
 import sys
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import gymnasium as gym
 
@@ -14,6 +13,7 @@ import gridrl_envs
 from gridrl_agents.core.features import FEATURES, Features
 from gridrl_agents.core.schedules import SCHEDULES, Schedule
 from gridrl_envs import checks
+from gridrl_envs.reflection import signature_of
 
 WORDS = {"true": True, "false": False, "none": None}
 SCHEDULE_FORMS = (
@@ -23,7 +23,6 @@ SCHEDULE_FORMS = (
     "listed:[VALUE,...][:steps]",
 )
 FEATURE_FORMS = "aggregation:GROUPS, polynomial:ORDER, fourier:ORDER, tiles:TILINGS:TILES"
-Made = TypeVar("Made", Schedule, Features)
 
 
 def literal(text: str) -> Any:
@@ -35,7 +34,7 @@ def literal(text: str) -> Any:
         return range(*map(int, filter(None, span.groups())))
     try:
         return ast.literal_eval(text)
-    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+    except ValueError, TypeError, SyntaxError, MemoryError, RecursionError:
         if re.fullmatch(r"\[[^][]*\]", text):  # the shell has eaten the quotes of ["up","down"]
             return [item.strip() for item in text[1:-1].split(",")]
         return text
@@ -65,7 +64,9 @@ def features(text: str) -> Features:
     return _made("features", text, FEATURES, f"one of {FEATURE_FORMS}, or a .npy or .csv file")
 
 
-def _made(name: str, text: str, classes: dict[str, type[Made]], wanted: str) -> Made:
+def _made[Made: (Schedule, Features)](
+    name: str, text: str, classes: dict[str, type[Made]], wanted: str
+) -> Made:
     kind, *parts = text.strip().lower().split(":")
     forms = f"{name} must be {wanted}, not {text!r:.60}"
     if kind not in classes:
@@ -121,7 +122,7 @@ def make_env(
         why = f"it does not know {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{name} cannot be made with {arguments or 'its defaults'}: {why}") from None
     # Other people's envs do not check their flags, and would take any word, such as "no", for true.
-    for key, parameter in inspect.signature(type(env.unwrapped).__init__).parameters.items():
+    for key, parameter in signature_of(type(env.unwrapped).__init__).parameters.items():
         if isinstance(parameter.default, bool) and arguments.get(key, False) not in (True, False):
             raise ValueError(f"{key} must be true or false, not {arguments[key]!r:.60}")
     return gridrl_envs.tabulate(env, masks=masks) if tabulate else env

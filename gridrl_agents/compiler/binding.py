@@ -102,7 +102,7 @@ class Binder:
             return False
         try:
             self.body.state.typingctx.resolve_value_type(bound)
-        except (ValueError, numba.NumbaError):
+        except ValueError, numba.NumbaError:
             return False
         return not isinstance(value, list | set | dict)
 

@@ -12,10 +12,11 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import NamedTuple
 
-LOAD_ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
+LOAD_ATTRIBUTE = ("LOAD_ATTR", "LOAD_SUPER_ATTR")
 STATEMENTS = {"IMPORT_NAME": "import", "PUSH_EXC_INFO": "try or with", "STORE_GLOBAL": "global"}
 READ_TO_THE_END = ("sum", "max", "min", "list", "sorted")
-REWRITABLE = sys.version_info < (3, 15)  # what a later Python does on its stack has not been checked
+# From Python 3.15, a loop keeps two values on the stack, and not only its iterator.
+STACK_OF_A_LOOP = 2 if sys.version_info >= (3, 15) else 1
 
 
 class Bytecode(NamedTuple):
@@ -96,7 +97,7 @@ def readable(function: FunctionType) -> FunctionType:
     """A copy, with `super()` marked and with lists for the generators that are read to the end."""
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     owner = cells["__class__"].cell_contents if "__class__" in cells else None
-    code = _rewritten(function.__code__, owner) if REWRITABLE else function.__code__
+    code = _rewritten(function.__code__, owner)
     copy = FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
     copy.__kwdefaults__ = function.__kwdefaults__
     return copy
@@ -122,9 +123,12 @@ def _rewritten(code: CodeType, owner: type | None) -> CodeType:
             marks = [("LOAD_CONST", len(constants)), ("LOAD_CONST", len(constants) + 1)]
             constants += [Inherited(owner, ops[i + length - 1].argval), None]
             _overwrite(raw, op.offset, ops[i + length].offset, marks)
-        elif (place := _generator_after(ops[i + 1 :])) is not None and (
+            continue
+        call = i + 1 + _length_of_shortcut(ops[i + 1 :])
+        if (place := _generator_after(ops[call:])) is not None and (
             op.argval in READ_TO_THE_END or (op.argval in ("any", "all") and _calls_nothing(constants[place]))
         ):
+            _overwrite(raw, ops[i + 1].offset, ops[call].offset, [])
             constants[place] = _as_list_maker(constants[place])
     return code.replace(co_code=bytes(raw), co_consts=tuple(constants))
 
@@ -136,12 +140,22 @@ def _overwrite(raw: bytearray, start: int, end: int, new: list[tuple[str, int]])
 
 def _length_of_super(ops: list[dis.Instruction], owner: type) -> int:
     """How many instructions load `super().method` or `super(Owner, self).method` for a call, or 0."""
-    for length, op in enumerate(ops[1:7], 2):
-        if op.opname == "LOAD_METHOD" or (op.opname == "LOAD_SUPER_ATTR" and (op.arg or 0) & 1):
+    for length, op in enumerate(ops[1:4], 2):
+        if op.opname == "LOAD_SUPER_ATTR" and (op.arg or 0) & 1:
             return length
-        if op.opname in LOAD_ATTRIBUTE or (length == 2 and op.argval not in (0, "__class__", owner.__name__)):
+        if op.opname in LOAD_ATTRIBUTE or (length == 2 and op.argval not in ("__class__", owner.__name__)):
             break
     return 0
+
+
+def _length_of_shortcut(ops: list[dis.Instruction]) -> int:
+    """Python writes `any(... for ...)` twice: as a loop, and as a call in case `any` has been redefined.
+
+    This gives the number of instructions before the call, or 0.
+    """
+    if [op.opname for op in ops[:4]] != ["COPY", "LOAD_COMMON_CONSTANT", "IS_OP", "POP_JUMP_IF_FALSE"]:
+        return 0
+    return sum(op.start_offset < ops[3].argval for op in ops)
 
 
 def _generator_after(ops: list[dis.Instruction]) -> int | None:
@@ -149,7 +163,7 @@ def _generator_after(ops: list[dis.Instruction]) -> int | None:
     for op in ops:
         if op.opname == "LOAD_CONST" and isinstance(op.argval, CodeType):
             return op.arg if op.argval.co_name == "<genexpr>" else None
-        if not op.opname.startswith(("LOAD_CLOSURE", "LOAD_FAST", "BUILD_TUPLE")):
+        if not op.opname.startswith(("PUSH_NULL", "LOAD_FAST", "BUILD_TUPLE")):
             break
     return None
 
@@ -165,22 +179,19 @@ def _as_list_maker(code: CodeType) -> CodeType:
     """A generator expression's code, made to append what it would yield to a list, and to return that."""
     ops, raw = _instructions(code), bytearray(code.co_code)
 
-    def replace(i: int, *new: tuple[str, int]) -> None:
-        _overwrite(raw, ops[i].offset, ops[i + 1].offset if i + 1 < len(ops) else len(raw), list(new))
+    def replace(first: int, end: int, *new: tuple[str, int]) -> None:
+        _overwrite(raw, ops[first].start_offset, ops[end].start_offset, list(new))
 
+    # The list must lie under the outermost loop's values, so it is made before them.
+    start = next(i for i, op in enumerate(ops) if op.opname not in ("COPY_FREE_VARS", "MAKE_CELL"))
+    loop = next(i for i, op in enumerate(ops) if op.opname == "FOR_ITER")
+    replace(start, loop, ("BUILD_LIST", 0), ("LOAD_FAST", 0), ("GET_ITER", 0))
     for i, op in enumerate(ops):
-        if op.opname == "RETURN_GENERATOR":
-            replace(i, ("BUILD_LIST", 0))
-            replace(i + 1)  # POP_TOP
-        elif op.opname == "YIELD_VALUE":
-            loops = sum(loop.opname == "FOR_ITER" and loop.offset < op.offset < loop.argval for loop in ops)
-            replace(i, ("LIST_APPEND", loops + 1))
-            replace(i + 1)  # RESUME
-            replace(i + 2)  # POP_TOP
-        elif op.opname == "RETURN_CONST":
-            replace(i, ("RETURN_VALUE", 0))
+        if op.opname == "YIELD_VALUE":
+            loops = sum(each.opname == "FOR_ITER" and each.offset < op.offset < each.argval for each in ops)
+            replace(i, i + 3, ("LIST_APPEND", loops * STACK_OF_A_LOOP + 1))  # with its RESUME and POP_TOP
         elif op.opname == "RETURN_VALUE":
-            replace(i - 1)  # LOAD_CONST None
+            replace(i - 1, i)  # the None that it would return
     flags = code.co_flags & ~inspect.CO_GENERATOR
     return code.replace(
         co_code=bytes(raw), co_flags=flags, co_exceptiontable=b"", co_stacksize=code.co_stacksize + 1

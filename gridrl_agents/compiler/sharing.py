@@ -6,12 +6,13 @@ in a function's bytecode tell which constants and methods it can reach. If those
 
 import hashlib
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 
 from gridrl_agents.compiler.sources import is_ours, plain_function
 from gridrl_agents.compiler.store import Store
+from gridrl_envs.reflection import names_in
 
 
 class Dependencies:
@@ -34,7 +35,7 @@ class Dependencies:
     def _read(self, function: FunctionType) -> tuple[set[str], set[FunctionType]]:
         if not is_ours(function) or function.__closure__:  # it may reach anything, as through `super()`
             return {self._rule}, set()
-        names, facts = set(_names_in(function.__code__)), set()
+        names, facts = set(names_in(function.__code__)), set()
         found = [function.__globals__.get(name) for name in names]
         for namespace in [each for each in found if isinstance(each, ModuleType | type)]:
             found += [inspect.getattr_static(namespace, name, None) for name in names]
@@ -51,10 +52,3 @@ class Dependencies:
 def family_of(cls: type) -> str:
     """The name of the first of our classes that this one is built on."""
     return next(base.__qualname__ for base in reversed(cls.__mro__) if is_ours(base))
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)

@@ -15,6 +15,7 @@ import numpy as np
 from gridrl_agents.compiler.bytecode import read_bytecode
 from gridrl_agents.compiler.store import members_of
 from gridrl_agents.rules.settings import is_built_in
+from gridrl_envs.reflection import finish_imports
 
 OUR_PACKAGES = ("gridrl_agents", "gridrl_envs")
 OURS = tuple(f"{package}." for package in OUR_PACKAGES)  # how the names of our modules begin
@@ -144,6 +145,7 @@ class Sources:
         if function in self.functions or is_ours(function):
             return
         self.functions.append(function)
+        finish_imports(function)
         code, reading = function.__code__, read_bytecode(function.__code__)
         self._facts.append((function.__module__, reading.fingerprint))
         self.replaced |= reading.replaced

@@ -10,7 +10,6 @@ import sys
 import threading
 from collections.abc import Callable
 from types import CodeType, TracebackType
-from typing import TypeVar
 
 import llvmlite.binding
 from llvmlite.ir import FunctionType, Ret, VoidType
@@ -20,7 +19,6 @@ from numba.core.lowering import Lower
 from gridrl_agents.compiler.scratch import use_slots
 from gridrl_agents.rules.mistakes import OutOfRangeError
 
-T = TypeVar("T")
 SYMBOL = "gridrl_note_line"
 _NOTED = threading.local()
 
@@ -62,7 +60,7 @@ class NotingLower(Lower):
                     builder.call(note, place)
 
 
-def with_lines(entry: Callable[..., T], codes: tuple[CodeType, ...]) -> Callable[..., T]:
+def with_lines[T](entry: Callable[..., T], codes: tuple[CodeType, ...]) -> Callable[..., T]:
     """The compiled function, with the noted lines as the traceback of its errors."""
 
     def run(*arguments: object) -> T:

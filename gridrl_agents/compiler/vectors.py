@@ -127,16 +127,16 @@ class Lanes:
     builder: ir.IRBuilder
     value: ir.Value
 
-    def operand(self, other: "Lanes | float") -> ir.Value:
+    def operand(self, other: Lanes | float) -> ir.Value:
         return other.value if isinstance(other, Lanes) else _constant(self.value.type, other)
 
-    def __add__(self, other: "Lanes | float") -> "Lanes":
+    def __add__(self, other: Lanes | float) -> Lanes:
         return Lanes(self.builder, self.builder.fadd(self.value, self.operand(other)))
 
-    def __sub__(self, other: "Lanes | float") -> "Lanes":
+    def __sub__(self, other: Lanes | float) -> Lanes:
         return Lanes(self.builder, self.builder.fsub(self.value, self.operand(other)))
 
-    def __mul__(self, other: "Lanes | float") -> "Lanes":
+    def __mul__(self, other: Lanes | float) -> Lanes:
         return Lanes(self.builder, self.builder.fmul(self.value, self.operand(other)))
 
 

@@ -55,7 +55,7 @@ def _may_change(code: CodeType, table: str) -> bool:
 
 def _is_only_read(steps: list[dis.Instruction], place: int) -> bool:
     for step in _around(steps, place):
-        if step.opname in ("BINARY_SUBSCR", "BINARY_SLICE") or step.argrepr == "[]":
+        if step.opname == "BINARY_SLICE" or step.argrepr == "[]":
             continue  # a row is still part of the table
         if step.opname in LOAD_ATTRIBUTE:
             return step.argval in READS

@@ -62,7 +62,7 @@ class BoxCells(Numbering):
             try:
                 for x, (low, scale) in zip(np.ravel(element).tolist(), axes, strict=True):  # type: ignore[call-overload]
                     found = found * across + min(max(int((x - low) * scale), 0), across - 1)
-            except (ValueError, OverflowError):
+            except ValueError, OverflowError:
                 return int(self.numbers(element))  # which says what is wrong
             return found
 
@@ -75,6 +75,6 @@ class BoxCells(Numbering):
         return BoxCells, (self.space, self.across)
 
     @classmethod
-    def from_json(cls, data: dict, across: int) -> "BoxCells":  # type: ignore[override]
+    def from_json(cls, data: dict, across: int) -> BoxCells:  # type: ignore[override]
         low, high = (np.array(data["space"][end], data["space"]["dtype"]) for end in ("low", "high"))
         return cls(spaces.Box(low, high, dtype=low.dtype.type), checks.integer("cells", across, 1))

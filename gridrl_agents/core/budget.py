@@ -23,7 +23,7 @@ class Budget(NamedTuple):
     steps: int | None = None
 
     @classmethod
-    def checked(cls, episodes: object, steps: object) -> "Budget":
+    def checked(cls, episodes: object, steps: object) -> Budget:
         if episodes is None and steps is None:
             raise ValueError("give a budget: episodes=... or steps=...")
         return cls(
@@ -36,14 +36,14 @@ class Budget(NamedTuple):
         """What checkpoints and curves count."""
         return "steps" if self.episodes is None else "episodes"
 
-    def plus(self, episodes: int, steps: int) -> "Budget":
+    def plus(self, episodes: int, steps: int) -> Budget:
         """The totals at which the budget ends, for a run that has already done this much."""
         return Budget(
             None if self.episodes is None else self.episodes + episodes,
             None if self.steps is None else self.steps + steps,
         )
 
-    def within(self, other: "Budget") -> "Budget":
+    def within(self, other: Budget) -> Budget:
         """The tighter of two budgets."""
         return Budget(
             *(a if b is None else b if a is None else min(a, b) for a, b in zip(self, other, strict=True))

@@ -32,7 +32,7 @@ class Description:
     dynamics: Model | str | None  # from a file, only its digest
 
     @classmethod
-    def of(cls, env: gym.Env, model: Model | None) -> "Description":
+    def of(cls, env: gym.Env, model: Model | None) -> Description:
         inner = env.unwrapped
         spec = inner.reader.spec if isinstance(inner, TabulatedEnv) else inner.spec
         return cls(
@@ -57,7 +57,7 @@ class Description:
     def world(self) -> World | None:
         return from_settings(self.grid) if isinstance(self.grid, dict) else self.grid
 
-    def difference(self, other: "Description") -> str:
+    def difference(self, other: Description) -> str:
         """How the other env differs from this one, in words. Empty if no difference is found."""
         if self.wrappers != other.wrappers:
             return f"its wrappers are {other.wrappers}, not {self.wrappers}"
@@ -83,7 +83,7 @@ class Description:
         env = gym.make(self.id, **self.kwargs | options)
         try:
             return tabulate(env) if self.kind == TabulatedEnv.__name__ else env
-        except (NoModelError, TypeError):  # it was tabulated under a wrapper, or through state=
+        except NoModelError, TypeError:  # it was tabulated under a wrapper, or through state=
             return None
 
     def to_json(self) -> dict[str, Any]:
@@ -97,7 +97,7 @@ class Description:
         }
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Description":
+    def from_json(cls, data: dict[str, Any]) -> Description:
         for name, kinds in _SAVED_AS.items():
             if not isinstance(data[name], kinds):
                 raise TypeError(f"the env's {name} is a {type(data[name]).__name__}")
@@ -112,5 +112,5 @@ def _as_json(kwargs: dict | None) -> dict | None:
 
     try:
         return json.loads(json.dumps(kwargs, default=plain))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None

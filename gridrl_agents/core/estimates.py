@@ -58,7 +58,7 @@ class Estimates:
         found = {"q": self.q, "state_values": self.state_values, "probabilities": self.probabilities}
         return {name: table for name, table in found.items() if table is not None}
 
-    def within(self, mask: Mask) -> "Estimates":
+    def within(self, mask: Mask) -> Estimates:
         """The same, with a policy that also keeps to the mask of the env on which it is scored.
 
         A run under a wrapper knows only the masks of the states that it met, and those may be the wrapper's.
@@ -70,6 +70,6 @@ class Estimates:
         legal = np.where(both.any(axis=1, keepdims=True), both, mask)
         return replace(self, probabilities=probabilities, mask=legal)
 
-    def __getitem__(self, runs: int | slice | np.ndarray | None) -> "Estimates":
+    def __getitem__(self, runs: int | slice | np.ndarray | None) -> Estimates:
         """One or some of many runs. With None, a single run becomes a batch of one."""
         return replace(self, **{name: table[runs] for name, table in self.tables.items()})  # type: ignore[arg-type]

@@ -26,7 +26,7 @@ class Basis(NamedTuple):
     indices: NDArray[np.int32] | None = None  # (states, active); None if all features are listed, in order
 
     @classmethod
-    def of_array(cls, table: np.ndarray, n_states: int) -> "Basis":
+    def of_array(cls, table: np.ndarray, n_states: int) -> Basis:
         if table.ndim != 2 or len(table) != n_states or not table.size or not np.isfinite(table).all():
             raise ValueError(f"features must be finite numbers of shape ({n_states}, d), not {table.shape}")
         values = np.ascontiguousarray(table, np.float64)

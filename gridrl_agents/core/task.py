@@ -1,7 +1,6 @@
 """All that is known about an env, found out once and then carried along."""
 
 import copy
-import inspect
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -29,6 +28,7 @@ from gridrl_envs import (
     world_of,
 )
 from gridrl_envs.envs.spaces import Numbering
+from gridrl_envs.reflection import signature_of
 
 FOREIGN_GAMMA = 0.99
 
@@ -63,7 +63,7 @@ def checked_reset(env: gym.Env, seed: int | None, options: dict | None = None) -
     try:
         start = env.reset(seed=seed, options=options)
     except TypeError as error:
-        if {"seed", "options", "kwargs"}.isdisjoint(inspect.signature(env.unwrapped.reset).parameters):
+        if {"seed", "options", "kwargs"}.isdisjoint(signature_of(env.unwrapped.reset).parameters):
             raise TypeError(wrong_answer("reset", error)) from None
         raise
     if not (isinstance(start, tuple | list) and len(start) == 2 and isinstance(start[1], Mapping | None)):
@@ -95,7 +95,7 @@ class Task:
     why_stepped: str = ""  # why training cannot use the Model in place of `reset` and `step`
 
     @classmethod
-    def of(cls, env: object, masks: bool = True) -> "Task":
+    def of(cls, env: object, masks: bool = True) -> Task:
         env, masks = checked_env(env), checks.flag("masks", masks)
         inner = env.unwrapped
         ours = inner if isinstance(inner, ModelEnv) else None
@@ -225,7 +225,7 @@ class Task:
 
     # ---- The same env again ----
 
-    def difference(self, other: "Task") -> str:
+    def difference(self, other: Task) -> str:
         """How the other task's env differs from this one's, in words. Empty if no difference is found."""
         if self.spaces != other.spaces:
             spaces = [f"{task.observation_space} and {task.action_space}" for task in (other, self)]
@@ -250,22 +250,22 @@ class Task:
         raise EnvNeededError(f"pass the env: this run's {self.name} {why}")
 
     @property
-    def restored(self) -> "Task":
+    def restored(self) -> Task:
         """This task or, if it came from a file, the task of its env made again."""
         return self if self.model or self.why_no_model else self._remade
 
     @property
-    def described(self) -> "Task":
+    def described(self) -> Task:
         """`restored` if the env can be made again, and otherwise this task as it is."""
         with suppress(EnvNeededError):
             return self.restored
         return self
 
     @cached_property
-    def _remade(self) -> "Task":
+    def _remade(self) -> Task:
         return replace(Task.of(self.make_env(), self.masks), cells_across=self.cells_across)
 
-    def __deepcopy__(self, memo: dict) -> "Task":
+    def __deepcopy__(self, memo: dict) -> Task:
         """A task never changes, so a copy of a run can share it, and so keep its env."""
         return self
 
@@ -281,7 +281,7 @@ class Task:
         return spaces | facts | self.description.to_json()
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Task":
+    def from_json(cls, data: dict[str, Any]) -> Task:
         seen, across = data["observations"], data.get("cells_across")
         observations = (
             BoxCells.from_json(seen, across) if across else Numbering.from_json(seen, "observation")

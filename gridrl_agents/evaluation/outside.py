@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 from gridrl_agents.core.task import Task
 from gridrl_agents.training import LiveRun
+from gridrl_envs.reflection import signature_of
 
 WINNING_LEAD, MOST_VOTES = 6, 60
 
@@ -56,7 +57,7 @@ def may_learn(source: object) -> bool:
         source = source.func
     if hasattr(source, "learn") or hasattr(source, "start"):
         return True
-    parameters = inspect.signature(source).parameters.values() if inspect.isfunction(source) else ()
+    parameters = signature_of(source).parameters.values() if inspect.isfunction(source) else ()
     return sum(parameter.default is parameter.empty for parameter in parameters) == 2
 
 
@@ -81,14 +82,14 @@ def check_learner(source: object) -> None:
 def settings_of(source: object) -> set[str]:
     """The arguments of a class or function that makes learners, other than the env and the seed."""
     if callable(source) and (isinstance(source, type) or not hasattr(source, "act")):
-        return set(inspect.signature(source).parameters) - {"env", "seed"}
+        return set(signature_of(source).parameters) - {"env", "seed"}
     return set()
 
 
 def new_learner(source: Any, env: gym.Env, seed: int) -> object:
     """A fresh learner from a class, a function of (env, seed), an object with `start`, or one to copy."""
     if isinstance(source.func if isinstance(source, functools.partial) else source, type):
-        signature = inspect.signature(source)
+        signature = signature_of(source)
         wanted = {name: offer(env, seed) for name, offer in _OFFERED.items() if name in signature.parameters}
         try:
             signature.bind(**wanted)
@@ -236,7 +237,7 @@ def _usual_action(act: Asking, task: Task, observation: object, info: dict) -> o
 
 def _given_what_it_takes(method: Callable) -> Callable:
     """A learner may leave the last arguments, such as `info`, out of its methods."""
-    parameters = inspect.signature(method).parameters.values()
+    parameters = signature_of(method).parameters.values()
     if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
         return method
     # An optional argument of another name, as in `act(observation, greedy=False)`, is not ours to fill.

@@ -25,7 +25,7 @@ Transition = tuple[Any, Any, float, Any, bool, bool, dict]
 
 def rollout(
     act: Asking, env: gym.Env, seed: int | None, limit: int = NEVER, clock: int | None = None
-) -> Generator[Transition, None, None]:
+) -> Generator[Transition]:
     """The steps of one episode after another, until the generator is closed.
 
     An episode is truncated after `limit` steps. Given a `clock`, a map that changes is held as it stands
@@ -44,7 +44,7 @@ def rollout(
             outcome: tuple = env.step(action)
             try:
                 next_observation, reward, terminated, truncated, info = outcome
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise TypeError(wrong_answer("step", outcome)) from None
             truncated = truncated or t >= limit
             yield observation, action, reward, next_observation, terminated, truncated, info
@@ -109,7 +109,7 @@ def evaluate(
     return result
 
 
-def _note_chunks(chunks: Iterator[Chunk], result: Evaluation) -> Generator[int, None, None]:
+def _note_chunks(chunks: Iterator[Chunk], result: Evaluation) -> Generator[int]:
     """Fill in the result, yielding the count of episodes so far."""
     done = 0
     for chunk in chunks:
@@ -118,7 +118,7 @@ def _note_chunks(chunks: Iterator[Chunk], result: Evaluation) -> Generator[int, 
         yield done
 
 
-def _note_steps(steps: Generator[Transition, None, None], result: Evaluation) -> Generator[int, None, None]:
+def _note_steps(steps: Generator[Transition], result: Evaluation) -> Generator[int]:
     with closing(steps):
         for episode in range(len(result.returns)):
             total, length, terminated, truncated = 0.0, 0, False, False

@@ -1,7 +1,6 @@
 """What is to be solved: a model, a discount and a rate of exploration."""
 
 from functools import cached_property
-from typing import TypeAlias
 
 import gymnasium as gym
 import numpy as np
@@ -14,7 +13,7 @@ from gridrl_agents.planning._numerics.kernels import ROUNDING, Flags, Floats, In
 from gridrl_agents.planning._numerics.routes import Routes
 from gridrl_envs import Model, World, checks, model_of, world_of
 
-Solvable: TypeAlias = gym.Env | World | Model
+type Solvable = gym.Env | World | Model
 
 
 class Problem:

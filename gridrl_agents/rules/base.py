@@ -8,6 +8,8 @@ variables, and `self.alpha` and `self.gamma` are the numbers in force. The metho
 `gridrl_agents.compiler` compiles as it stands.
 """
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import gymnasium as gym
@@ -129,6 +131,6 @@ class Algorithm(Bookkeeping):
             a -= 1
         return int(a)
 
-    def start(self, env: gym.Env, seed: int | None = 0, **options: bool) -> "Learner":
+    def start(self, env: gym.Env, seed: int | None = 0, **options: bool) -> Learner:
         """A learner with `act` and `learn`, to write the training loop by hand."""
         return gridrl_agents.Learner(self, env, seed, **options)

@@ -34,7 +34,7 @@ class Rows:
     size: int | str
 
 
-def buffer(*columns: type, size: int | str | None = None) -> "Buffer":
+def buffer(*columns: type, size: int | str | None = None) -> Buffer:
     """Rows of these types that each run has for itself, such as `buffer(int, int, float, size=1000)`.
 
     It works like a `deque`: once it holds `size` rows (a number, or a setting's name), the oldest goes. With
@@ -176,7 +176,9 @@ class Buffer:
         return self._memory
 
     def _read(self, start: int) -> object:
-        row = tuple(map(operator.call, self._columns, self._cells()[start : start + self._width]))
+        row = tuple(
+            map(operator.call, self._columns, self._cells()[start : start + self._width], strict=True)
+        )
         return row if self._width > 1 else row[0]
 
     def _numbers(self, row: Any) -> tuple[float, ...]:
@@ -184,4 +186,4 @@ class Buffer:
         if np.isscalar(values) or len(values) != self._width or isinstance(values[0], tuple):
             shape = f"tuples of {self._width} numbers" if self._width > 1 else "plain numbers"
             raise TypeError(f"this buffer holds {shape}, not {row!r:.60}")
-        return tuple(map(as_cell, map(float, values), self._limits))
+        return tuple(map(as_cell, map(float, values), self._limits, strict=True))

@@ -4,8 +4,6 @@ A processor cannot guess which action is best, so these use selections and sums 
 natural. `tiebreak` is a random whole number below 2**32.
 """
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING
 

@@ -4,14 +4,12 @@ import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gridrl_envs import checks
-
-T = TypeVar("T")
 
 STATES = "n_states"
 ACTIONS = "n_actions"
@@ -20,12 +18,12 @@ FEATURES = "_n_features"  # without features, each state counts as one
 
 # The caller may give a schedule or None, but inside a rule the setting is always a plain number.
 if TYPE_CHECKING:
-    Scheduled: TypeAlias = Any
-    FloatOrNone: TypeAlias = Any
+    type Scheduled = Any
+    type FloatOrNone = Any
 else:
     Scheduled, FloatOrNone = float, float | None
-PolicyTable: TypeAlias = str | np.ndarray  # "uniform", an action for each state, or probabilities
-StartValues: TypeAlias = float | np.ndarray  # one for all entries of a table, or a table of them
+type PolicyTable = str | np.ndarray  # "uniform", an action for each state, or probabilities
+type StartValues = float | np.ndarray  # one for all entries of a table, or a table of them
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ def table(
     return Table(shape, np.dtype(dtype), fill, when, given)  # type: ignore[return-value]
 
 
-def variable(initial: T) -> T:
+def variable[T](initial: T) -> T:
     """A float, int or bool that each run has for itself, such as `variable(0.0)`."""
     if not isinstance(initial, int | float | np.uint64):
         raise TypeError(f"a variable starts as a float, an int or a bool, not {initial!r}")

@@ -4,7 +4,7 @@ The C library's `exp` takes one number at a time, and would be half of an actor-
 """
 
 import math
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -21,10 +21,7 @@ class Arithmetic(Protocol):
     def __mul__(self, other: Self | float, /) -> Self: ...
 
 
-Number = TypeVar("Number", bound=Arithmetic)
-
-
-def split(x: Number) -> tuple[Number, Number]:
+def split[Number: Arithmetic](x: Number) -> tuple[Number, Number]:
     """With e^x = 2^k 2^r for a whole k and an r of at most a half: 2^r, and k + ROUNDER."""
     power = x * (1 / math.log(2))
     shifted = power + ROUNDER

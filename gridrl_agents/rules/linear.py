@@ -1,7 +1,5 @@
 """Linear functions of a state's features. Without features, a state is its own single feature: a table."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import numpy as np

@@ -2,7 +2,6 @@
 
 import difflib
 import dis
-import inspect
 import re
 from types import FunctionType
 
@@ -12,6 +11,7 @@ from gridrl_agents.rules.agent import Agent, PolicyAgent
 from gridrl_agents.rules.base import Algorithm
 from gridrl_agents.rules.predictor import Predictor
 from gridrl_agents.rules.settings import defines, is_built_in
+from gridrl_envs.reflection import signature_of
 
 HOOKS = {
     "learn": ("self", "s", "a", "reward", "next_s", "terminated"),
@@ -67,9 +67,9 @@ def _check_hooks(cls: type) -> None:
     for name, method in own.items():
         if name in hooks and defines(cls, name):
             try:
-                inspect.signature(method).bind(*HOOKS[name])
+                signature_of(method).bind(*HOOKS[name])
             except TypeError:
-                given = f"{name}{inspect.signature(method)}"
+                given = f"{name}{signature_of(method)}"
                 raise TypeError(f"{cls.__name__} must define {_spelt_out(name)}, not {given}") from None
         elif name == "preferences" and name not in used:
             raise TypeError(

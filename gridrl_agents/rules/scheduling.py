@@ -1,7 +1,5 @@
 """Keeping the settings that follow a schedule up to date, so that a rule always reads a plain number."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from gridrl_agents.core.schedules import planned_value

@@ -1,10 +1,10 @@
 """How the class of an algorithm becomes a frozen, checked set of settings."""
 
 import dataclasses
-import inspect
 import os
 import sys
 import typing
+from annotationlib import Format, get_annotations
 from contextlib import suppress
 from functools import cached_property
 from numbers import Real
@@ -46,7 +46,7 @@ class Settings:
     def __init_subclass__(cls, *, live: bool = False) -> None:
         if live:
             return
-        annotations = inspect.get_annotations(cls)
+        annotations = get_annotations(cls, format=Format.FORWARDREF)
         for name, inherited in fields_of(*reversed(cls.__bases__)).items():
             if name in YIELDING and name in vars(cls) and not isinstance(vars(cls)[name], Features):
                 annotations.setdefault(name, ClassVar)
@@ -170,11 +170,15 @@ def defines(cls: type, hook: str) -> bool:
 
 def kinds_of(field: dataclasses.Field) -> set[object]:
     """The types that a setting's annotation allows, such as {float, NoneType}."""
-    is_union = typing.get_origin(field.type) in (typing.Union, UnionType)
-    return {
-        typing.get_origin(kind) or kind
-        for kind in (typing.get_args(field.type) if is_union else [field.type])
-    }
+    return _kinds(field.type)
+
+
+def _kinds(annotation: object) -> set[object]:
+    if isinstance(annotation, typing.TypeAliasType):
+        return _kinds(annotation.__value__)
+    if isinstance(annotation, UnionType):
+        return set().union(*map(_kinds, typing.get_args(annotation)))
+    return {typing.get_origin(annotation) or annotation}
 
 
 def _starting_table(name: str, source: object) -> object:

@@ -35,7 +35,7 @@ class Batch:
         return len(self.columns["status"])
 
     @classmethod
-    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+    def joined(cls, batches: Sequence[Batch]) -> Batch:
         if len(batches) == 1:
             return batches[0]
         names = dict.fromkeys(name for batch in batches for name in batch.columns)
@@ -79,7 +79,7 @@ class Log:
         if self.plan.lists_regret and isinstance(optimum, Optimum):
             earned = curves["total_reward"]
             self.metrics["regret"] = optimum.regret(self.episodes, self.plan.checkpoints, earned)
-        measures = {
+        measures: dict[str, np.ndarray] = {
             "mean_return": total / ended,
             "final_return": final_returns(returns, end.episodes),
             "mean_length": (lengths.sum(axis=1) if self.plan.budget.steps else end.steps) / ended,
@@ -96,7 +96,7 @@ class Log:
         measures |= final
         if not ok.all():
             measures = {name: spread_out(values[ok], ok) for name, values in measures.items()}
-        counts = {
+        counts: dict[str, np.ndarray] = {
             "status": status.astype(np.int8),
             "steps": end.steps.astype(np.int64),
             "episodes": end.episodes.astype(np.int32),

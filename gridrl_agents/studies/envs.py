@@ -2,9 +2,11 @@
 
 import inspect
 import io
+import operator
 import pickle
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import Any
 
 import cloudpickle
 import gymnasium as gym
@@ -12,6 +14,7 @@ import gymnasium as gym
 from gridrl_agents.core.task import Task, checked_env
 from gridrl_agents.evaluation.outside import seeded_globally
 from gridrl_envs import World
+from gridrl_envs.reflection import LAZY_IMPORT, signature_of
 
 EnvOrMaker = gym.Env | Callable[..., gym.Env | World]
 TRIAL_ENVS = 4
@@ -19,6 +22,15 @@ CANNOT_COPY = (
     "each run needs its own copy of the env and the learner, and copying failed ({}). "
     "Pass a function that makes one: `lambda seed: env`, or `lambda env, seed: learner`"
 )
+
+
+class CodePickler(cloudpickle.Pickler):
+    """cloudpickle cannot write a lazy import, so this writes what the import gives."""
+
+    def reducer_override(self, thing: Any) -> object:
+        if isinstance(thing, LAZY_IMPORT):
+            return operator.getitem, ([thing.resolve()], 0)
+        return super().reducer_override(thing)
 
 
 class EnvSource:
@@ -58,7 +70,7 @@ class EnvSource:
                 made = self._make(seed) if self._seed_as else self._make()
         return gym.make("GridWorld-v0", world=made) if isinstance(made, World) else checked_env(made)
 
-    def of_run(self, seed: int) -> "EnvSource":
+    def of_run(self, seed: int) -> EnvSource:
         if not self.varies:
             return self
         env = self.new_env(seed)
@@ -66,7 +78,7 @@ class EnvSource:
         source.varies = False
         return source
 
-    def changed(self, arguments: dict[str, object]) -> "EnvSource":
+    def changed(self, arguments: dict[str, object]) -> EnvSource:
         """The same env, made with other values of these arguments."""
         if not arguments:
             return self
@@ -78,7 +90,7 @@ class EnvSource:
         try:
             spec = checked_env(self.given).spec
             again = None if spec is None else Task.of(gym.make(spec), self.masks)
-        except (ValueError, TypeError, gym.error.Error):  # a wrapper may not have recorded its arguments
+        except ValueError, TypeError, gym.error.Error:  # a wrapper may not have recorded its arguments
             again = None
         is_same = again and again.time_limit == self.task.time_limit
         if not (spec and again and is_same) or self.task.description.difference(again.description):
@@ -92,7 +104,7 @@ class EnvSource:
         """Unlike `deepcopy`, this copies what closures hold. Classes are shared, and so left untouched."""
         classes: dict[int, type] = {}
 
-        class Pickler(cloudpickle.Pickler):
+        class Pickler(CodePickler):
             def persistent_id(self, thing: object) -> int | None:
                 return id(classes.setdefault(id(thing), thing)) if isinstance(thing, type) else None
 
@@ -109,7 +121,7 @@ class EnvSource:
 
 def _seed_parameter(function: Callable) -> str | None:
     """How a maker of envs takes the seed: by "name", by "position", or not at all."""
-    parameters = inspect.signature(function).parameters
+    parameters = signature_of(function).parameters
     if "seed" in parameters and parameters["seed"].kind is not inspect.Parameter.POSITIONAL_ONLY:
         return "name"
     required = (p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters.values())

@@ -1,7 +1,5 @@
 """A study for other tools: tidy tables, with an observation to a row, and LaTeX."""
 
-from __future__ import annotations
-
 import csv
 import itertools
 import os
@@ -42,7 +40,7 @@ def _blocks(study: Study, rows: str) -> tuple[list[str], Iterator[Block]]:
     firsts = [list(itertools.islice(source, 1)) for source in sources]
     named = [*map(identity_of, study.values()), *itertools.chain(*firsts)]
     columns = list(dict.fromkeys(name for block in named for name in block))
-    return columns, itertools.chain(*map(itertools.chain, firsts, sources))
+    return columns, itertools.chain(*map(itertools.chain, firsts, sources, strict=True))
 
 
 def as_dataframe(study: Study, rows: str) -> DataFrame:

@@ -19,7 +19,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from gridrl_agents.compiler import is_ours
 from gridrl_agents.studies.batch import Batch
-from gridrl_agents.studies.envs import CANNOT_COPY
+from gridrl_agents.studies.envs import CANNOT_COPY, CodePickler
 from gridrl_agents.studies.running import Job
 
 _SENT: weakref.WeakValueDictionary[str, Job] = weakref.WeakValueDictionary()
@@ -52,7 +52,7 @@ def _unpacked(key: str, data: bytes) -> tuple[Job, dict[str, EnvSpec]]:
     return pickle.loads(data)  # sent by the study itself, and never read from a file
 
 
-class _Pickler(cloudpickle.Pickler):
+class _Pickler(CodePickler):
     """Loading what this writes makes new classes.
 
     cloudpickle would tag each class, and loading would then overwrite the methods of any class with that tag:

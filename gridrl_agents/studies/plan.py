@@ -126,7 +126,7 @@ class Experiment:
     def __reduce__(self) -> tuple:
         return Experiment, (self.label, self.agent, self.env, self.judge)
 
-    def of_run(self, seed: int) -> "Experiment":
+    def of_run(self, seed: int) -> Experiment:
         """The same experiment, with the envs that this seed makes."""
         env = self.env.of_run(seed)
         scored_on = env if self.judge.env is self.env else self.judge.env.of_run(seed)

@@ -1,7 +1,5 @@
 """A study's summary, as data and as text."""
 
-from __future__ import annotations
-
 import math
 import textwrap
 from collections.abc import Mapping, Sequence

@@ -84,7 +84,7 @@ class Results:
     def gaps(self) -> list[range]:
         """The numbers of the runs that are yet to be carried out."""
         ends = [0, *(end for span in self._spans for end in (span.start, span.stop)), self.plan.runs]
-        return [gap for gap in map(range, ends[::2], ends[1::2]) if gap]
+        return [gap for gap in map(range, ends[::2], ends[1::2], strict=True) if gap]
 
     def notable_runs(self) -> dict[int, Columns]:
         """The first, the best and the worst run so far, by number, each as a batch of one."""

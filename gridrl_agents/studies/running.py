@@ -53,7 +53,7 @@ class RunError(Exception):
 def _failing_only_the_run() -> Iterator[None]:
     try:
         yield
-    except (MemoryError, NumbaError, Warning):  # what does not compile would fail every run, and slowly
+    except MemoryError, NumbaError, Warning:  # what does not compile would fail every run, and slowly
         raise
     except Exception as error:
         raise RunError from error

@@ -67,7 +67,7 @@ class Moments:
     squares: NDArray[np.float64]
 
     @classmethod
-    def of(cls, sample: ArrayLike) -> "Moments":
+    def of(cls, sample: ArrayLike) -> Moments:
         """The moments of each column, leaving out NaN. An infinite entry makes the mean infinite."""
         sample = np.asarray(sample, np.float64)
         known = ~np.isnan(sample)
@@ -77,7 +77,7 @@ class Moments:
             mean = sample.sum(axis=0, where=where) / np.maximum(n, 1)
             return cls(n, mean, np.square(sample - mean).sum(axis=0, where=where))
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         """Pool two samples, as Chan, Golub and LeVeque do. The shorter curve counts as having ended."""
         size = max(len(self.n), len(other.n))
         first, second = (m.packed if len(m.n) == size else m._padded(size) for m in (self, other))
@@ -131,7 +131,7 @@ class Curve(NamedTuple):
         confidence: float,
         smooth: int = 1,
         coverage: float = 0.9,
-    ) -> "Curve":
+    ) -> Curve:
         """From (runs, points). Each run is smoothed first, so that the band is that of the smoothed mean."""
         size = max(1, ENTRIES_AT_ONCE // max(values.shape[1], 1))
         slices = np.split(values, range(size, len(values), size))

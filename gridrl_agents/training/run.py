@@ -93,7 +93,7 @@ class Run(HasEstimates):
     from_file: bool = False
 
     @classmethod
-    def of(cls, engine: Engine, env_state: EnvState | None, why_not_compiled: str, *, copy: bool) -> "Run":
+    def of(cls, engine: Engine, env_state: EnvState | None, why_not_compiled: str, *, copy: bool) -> Run:
         """The engine's first run, as it stands."""
         try:
             learned: Estimates | str = (engine.refuse_divergence() or engine.estimates())[0]
@@ -219,7 +219,7 @@ class Run(HasEstimates):
 
     # ---- Going on ----
 
-    def resume(self, env: gym.Env | None = None, **budget_and_options: Any) -> "Run":
+    def resume(self, env: gym.Env | None = None, **budget_and_options: Any) -> Run:
         """A new Run that goes on from this one. It takes `train`'s arguments, and can remake the env.
 
         An env with other dynamics is refused. With no Model to compare, the run's first 10,000 steps are

@@ -1,7 +1,5 @@
 """The file of a saved run: an .npz of plain arrays, one of which, `about`, is JSON. Nothing is pickled."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 import math

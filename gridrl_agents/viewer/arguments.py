@@ -1,6 +1,5 @@
 """From the arguments of `watch`, `play` and `record` to subjects, and from subjects back to results."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeGuard
 
@@ -18,6 +17,7 @@ from gridrl_agents.viewer.learners import OutsideSubject, TrainingSubject
 from gridrl_agents.viewer.subjects import PlanningSubject, Subject
 from gridrl_agents.views.diagrams import has_no_map
 from gridrl_envs import World, checks, make
+from gridrl_envs.reflection import signature_of
 
 PLANNERS = SWEEP_METHODS
 MOST_SUBJECTS = 8
@@ -30,7 +30,7 @@ def as_env(env: gym.Env | World | None) -> gym.Env | None:
 
 def check_options(function: str, options: Mapping[str, object], window: type) -> None:
     """Refuse an option that the window does not take."""
-    parameters = inspect.signature(window).parameters.values()
+    parameters = signature_of(window).parameters.values()
     checks.keywords(function, options, [own.name for own in parameters if own.kind is own.KEYWORD_ONLY])
 
 

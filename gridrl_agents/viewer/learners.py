@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Generic, TypeVar
 
 import gymnasium as gym
 import numpy as np
@@ -25,10 +24,9 @@ from gridrl_agents.views.tables import Drawable, drawable_of, grid_of
 from gridrl_envs import World
 
 OPEN_ENDED_EPISODES = 10_000_000  # the limit if there is no budget, since each episode takes memory
-SomeTraining = TypeVar("SomeTraining", Training, OutsideTraining)
 
 
-class LearningSubject(Subject, Generic[SomeTraining]):
+class LearningSubject[SomeTraining: (Training, OutsideTraining)](Subject):
     env: gym.Env
     training: SomeTraining
     curve: BlockMeans

@@ -1,7 +1,5 @@
 """The look that all charts share. Whatever the user has set in matplotlib's rcParams comes before ours."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 

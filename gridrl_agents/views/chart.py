@@ -1,7 +1,5 @@
 """What surrounds the data in a chart: its limits, baselines, legend, title and caption."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypedDict
@@ -39,7 +37,7 @@ class Chart:
     """A figure's panels, and the options that apply to them all."""
 
     def __init__(self, rows: int, columns: int, layout: Layout, height: float = 3.8) -> None:
-        checks.keywords("this chart", layout, Layout.__annotations__)
+        checks.keywords("this chart", layout, sorted(Layout.__optional_keys__))
         self.ylim, size = (_pair(name, layout.get(name)) for name in ("ylim", "figsize"))
         self.has_caption, self.has_legend, self.has_baselines = (
             checks.flag(name, layout.get(name, True)) for name in ("caption", "legend", "baselines")

@@ -132,7 +132,7 @@ def _draw(panel: Axes, curve: Curve, label: str, number: int, runs: int, *, is_b
 def _label_axes(panel: Axes, name: str) -> None:
     from matplotlib.ticker import MaxNLocator
 
-    last = max((np.max(line.get_xdata(), initial=1) for line in panel.lines), default=1)
+    last = max((np.asarray(line.get_xdata()).max(initial=1) for line in panel.lines), default=1)
     panel.set(ylabel=axes.label_of(name), xlim=(0, 1.01 * last))
     panel.xaxis.set_major_locator(
         MaxNLocator(4 if axes.is_narrow(panel) else 6, integer=True, steps=[1, 2, 2.5, 5, 10])

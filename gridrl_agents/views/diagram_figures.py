@@ -1,7 +1,5 @@
 """Drawing a diagram: a line for one coordinate, a heat map for two, panels for more."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

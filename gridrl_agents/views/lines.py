@@ -61,7 +61,7 @@ def _line(name: str | None, source: object, array_name: str) -> Line:
         )
     try:
         values = np.array(source, np.float64, ndmin=2)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         values = np.zeros(0)
     if values.ndim != 2 or not values.size:
         raise ValueError(f"{name or 'an array'} must be numbers of shape (runs, points), not {source!r:.60}")

@@ -79,7 +79,7 @@ class ModelEnv(OwnStreams, gym.Env):
                 outcome = self._rows[self.s][action]
                 if action < 0:
                     raise IndexError
-            except (LookupError, TypeError):
+            except LookupError, TypeError:
                 s = self._checked_state(action)
                 self._rows[s] = self._listed(s)
                 outcome = self._rows[s][action]

@@ -69,7 +69,7 @@ class Numbering:
         try:
             digits = tuple(_digits(self.space, elements))
             return np.asarray(np.ravel_multi_index(digits, self.sizes, order=self.order))
-        except (ValueError, TypeError, KeyError, IndexError):
+        except ValueError, TypeError, KeyError, IndexError:
             raise ValueError(f"the {self.role} {elements!r:.80} is not in the space {self.space}") from None
 
     def elements(self, numbers: int | np.integer | np.ndarray) -> Any:
@@ -118,7 +118,7 @@ class Numbering:
         return {"space": _describe(self.space), "order": self.order}
 
     @classmethod
-    def from_json(cls, data: dict, role: str) -> "Numbering":
+    def from_json(cls, data: dict, role: str) -> Numbering:
         return cls(_build(data["space"]), role, "F" if data["order"] == "F" else "C")
 
 

@@ -30,7 +30,7 @@ class Reader:
             try:
                 self.observations = Numbering(env.observation_space, order="F" if is_xy else "C")
                 check_outcome_count(self.observations.n * self.actions.n)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise TypeError(
                     f"no table can be indexed by {env.observation_space!r:.80}. {advice}"
                 ) from None

@@ -1,6 +1,5 @@
 """Finding the table of a problem that is written as a function, by following it from the start."""
 
-import inspect
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from itertools import islice
@@ -12,6 +11,7 @@ from gridrl_envs import checks
 from gridrl_envs.models import labels
 from gridrl_envs.models.arrays import MAX_OUTCOMES, check_outcome_count
 from gridrl_envs.models.assembly import assemble, mask_of_listed
+from gridrl_envs.reflection import signature_of
 
 MAX_STATES = 1_000_000  # unless the caller raises it
 MAX_ACTIONS = 1_000_000
@@ -88,7 +88,7 @@ def _merged(outcomes: Dynamics, state: Hashable, action: Hashable, max_states: i
                 if chance != 0:
                     key = after, reward + 0.0, bool(ends)
                     merged[key] = merged.get(key, 0.0) + chance
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise ValueError(
                     f"state {state!r:.60}, action {action!r:.60} has the outcome {outcome!r:.80}. Each "
                     "must be (a chance from 0 to 1, a hashable next state, a reward, whether it ends)"
@@ -122,6 +122,6 @@ def _too_many(limit: int, last: Hashable) -> str:
 def _parameters(function: Dynamics) -> list[str]:
     """What the author called the state and the action, for the axes of pictures."""
     try:
-        return [name if len(name) > 1 else "" for name in inspect.signature(function).parameters]
+        return [name if len(name) > 1 else "" for name in signature_of(function).parameters]
     except ValueError:
         return []

@@ -20,7 +20,7 @@ class Labels(tuple):
     axes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, labels: Iterable[Hashable], name: str = "") -> "Labels":
+    def of(cls, labels: Iterable[Hashable], name: str = "") -> Labels:
         """Named tuples name their own parts. `name` is for labels that have only one."""
         made = cls(labels)
         fields = next((label._fields for label in made if hasattr(label, "_fields")), ())
@@ -99,7 +99,7 @@ def number_of(label: object, labels: Sequence, kind: str = "state") -> int:
     try:
         plain = label.item() if isinstance(label, np.generic) else label  # a range finds an int at once
         return labels.index(tuple(plain) if isinstance(plain, list | np.ndarray) else plain)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         hint = f"They run from {labels[0]!r:.60} to {labels[-1]!r:.60}"
         if len(labels) <= 30 and all(isinstance(each, str) for each in labels):
             hint = checks.suggest(label, labels)

@@ -1,7 +1,7 @@
 """Between a Model and matrices of transitions and rewards, dense or sparse."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from gridrl_envs.models.model import Model
 
-Matrix: TypeAlias = "ArrayLike | sparray | list[sparray]"
+type Matrix = ArrayLike | sparray | list[sparray]
 ORDERS = ("state-action", "action-state")
 
 
@@ -70,7 +70,7 @@ def read_arrays(
     return assemble(*names, pair, columns, ends, start, mask, noise)
 
 
-def write_arrays(model: "Model", order: str, sparse: bool) -> tuple[Matrix, NDArray[np.float64]]:
+def write_arrays(model: Model, order: str, sparse: bool) -> tuple[Matrix, NDArray[np.float64]]:
     """The transitions and the expected rewards, with one more state if episodes need somewhere to end."""
     from scipy.sparse import csr_array
 

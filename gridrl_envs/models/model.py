@@ -48,7 +48,7 @@ class Model:
     gamma: float = 0.99
     mask: NDArray[np.bool_] | None = None  # (states, actions), True where legal
     noise: NDArray[np.float64] | None = None  # (outcomes,), the reward's standard deviation
-    changes: tuple[tuple[int, "Model"], ...] = ()  # (n, model): in force once n steps have been taken
+    changes: tuple[tuple[int, Model], ...] = ()  # (n, model): in force once n steps have been taken
     off_limits: NDArray[np.bool_] | None = None  # (states,), True where no exploring start may be
     states: Sequence = range(0)  # the label of each; by default, its number
     actions: Sequence = range(0)
@@ -62,7 +62,7 @@ class Model:
         *,
         gamma: float = 0.99,
         max_states: int = functions.MAX_STATES,
-    ) -> "Model":
+    ) -> Model:
         """From a function `outcomes(state, action)` that yields (chance, next state, reward, terminated).
 
         States and actions are any hashable values. `start` is a state or a dict of chances, and `actions`
@@ -79,7 +79,7 @@ class Model:
         gamma: float = 0.99,
         mask: ArrayLike | None = None,
         noise: ArrayLike | None = None,
-    ) -> "Model":
+    ) -> Model:
         """From a table as Gymnasium's: `P[s][a]` lists (probability, next state, reward, terminated).
 
         Keys may be numbers or other labels. `start` is a state, a dict of chances, or a list with one for
@@ -102,7 +102,7 @@ class Model:
         order: str | None = None,
         states: Iterable[Hashable] | None = None,
         actions: Iterable[Hashable] | None = None,
-    ) -> "Model":
+    ) -> Model:
         """From `transitions[s, a, next_s]`, or a dense or scipy-sparse (states * actions, states) matrix.
 
         With `order="action-state"` the action comes first, as it does in a list of sparse matrices.
@@ -227,7 +227,7 @@ class Model:
         """The model as Gymnasium's toy-text table."""
         return tables.write_table(self)
 
-    def agrees_with(self, other: "Model") -> bool:
+    def agrees_with(self, other: Model) -> bool:
         """Whether both start alike, and have the same odds of each outcome wherever this one can get to."""
         if (self.n_states, self.n_actions) != (other.n_states, other.n_actions):
             return False
@@ -245,7 +245,7 @@ class Model:
         return all(np.abs(gap).max() < 1e-12 for gap in gaps)
 
     @property
-    def phases(self) -> tuple["Model", ...]:
+    def phases(self) -> tuple[Model, ...]:
         """This model, then each that replaces it."""
         return (self, *(model for _, model in self.changes))
 
@@ -253,16 +253,16 @@ class Model:
         """Which of `phases` is in force once this many steps have been taken since a seeded reset."""
         return sum(steps >= at for at, _ in self.changes)  # type: ignore[misc]
 
-    def phase(self, index: int) -> "Model":
+    def phase(self, index: int) -> Model:
         """One of `phases`, as a model that never changes."""
         model = self.phases[checks.integer("phase", index, 0, len(self.changes))]
         return model._unchanging if model.changes else model
 
     @cached_property
-    def _unchanging(self) -> "Model":
+    def _unchanging(self) -> Model:
         return self._sharing_arrays(changes=())
 
-    def _sharing_arrays(self, **values: object) -> "Model":
+    def _sharing_arrays(self, **values: object) -> Model:
         twin = object.__new__(type(self))
         vars(twin).update({field.name: getattr(self, field.name) for field in fields(self)} | values)
         return twin
@@ -274,7 +274,7 @@ class Model:
         # Unpickled arrays are writable, so they come back in through the checks.
         return partial(type(self), **{field.name: getattr(self, field.name) for field in fields(self)}), ()
 
-    def __deepcopy__(self, memo: object) -> "Model":
+    def __deepcopy__(self, memo: object) -> Model:
         return self
 
     def __post_init__(self) -> None:
@@ -339,7 +339,7 @@ class Model:
             )
         return sealed(self.mask | empty[:, None])  # so that no reader meets an empty row
 
-    def _clean_changes(self) -> tuple[tuple[int, "Model"], ...]:
+    def _clean_changes(self) -> tuple[tuple[int, Model], ...]:
         changes: list[tuple[int, Model]] = []
         for change in self.changes:
             if not (isinstance(change, tuple | list) and len(change) == 2 and isinstance(change[1], Model)):

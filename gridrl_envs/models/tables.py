@@ -1,7 +1,7 @@
 """Between a Model and a table `P[s][a]` of outcomes, as Gymnasium's toy-text envs have."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from gridrl_envs.models.model import Model
 
 Table = dict[int, dict[int, list[tuple[float, int, float, bool]]]]
-Rows: TypeAlias = Mapping | Sequence  # P[s][a], as dicts or lists
+type Rows = Mapping | Sequence  # P[s][a], as dicts or lists
 
 
 class _ReadOnly(dict):
@@ -29,7 +29,7 @@ class _ReadOnly(dict):
         return dict, (dict(self),)
 
 
-def write_table(model: "Model") -> Table:
+def write_table(model: Model) -> Table:
     """`P[s][a]`, a list of (probability, next state, reward, terminated)."""
     outcomes = list(zip(*(getattr(model, name).tolist() for name in COLUMNS), strict=True))
     offsets, actions = model.offsets.tolist(), range(model.n_actions)
@@ -55,7 +55,7 @@ def read_table(table: Rows, start: object, mask: ArrayLike | None, noise: ArrayL
             try:
                 outcomes += [(p, next_s, reward, ends) for p, next_s, reward, ends in listed]
                 counts.append(len(listed))
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise ValueError(
                     f"P[{state!r}][{action!r}] must be a list of (probability, next state, reward, "
                     f"terminated), not {listed!r:.60}"

@@ -46,7 +46,7 @@ class Picture(NamedTuple):
 def checked_size(size: object, least: tuple[int, int]) -> tuple[int, int]:
     if not isinstance(size, Sequence) or len(size) != 2:
         raise TypeError(f"size must be (width, height) in pixels, not {size!r:.60}")
-    width, height = map(checks.integer, ("the width", "the height"), size, least, LARGEST_SIZE)
+    width, height = map(checks.integer, ("the width", "the height"), size, least, LARGEST_SIZE, strict=True)
     return width, height
 
 

@@ -41,7 +41,7 @@ def is_wide(character: str) -> bool:
 
 
 @cache
-def _measuring_font(bold: bool) -> "FreeTypeFont":
+def _measuring_font(bold: bool) -> FreeTypeFont:
     from PIL import ImageFont
 
     return ImageFont.truetype(font_file(bold), 1000)

@@ -45,7 +45,7 @@ class Overlay:
         if not isinstance(self.label, str):
             raise TypeError(f"label must be text, not {self.label!r:.60}")
 
-    def within(self, states: slice) -> "Overlay":
+    def within(self, states: slice) -> Overlay:
         """The part that lies in one layer, with states counted from its first."""
         tables = {name: getattr(self, name) for name in ("values", "action_values", "policy")}
         own: dict[str, Any] = {

@@ -1,7 +1,5 @@
 """An env's `rgb_array` frames and `human` window. pygame is loaded at the first of either."""
 
-from __future__ import annotations
-
 import io
 from typing import TYPE_CHECKING
 

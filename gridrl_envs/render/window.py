@@ -18,7 +18,7 @@ class NoDisplayError(RuntimeError):
 class Window:
     """A resizable window. The close button closes it, and nothing else."""
 
-    _open: ClassVar[WeakValueDictionary[int, "Window"]] = WeakValueDictionary()
+    _open: ClassVar[WeakValueDictionary[int, Window]] = WeakValueDictionary()
 
     def __init__(
         self, title: str, size: tuple[int, int], advice: str, least: tuple[int, int] = (160, 120)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, MutableSequence
 from pathlib import Path
 from types import FrameType
-from typing import NoReturn, Self, TypeVar
+from typing import NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -16,7 +16,6 @@ MOST_OPTIONS = 1_000_000  # of one draw
 NEGLIGIBLE = 1e-16  # a loop that draws again and again is followed until its chance is below this
 FOLLOWED = "random() or uniform() in a comparison, integers, choice, permutation and shuffle"
 
-Result = TypeVar("Result")
 Size = int | tuple[int, ...] | None
 
 
@@ -34,7 +33,7 @@ class Branches:
         self.refusal = ""
         self.must_stop = False
 
-    def each(self, call: Callable[[], Result]) -> Iterator[tuple[float, Result]]:
+    def each[Result](self, call: Callable[[], Result]) -> Iterator[tuple[float, Result]]:
         """The chance and the result of every branch of the call."""
         self._path, self.refusal, self.must_stop = [], "", False
         while True:

@@ -73,7 +73,7 @@ class Search:
                 self.check_result(steps, result)
                 if explore and not result.outcome.terminated:
                     self._queue(result.outcome.state, None if result.truncated else steps)
-        except (NoModelError, ChangedError):
+        except NoModelError, ChangedError:
             raise
         except Exception as error:
             raise NoModelError(f"{self.name(visit.state, action)} raised {error!r:.300}") from error

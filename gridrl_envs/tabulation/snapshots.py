@@ -5,9 +5,12 @@ afresh. Instead, the contents of all that it holds are noted, and later written 
 """
 
 import array
+import ast
+import builtins
 import copy
 import enum
 import io
+import itertools
 import operator
 import random
 import sys
@@ -35,6 +38,7 @@ _LEFT_ALONE = (type, types.ModuleType, random.SystemRandom, EnvSpec, Model, Worl
 _LIBRARIES = {"matplotlib", "pygame", "numba", "torch", "jax"}
 _OTHER_PACKAGES = (sys.stdlib_module_names | _LIBRARIES) - {"collections"}  # their objects are left alone
 CACHES = ("_rows", "_columns", "_observe", "_renderer")  # of our own envs
+_FROZENDICT = getattr(builtins, "frozendict", types.MappingProxyType)  # which is new in Python 3.15
 _KINDS: dict[str, type | tuple[type, ...]] = {
     "value": _VALUES,
     "other": _LEFT_ALONE,
@@ -43,6 +47,7 @@ _KINDS: dict[str, type | tuple[type, ...]] = {
     "dict": dict,
     "list": (list, deque, set, bytearray, array.array),
     "tuple": (tuple, frozenset),
+    "mapping": (types.MappingProxyType, _FROZENDICT),
     "variable": Variable,
     "cell": types.CellType,
     "function": (types.FunctionType, types.MethodType, partial),
@@ -91,6 +96,8 @@ def _walk(root: object, skipped: Collection[int], values: list | None = None) ->
             waiting += [getattr(item, name, None) for name in names]
         elif kind == "tuple":
             waiting += item
+        elif kind == "mapping":
+            waiting += item.values()
         else:
             yield kind, item
             if kind == "dict":
@@ -113,7 +120,7 @@ def _read(kind: str, item: Any) -> Any:
     if kind in ("slot", "cell"):
         try:
             return item.cell_contents if kind == "cell" else item[1].__get__(item[0])
-        except (AttributeError, ValueError):
+        except AttributeError, ValueError:
             return _Unset
     return dict(item) if kind == "dict" else list(item) if kind == "list" else item.copy()
 
@@ -148,7 +155,7 @@ def _write(kind: str, item: Any, saved: Any) -> None:
 
 def _same_entries(item: dict, saved: dict) -> bool:
     return len(item) == len(saved) and all(
-        map(operator.is_, (*item, *item.values()), (*saved, *saved.values()))
+        map(operator.is_, (*item, *item.values()), (*saved, *saved.values()), strict=True)
     )
 
 
@@ -206,10 +213,10 @@ class Snapshot:
         try:
             now = [item.tobytes() if kind == "array" else _read(kind, item) for kind, item, _ in rest]
             return items == copies and now == [saved for _, _, saved in rest]
-        except (ValueError, NoModelError):  # an array or a draw has taken the place of something else
+        except ValueError, NoModelError:  # an array or a draw has taken the place of something else
             return False
 
-    def drawing_from(self, generator: object) -> "Snapshot":
+    def drawing_from(self, generator: object) -> Snapshot:
         """The same, with this generator in each attribute that holds or may hold one of NumPy's."""
 
         def swapped(name: object, value: object) -> object:
@@ -218,7 +225,9 @@ class Snapshot:
                 return generator
             # An iterator cannot be put back, so the user's own is kept out of use.
             is_iterator = hasattr(type(value), "__next__") and _KIND[type(value)] == "other"
-            return copy.copy(value) if is_iterator and not isinstance(value, io.IOBase) else value
+            return (
+                _copy_of_iterator(name, value) if is_iterator and not isinstance(value, io.IOBase) else value
+            )
 
         def with_swaps(attributes: dict) -> dict:
             return {name: swapped(name, value) for name, value in attributes.items()}
@@ -228,6 +237,17 @@ class Snapshot:
             (kind, item, with_swaps(saved) if kind == "dict" else saved) for kind, item, saved in self.saved
         ]
         return twin
+
+
+def _copy_of_iterator(name: object, iterator: object) -> object:
+    with suppress(TypeError, ValueError):
+        if type(iterator) is itertools.count:  # it cannot be copied, but prints as `count(5, 2)`
+            return itertools.count(*ast.literal_eval(f"[{repr(iterator)[6:-1]}]"))
+        return copy.copy(iterator)
+    raise NoModelError(
+        f"the env's {name} is an iterator ({type(iterator).__name__}) that cannot be put back as it was. "
+        "Keep a list and an index in its place"
+    )
 
 
 def fingerprints(attributes: Iterable[tuple[str, object]], skipped: Collection[int]) -> dict[str, int]:

@@ -81,12 +81,7 @@ class Trials:
         self._check_every = sum(each.size for each in self._constant.values()) // CHECKED | 1
         spaces = {key for key, value in held.items() if isinstance(value, gym.Space)}
         self._not_state = {*self._constant, *own, *spaces}
-        try:
-            self.fresh = self.snapshot().drawing_from(self.branches)
-        except TypeError as error:
-            raise NoModelError(
-                f"the env holds something that cannot be put back as it was: {error}"
-            ) from None
+        self.fresh = self.snapshot().drawing_from(self.branches)
 
     def _prepare(self, layers: list[gym.Env]) -> None:
         """Keep the env from rendering and recording, and make ours take random numbers from `np_random`."""

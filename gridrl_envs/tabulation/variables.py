@@ -1,9 +1,11 @@
 """The variables that an env's code names besides its own attributes: globals, and those of its classes."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
+
+from gridrl_envs.reflection import finish_imports, names_in
 
 _LIBRARIES = sys.stdlib_module_names | {"gymnasium", "gridrl_envs", "numpy"}
 
@@ -37,8 +39,12 @@ def variables_of(layers: Iterable[object]) -> list[Variable]:
         seen.add(code)
         if str(code.__module__).partition(".")[0] in _LIBRARIES:
             continue
+        if isinstance(code, FunctionType):
+            finish_imports(code)
         owner = code if isinstance(code, type) else code.__globals__
-        for name in vars(code) if isinstance(code, type) else code.__globals__.keys() & _names(code.__code__):
+        for name in (
+            vars(code) if isinstance(code, type) else code.__globals__.keys() & names_in(code.__code__)
+        ):
             value = (variable := Variable(name, owner)).get()
             if isinstance(value, type | FunctionType):
                 waiting.append(value)
@@ -47,10 +53,3 @@ def variables_of(layers: Iterable[object]) -> list[Variable]:
             ):
                 found[id(owner), name] = variable
     return sorted(found.values(), key=lambda variable: variable.name)
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)

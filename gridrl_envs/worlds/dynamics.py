@@ -22,17 +22,17 @@ Cells = NDArray[np.int32]
 Flags = NDArray[np.bool_]
 
 
-def each_cell(world: "World", read: Callable[[Tile], Any]) -> NDArray[Any]:
+def each_cell(world: World, read: Callable[[Tile], Any]) -> NDArray[Any]:
     """(cells,): `read(tile)` for the tile of each cell."""
     return np.array([read(tile) for tile in world.tiles])[world.cells.ravel()]
 
 
-def each_state(world: "World", read: Callable[[Tile], Any]) -> NDArray[Any]:
+def each_state(world: World, read: Callable[[Tile], Any]) -> NDArray[Any]:
     """(states,): `read(tile)` for the tile of each state. Where an item was picked up, the cell is free."""
     return np.array([read(tile) for tile in world.tiles])[world.stack.cells.ravel()]
 
 
-def start_cells(world: "World") -> Flags:
+def start_cells(world: World) -> Flags:
     """(cells,): True where an episode can start."""
     if world.start == "anywhere":
         special = each_cell(world, lambda tile: tile.ends or tile.exit or tile.item or bool(tile.needs))
@@ -40,13 +40,13 @@ def start_cells(world: "World") -> Flags:
     return each_cell(world, lambda tile: tile.kind == "start")
 
 
-def state_labels(world: "World", layers: int) -> Lattice:
+def state_labels(world: World, layers: int) -> Lattice:
     """A state is called (x, y), or (x, y, layer) if there are several layers."""
     parts = 3 if layers > 1 else 2
     return Lattice((world.width, world.height, layers)[:parts], "F", ("x", "y", "layer")[:parts])
 
 
-def changing_model(first: Model, later: "tuple[tuple[int, World], ...]") -> Model:
+def changing_model(first: Model, later: tuple[tuple[int, World], ...]) -> Model:
     """The model of a world whose map is replaced at each of these steps."""
     visited, changes = first.occupiable, []
     for at, world in later:
@@ -55,7 +55,7 @@ def changing_model(first: Model, later: "tuple[tuple[int, World], ...]") -> Mode
     return replace(first, changes=tuple(changes))
 
 
-def build_model(world: "World", visited: Flags | None = None) -> Model:
+def build_model(world: World, visited: Flags | None = None) -> Model:
     """The model of one map. Earlier maps may have left the agent in any `visited` state."""
     tile_of = world.stack.cells.ravel()
     wall = each_state(world, lambda tile: tile.kind == "wall")
@@ -129,7 +129,7 @@ def build_model(world: "World", visited: Flags | None = None) -> Model:
     )
 
 
-def _slip_chances(world: "World") -> tuple[Flags, NDArray[np.float64]]:
+def _slip_chances(world: World) -> tuple[Flags, NDArray[np.float64]]:
     """For each tile: False if it never slips although others do, and the chances of (ahead, left, right).
 
     Such a tile is given the chances of the most slippery one, and all three of its outcomes go ahead. Then
@@ -143,7 +143,7 @@ def _slip_chances(world: "World") -> tuple[Flags, NDArray[np.float64]]:
     return slip > 0, np.column_stack([1 - 2 * side, side, side])
 
 
-def _move(world: "World", wall: Flags, buried: Flags, dx: int, dy: int) -> Cells:
+def _move(world: World, wall: Flags, buried: Flags, dx: int, dy: int) -> Cells:
     """An edge or a wall stops a move. An agent that a new wall has buried can walk out through it."""
     here = np.arange(wall.size, dtype=np.int32)
     x, y = np.arange(world.width) + dx, np.arange(world.height) + dy
@@ -152,7 +152,7 @@ def _move(world: "World", wall: Flags, buried: Flags, dx: int, dy: int) -> Cells
     return np.where(wall[there] & ~(buried & buried[there]), here, there)
 
 
-def _blow(world: "World", wall: Flags, gust: int) -> Callable[[Cells], Cells]:
+def _blow(world: World, wall: Flags, gust: int) -> Callable[[Cells], Cells]:
     """Wind pushes up by the strength of the column being left, as far as the next wall or edge."""
     strength = np.tile([push + gust if push else 0 for push in world.wind], wall.size // world.width)
     walls = wall.reshape(world.stack.cells.shape)
@@ -168,7 +168,7 @@ def _blow(world: "World", wall: Flags, gust: int) -> Callable[[Cells], Cells]:
     return blown
 
 
-def _pick_up(world: "World") -> Cells:
+def _pick_up(world: World) -> Cells:
     """Landing on an item leads to the same cell, in the layer where that item is held too."""
     bits = np.zeros(world.cells.size, np.int32)
     bits[world.stack.items] = 1 << np.arange(len(world.stack.items))
@@ -176,7 +176,7 @@ def _pick_up(world: "World") -> Cells:
     return (layers * bits.size + np.arange(bits.size, dtype=np.int32)).ravel()
 
 
-def _jumps(world: "World") -> list[tuple[Flags, int, float]]:
+def _jumps(world: World) -> list[tuple[Flags, int, float]]:
     """For each jump tile on the map: its states, the cell that they lead to, and the reward."""
     cells, symbols = world.cells.ravel(), [tile.symbol for tile in world.tiles]
     jumps = []

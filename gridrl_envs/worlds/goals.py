@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from gridrl_envs.worlds.world import World
 
 
-def check_goals(world: "World", typed: Map) -> None:
+def check_goals(world: World, typed: Map) -> None:
     """Raise ValueError unless the agent can reach every goal, and can finish if it is meant to."""
     model = world.model
     exits = each_cell(
@@ -45,7 +45,7 @@ def check_goals(world: "World", typed: Map) -> None:
         raise ValueError(f"the goal at {typed.place(missed.argmax())} {cause}")
 
 
-def _why_locked(world: "World", typed: Map) -> str:
+def _why_locked(world: World, typed: Map) -> str:
     """Say what keeps the doors shut, or give "" if the goals would be out of reach even without doors."""
     doors = {number: tile for number, tile in enumerate(world.tiles) if tile.needs and number in world.cells}
     visited = world.model.reachable.reshape(world.n_layers, -1).any(axis=1)

@@ -34,7 +34,7 @@ class Stack(NamedTuple):
 class Layer(NamedTuple):
     """One layer of a world's states: what a picture shows."""
 
-    world: "World"  # the level's own
+    world: World  # the level's own
     level: int | None  # None unless the world has levels
     states: slice
     cells: NDArray[np.uint8]  # (height, width), without the items that were picked up

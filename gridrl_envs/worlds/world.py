@@ -53,14 +53,14 @@ class World:
     gamma: float
     start: str
     name: str
-    changes: tuple[tuple[int, "World"], ...]  # (n, world): in force once n steps have been taken
+    changes: tuple[tuple[int, World], ...]  # (n, world): in force once n steps have been taken
     model: Model
     stack: Stack
     levels: tuple[int, ...]  # the number of each level; empty unless this is a set of Levels
     first_layers: NDArray[np.int64]  # of each of `maps`, and then the number of layers
-    _maps: tuple["World", ...]
+    _maps: tuple[World, ...]
     _custom: dict[str, dict[str, object]]
-    _first: "World | None"  # the first phase of a world that changes
+    _first: World | None  # the first phase of a world that changes
 
     def __init__(
         self,
@@ -121,7 +121,7 @@ class World:
             keep(model=dynamics.changing_model(first.model, later), changes=later, _first=first)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], **changed: object) -> "World":
+    def load(cls, path: str | os.PathLike[str], **changed: object) -> World:
         """From a bare map (.txt, .csv, .tsv) or a .toml file. Keywords take the place of its rules."""
         checks.keywords("World.load", changed, ("layout", *files.RULES))
         with files.errors_naming(path):
@@ -149,12 +149,12 @@ class World:
             "changes": [{"step": at, "layout": world.layout} for at, world in self.changes],
         }
 
-    def replace(self, **changed: object) -> "World":
+    def replace(self, **changed: object) -> World:
         """This world with other arguments. `rewards` and `tiles` are added to its own."""
         checks.keywords("World.replace", changed, ("layout", *files.RULES))
         return World(**merged(self.settings(), changed)) if changed else self
 
-    def with_cell(self, x: int, y: int, symbol: str) -> "World":
+    def with_cell(self, x: int, y: int, symbol: str) -> World:
         """This world with another tile at (x, y), in every phase."""
         x, y = rules.position("the cell", (x, y), self.width, self.height)
         checks.choice("symbol", symbol, (tile.symbol for tile in self.tiles))
@@ -163,7 +163,7 @@ class World:
             rows[y] = rows[y][:x] + symbol + rows[y][x + 1 :]
         return World(**settings)
 
-    def phase(self, index: int) -> "World":
+    def phase(self, index: int) -> World:
         """The map in force in one of the model's phases, as a world that never changes."""
         index = checks.integer("phase", index, 0, len(self.changes))
         return self.changes[index - 1][1] if index else self._first or self
@@ -197,7 +197,7 @@ class World:
         return slice(int(first), int(end))
 
     @property
-    def maps(self) -> tuple["World", ...]:
+    def maps(self) -> tuple[World, ...]:
         """The world of each level, or just this one."""
         return self._maps or (self,)
 
@@ -236,9 +236,7 @@ class World:
         """The (dx, dy) of each action."""
         return tuple(rules.MOVES[action] for action in self.actions)
 
-    def _later_phases(
-        self, changes: object, read: Callable[[object], Map]
-    ) -> tuple[tuple[int, "World"], ...]:
+    def _later_phases(self, changes: object, read: Callable[[object], Map]) -> tuple[tuple[int, World], ...]:
         if not rules.is_list(changes):
             raise TypeError(f"changes must be a list of {{'step': n, 'layout': rows}}, not {changes!r:.60}")
         if len(changes) > MAX_CHANGES or len(changes) * self.model.n_states > MAX_CELLS:
@@ -280,7 +278,7 @@ class World:
     def __reduce__(self) -> tuple[object, ...]:
         return partial(type(self), **self.settings()), ()
 
-    def __deepcopy__(self, memo: object) -> "World":
+    def __deepcopy__(self, memo: object) -> World:
         return self
 
     def _repr_png_(self) -> bytes:

@@ -82,7 +82,7 @@ def folder(tmp_path):
 
 
 def test_the_demo_runs_from_a_wheel_when_the_install_and_the_home_are_read_only(wheel, folder):
-    venv, home = install("3.11", wheel, folder), folder / "home"
+    venv, home = install("3.15", wheel, folder), folder / "home"
     home.mkdir()
     run("chmod", "-R", "a-w", venv, home, cwd=folder)
     # Root ignores permissions unless it gives up the right to.
@@ -94,11 +94,11 @@ def test_the_demo_runs_from_a_wheel_when_the_install_and_the_home_are_read_only(
 
 
 def test_the_demo_runs_from_a_git_url(folder):
-    check_demo(install("3.12", f"git+{ROOT.as_uri()}", folder), folder / "work")
+    check_demo(install("3.14", f"git+{ROOT.as_uri()}", folder), folder / "work")
 
 
 def test_the_demo_runs_from_a_wheel_and_the_install_is_light(wheel, folder):
-    venv = install("3.13", wheel, folder)
+    venv = install("3.15", wheel, folder)
     check_demo(venv, folder / "work")
     listed = run(venv / "bin/python", "-m", "pip", "freeze", cwd=folder, PIP_QUIET="0").stdout
     names = {line.partition("==")[0].lower() for line in listed.splitlines()}

@@ -46,7 +46,7 @@ class BufferType(types.IterableType):
         super().__init__(f"buffer({', '.join(column.__name__ for column in columns)}){'[::-1]' * backwards}")
 
     @property
-    def iterator_type(self) -> "BufferIterator":
+    def iterator_type(self) -> BufferIterator:
         return BufferIterator(self)
 
 

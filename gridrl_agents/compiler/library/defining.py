@@ -2,19 +2,17 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TypeVar
 
 from numba import types
 from numba.extending import overload, register_jitable
 
 from gridrl_agents.compiler.drafts import DraftPipeline
 
-F = TypeVar("F", bound=Callable)
 _JIT = {"error_model": "numpy", "forceinline": True, "pipeline_class": DraftPipeline}
 OPTIONS = {"jit_options": _JIT, "strict": False}  # for numba's `overload`
 
 
-def compilable(function: F) -> F:
+def compilable[F: Callable](function: F) -> F:
     """A function that is compiled as it is written."""
     return register_jitable(**_JIT)(function)
 

@@ -6,7 +6,6 @@ Each is written for one *lane*: the row of elements that lie along the axis.
 import math
 import operator
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 from llvmlite.ir import IRBuilder, Value
@@ -19,7 +18,7 @@ from numba.np.numpy_support import as_dtype
 from gridrl_agents.compiler.library.arrays import as_array, fill
 from gridrl_agents.compiler.library.defining import by_types, compilable, is_none
 
-Kind: TypeAlias = types.Type | None
+type Kind = types.Type | None
 BLOCK = 128  # NumPy adds up to this many numbers in eight running sums, and halves a longer row
 
 

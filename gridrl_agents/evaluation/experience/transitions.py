@@ -46,7 +46,7 @@ class Experience:
                 raise ValueError(f"{name} has {len(column):,} entries, but s has {len(self.s):,}")
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, decimal: str | None = None) -> "Experience":
+    def load(cls, path: str | os.PathLike[str], *, decimal: str | None = None) -> Experience:
         """Read a CSV file. `decimal`, "." or ",", is needed only if the file leaves 1,250 in doubt.
 
         Cells may be separated by commas, semicolons, tabs or bars. The header must be within the first 100
@@ -62,7 +62,7 @@ class Experience:
         csv_file.write(path, self.columns)
 
     @classmethod
-    def from_episodes(cls, episodes: Iterable[object], env: gym.Env) -> "Experience":
+    def from_episodes(cls, episodes: Iterable[object], env: gym.Env) -> Experience:
         """From whole episodes in the env's own spaces, such as a Minari dataset.
 
         Each has `observations` (one more than its steps), `actions`, `rewards`, `terminations` and
@@ -86,12 +86,12 @@ class Experience:
         return cls.join(parts)
 
     @classmethod
-    def join(cls, parts: Iterable["Experience"]) -> "Experience":
+    def join(cls, parts: Iterable[Experience]) -> Experience:
         """One after another."""
         parts = list(parts) or [cls([], [], [], [], [])]
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in COLUMNS))
 
-    def closed(self) -> "Experience":
+    def closed(self) -> Experience:
         """The same, with a last episode that is still under way marked as truncated."""
         if not len(self) or self.terminated[-1] or self.truncated[-1]:
             return self
@@ -120,10 +120,10 @@ class Experience:
     def __len__(self) -> int:
         return len(self.s)
 
-    def __getitem__(self, rows: int | slice | np.ndarray) -> "Experience":
+    def __getitem__(self, rows: int | slice | np.ndarray) -> Experience:
         return Experience(*(np.atleast_1d(column[rows]) for column in self.columns.values()))
 
-    def __add__(self, other: "Experience") -> "Experience":
+    def __add__(self, other: Experience) -> Experience:
         return self.join([self, other]) if isinstance(other, Experience) else NotImplemented
 
     def __eq__(self, other: object) -> bool:

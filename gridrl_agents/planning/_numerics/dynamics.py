@@ -26,7 +26,7 @@ class Dynamics(NamedTuple):
     ending: Floats  # (pairs,), the probability that the episode ends
 
     @classmethod
-    def of(cls, model: Model, legal: Flags | None) -> "Dynamics":
+    def of(cls, model: Model, legal: Flags | None) -> Dynamics:
         offsets, pairs = model.offsets.view(np.uint32), model.n_states * model.n_actions
         onward = np.where(model.terminated, 0.0, model.prob) if model.terminated.any() else model.prob
         reward, ending = np.empty(pairs), np.empty(pairs)
@@ -49,13 +49,13 @@ class Dynamics(NamedTuple):
         _sweep_in_place(len(self.onward), self, gamma, greedy, np.array(chances, order="C"), v)
         return v
 
-    def paying(self, reward: Floats) -> "Dynamics":
+    def paying(self, reward: Floats) -> Dynamics:
         """The same moves with other rewards."""
         return self._replace(reward=frozen(np.ascontiguousarray(reward).ravel()))
 
     def select(
         self, pairs: Integers, width: int, rank: Integers, gamma: float, solve_stays: bool = False
-    ) -> "Dynamics":
+    ) -> Dynamics:
         """`width` rows from each of `pairs` on, with states renumbered by `rank` and `gamma` multiplied in.
 
         With `solve_stays`, an action is repeated until it leaves the state, which keeps the optimal values.
@@ -64,7 +64,7 @@ class Dynamics(NamedTuple):
         _select(len(self.onward), self, pairs.astype(np.uint32), width, rank, gamma, solve_stays, new)
         return Dynamics._make(map(frozen, new))
 
-    def following(self, policies: PolicyTable) -> tuple["Dynamics", Integers]:
+    def following(self, policies: PolicyTable) -> tuple[Dynamics, Integers]:
         """Dynamics, and the (runs, states) rows of them that tables of actions or of probabilities take."""
         runs, states = policies.shape[:2]
         if policies.ndim == 2:
@@ -75,7 +75,7 @@ class Dynamics(NamedTuple):
         return Dynamics._make(map(frozen, new)), np.arange(runs * states, dtype=np.uint32).reshape(runs, -1)
 
     @classmethod
-    def _blank(cls, rows: int, outcomes: int) -> "Dynamics":
+    def _blank(cls, rows: int, outcomes: int) -> Dynamics:
         indices = np.zeros(rows + 1, np.uint32), np.empty(outcomes, np.uint32)
         return cls(*indices, np.empty(outcomes), np.empty(rows), np.empty(rows))
 

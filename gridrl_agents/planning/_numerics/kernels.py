@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,6 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Integers = NDArray[np.integer]
 PolicyTable = Integers | Floats  # an action for each state, or a probability for each state and action
-Scalar = TypeVar("Scalar", bound=np.generic)
 
 ROUNDING = 8 * 2.0**-52  # the relative error of one backup
 SMALL = 2_000  # outcomes in one call
@@ -40,7 +39,7 @@ class Tiered:
         return self.compiled(*arguments)
 
 
-def frozen(array: NDArray[Scalar]) -> NDArray[Scalar]:
+def frozen[Scalar: np.generic](array: NDArray[Scalar]) -> NDArray[Scalar]:
     """A read-only view, which to numba has the same type as a Model's own arrays."""
     view = array.view()
     view.setflags(write=False)

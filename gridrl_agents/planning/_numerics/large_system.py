@@ -12,7 +12,7 @@ from gridrl_agents.planning._numerics.chain_kernels import Graph
 from gridrl_agents.planning._numerics.kernels import ROUNDING, Floats
 
 
-def component_system(graph: Graph, component: int, gamma: float, leak: Floats) -> "LinearSystem":
+def component_system(graph: Graph, component: int, gamma: float, leak: Floats) -> LinearSystem:
     """x = b + gamma P x within one component, where row i of gamma P falls short of 1 by leak[i].
 
     Moves that lead out of the component are already counted in b and `leak`. At an anchor, x = b.

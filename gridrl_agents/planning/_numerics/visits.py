@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 NEGLIGIBLE = 1e-25  # a chance or a discount below this adds nothing to a sum of floats
 
 
-def moves_of(chain: Chain) -> "csr_array":
+def moves_of(chain: Chain) -> csr_array:
     """The (nodes, nodes) matrix of a chain's probabilities."""
     from scipy.sparse import csr_array
 

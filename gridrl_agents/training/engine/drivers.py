@@ -209,7 +209,7 @@ class SteppingDriver(Driver):
                 outcome: tuple = step(actions.elements(a) if actions else a)
                 try:
                     observation, reward, terminated, truncated, info = outcome
-                except (TypeError, ValueError):
+                except TypeError, ValueError:
                     raise TypeError(wrong_answer("step", outcome)) from None
             s = number(observation) if number else observation
             if noted is not None:
