@@ -44,6 +44,7 @@ def learner(rule: type, env: gym.Env, steps: int, episodes: int) -> Any:
     model, limit = gridrl_envs.model_of(env), gridrl_envs.time_limit_of(env)
     cumulative, next_state, rewards, ends = padded(model)
     start, actions, slips = int(model.start_states[0]), model.n_actions, cumulative.shape[2] > 1
+    is_large = model.n_states > 1000
 
     def step(carry: Any, u: Any) -> Any:
         q, returns, episode, s, a, t = carry
@@ -62,8 +63,13 @@ def learner(rule: type, env: gym.Env, steps: int, episodes: int) -> Any:
             future = row.max()
         target = reward + model.gamma * jnp.where(terminated, 0, future)
         q = q.at[s, a].add(ALPHA * (target - q[s, a]), mode="promise_in_bounds")
+        # XLA gives up the single kernel, and is 20 times slower, if two results that read large tables could
+        # be worked out at once. So on a large model, terms that are 0 make each wait for the one before.
+        reward += 0 * q[0, 0] if is_large else 0
         returns = returns.at[jnp.minimum(episode, episodes)].add(reward, mode="promise_in_bounds")
-        return (q, returns, episode + over, after, next_a, jnp.where(over, 0, t + 1)), None
+        episode = episode + over + ((0 * returns[0]).astype(int) if is_large else 0)
+        t = jnp.where(over | (episode < 0) if is_large else over, 0, t + 1)
+        return (q, returns, episode, jnp.where(t < 0, 0, after) if is_large else after, next_a, t), None
 
     blocks = -(-steps // BLOCK)
 
