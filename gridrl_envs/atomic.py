@@ -29,8 +29,13 @@ def check_writable(folder: str | os.PathLike[str]) -> None:
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str], encoding: str | None = None) -> Iterator[IO]:
-    """A file that takes the place of `path` once complete. It takes bytes, or text if given an encoding."""
+def atomic_write(
+    path: str | os.PathLike[str], encoding: str | None = None, *, sync: bool = True
+) -> Iterator[IO]:
+    """A file that takes the place of `path` once complete. It takes bytes, or text if given an encoding.
+
+    `sync` waits for the disk, which a file with its own checksum can do without.
+    """
     target = Path(path).expanduser().resolve()
     if target.is_dir():  # now, and not after the work of writing
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
@@ -41,8 +46,9 @@ def atomic_write(path: str | os.PathLike[str], encoding: str | None = None) -> I
             with suppress(OSError):  # a private file stays private, if there is one and the disk has modes
                 shutil.copymode(target, draft)
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
         if error.filename == str(draft) or error.errno in _NO_ROOM:  # name the file that the user asked for

@@ -33,7 +33,7 @@ def kernel(function: Callable[..., object], *, key: str = "", **options: object)
     function.__qualname__ = f"{function.__name__}_{_digest(key.encode()).hex()[:20]}"
     compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
     with suppress(RuntimeError, OSError):  # no folder is writable, so each process compiles afresh
-        compiled._cache = _CheckedCache(function)
+        compiled._cache = CheckedCache(function)
     return compiled
 
 
@@ -46,7 +46,7 @@ def _digest(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()
 
 
-class _CheckedCache(FunctionCache):
+class CheckedCache(FunctionCache):
     """Keeps each entry in one file with a checksum, named by the argument types and the processor.
 
     numba's own cache numbers its files in a shared index, so that two machines can swap their entries, and
@@ -74,5 +74,5 @@ class _CheckedCache(FunctionCache):
         with suppress(Exception):  # a full disk must cost the entry, not the run
             if self._impl.check_cachable(result):
                 code = dumps(self._impl.reduce(result))
-                with atomic_write(path) as file:
+                with atomic_write(path, sync=False) as file:
                     file.write(_digest(stamp + code) + code)

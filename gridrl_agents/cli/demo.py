@@ -1,5 +1,10 @@
 """`gridrl demo`. Every number that it prints comes from the runs that it has just made."""
 
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -53,11 +58,30 @@ def demo(
     checks.integer("runs", runs, 1, MOST_RUNS)
     checked_seed(seed)
     print("Each agent is compiled on its first use, so the first demo is the slowest.")
-    for part, names in ((_cliff, FILES[:2]), (_forbidden_grid, FILES[2:])):
-        print()
-        figures = zip(part(runs, seed), names, strict=True)
-        outputs.announce(*(outputs.deliver_figure(each, folder / name, overwrite) for each, name in figures))
+    with _compiling_ahead():
+        for part, names in ((_cliff, FILES[:2]), (_forbidden_grid, FILES[2:])):
+            print()
+            figures = zip(part(runs, seed), names, strict=True)
+            outputs.announce(*(outputs.deliver_figure(f, folder / name, overwrite) for f, name in figures))
     print("\nNext, try: gridrl watch CliffWalk-v0 --agent sarsa --agent q-learning")
+
+
+@contextmanager
+def _compiling_ahead() -> Iterator[None]:
+    """numba compiles on one core. Meanwhile a second process puts the later part's code in the disk cache."""
+    if (os.process_cpu_count() or 1) < 2:
+        yield
+        return
+    command = sys.executable, "-P", "-c", f"import {__name__} as demo; demo.compile_second_part()"
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as helper:
+        try:
+            yield
+        finally:
+            helper.terminate()
+
+
+def compile_second_part() -> None:
+    study(_td_methods(), gridrl_envs.make("ForbiddenGrid-v0"), runs=2, episodes=1, workers=1, score=False)
 
 
 def _cliff(runs: int, seed: int) -> list[Figure]:
@@ -97,20 +121,24 @@ def _cliff(runs: int, seed: int) -> list[Figure]:
     ]
 
 
-def _forbidden_grid(runs: int, seed: int) -> list[Figure]:
-    env, falling = gridrl_envs.make("ForbiddenGrid-v0"), Linear(1.0, EPSILON, over=90)
-    agents: dict[str, Algorithm] = {
+def _td_methods() -> dict[str, Algorithm]:
+    falling = Linear(1.0, EPSILON, over=90)
+    return {
         "Q-learning": QLearning(epsilon=falling),
         "Sarsa": Sarsa(epsilon=falling),
         "Expected Sarsa": ExpectedSarsa(epsilon=falling),
         "10-step Sarsa": NStepSarsa(n=10, epsilon=falling),
     }
+
+
+def _forbidden_grid(runs: int, seed: int) -> list[Figure]:
+    env = gridrl_envs.make("ForbiddenGrid-v0")
     best = solve(env)
     settings = (
         "The goal pays 1, and a forbidden cell or the edge costs 10. Values are discounted; returns aren't.\n"
         f"alpha 0.1, epsilon from 1 to {EPSILON} over 90 episodes, gamma {best.gamma:g}"
     )
-    result, typical = _compare("The forbidden grid", settings, agents, env, runs, seed)
+    result, typical = _compare("The forbidden grid", settings, _td_methods(), env, runs, seed)
     if loops := int(result["Sarsa"].measure("loops").sum()):
         exploring = policy_value(env, epsilon_greedy(best.optimal, EPSILON))[best.model.start_states[0]]
         terminal.explain(

@@ -1,10 +1,20 @@
-"""Saves compile time on functions that are only ever inlined."""
+"""Saves compile time on functions that are only ever inlined: they are left as drafts, and kept on disk."""
 
+import hashlib
+from contextlib import suppress
+
+import numba
+from llvmlite import binding
 from llvmlite.ir import Module
+from numba.core.base import BaseContext
+from numba.core.caching import CompileResultCacheImpl
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import CompilerBase, DefaultPassBuilder, StateDict
+from numba.core.compiler import CompilerBase, CompileResult, DefaultPassBuilder, StateDict, compile_result
 from numba.core.compiler_machinery import LoweringPass, PassManager, register_pass
+from numba.core.dispatcher import Dispatcher
 from numba.core.typed_passes import NativeLowering
+
+from gridrl_envs.jit import CheckedCache
 
 
 def make_draft(state: StateDict, passes: PassManager) -> None:
@@ -46,6 +56,53 @@ class OfferDraft(LoweringPass):
         LoweringPass.__init__(self)
 
     def run_pass(self, state: StateDict) -> bool:
-        state.cr = state.cr._replace(cfunc=object().__sizeof__)  # any built-in function that is unique
+        state.cr = state.cr._replace(cfunc=_new_handle())
         state.targetctx.insert_user_function(state.cr.cfunc, state.cr.fndesc, [state.library])
         return True
+
+
+def _new_handle() -> object:
+    """numba knows compiled code by a built-in function. Any that is unique will do."""
+    return object().__sizeof__
+
+
+def keep_on_disk(dispatcher: Dispatcher, facts: object) -> None:
+    """Let later processes link this function's drafts. `facts` are all else that its code depends on."""
+    with suppress(RuntimeError, OSError):  # no folder is writable
+        dispatcher._cache = _DraftCache(dispatcher.py_func)
+        dispatcher._cache.facts = hashlib.sha256(repr((facts, numba.config.BOUNDSCHECK)).encode()).hexdigest()
+
+
+class _DraftContents(CompileResultCacheImpl):
+    def check_cachable(self, result: CompileResult) -> bool:
+        return not result.library.has_dynamic_globals
+
+    def reduce(self, result: CompileResult) -> tuple:
+        module, description = result.library._final_module.clone(), result.fndesc
+        # numba's symbols are unique only within a process, so those of the callees must stay private.
+        for function in module.functions:
+            if function.name.startswith("_ZN") and not function.is_declaration:
+                function.linkage = "external" if function.name == description.mangled_name else "internal"
+        description.typemap = description.calltypes = None  # neither is needed, nor can always be pickled
+        return module.as_bitcode(), description, result.signature
+
+    def rebuild(self, context: BaseContext, payload: tuple) -> CompileResult:
+        bitcode, description, signature = payload
+        library = Draft(context.codegen(), description.qualname)
+        library._final_module, library._finalized = binding.parse_bitcode(bitcode), True
+        return compile_result(
+            typing_context=context.typing_context,
+            target_context=context,
+            entry_point=_new_handle(),
+            library=library,
+            fndesc=description,
+            signature=signature,
+            objectmode=False,
+        )
+
+
+class _DraftCache(CheckedCache):
+    _impl_class, facts = _DraftContents, ""
+
+    def _index_key(self, signature: object, codegen: object) -> tuple:
+        return super()._index_key(signature, codegen), self.facts

@@ -17,9 +17,9 @@ from gridrl_agents.compiler import guarding, mending, obstacles, replacing
 from gridrl_agents.compiler.binding import Binder, make_indexes_unsigned
 from gridrl_agents.compiler.body import Body, operation
 from gridrl_agents.compiler.bytecode import readable
-from gridrl_agents.compiler.drafts import make_draft
+from gridrl_agents.compiler.drafts import keep_on_disk, make_draft
 from gridrl_agents.compiler.sharing import Dependencies
-from gridrl_agents.compiler.sources import Obstacle, is_our_file, is_ours
+from gridrl_agents.compiler.sources import Obstacle, is_our_file, is_ours, our_digest
 from gridrl_agents.compiler.tracebacks import NotingLower
 
 
@@ -48,6 +48,9 @@ class Compilation:
             self._dispatchers[key] = numba.njit(
                 copy, forceinline=True, error_model="numpy", **wrappers, **options
             )
+            if all(is_ours(each) and not each.__closure__ for each in reached):
+                names = sorted((each.__module__, each.__qualname__) for each in reached)
+                keep_on_disk(self._dispatchers[key], (our_digest(), owner, names))
         return self._dispatchers[key]
 
     def _pipeline(self, *, as_python: bool) -> type:

@@ -1,5 +1,9 @@
 """Rules share compiled parts only where those parts are the same."""
 
+import os
+import subprocess
+import sys
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -91,3 +95,41 @@ def test_a_table_that_a_setting_leaves_out_cannot_be_indexed(size):
     assert train(Mine(track=True), env, steps=1).table("totals")[0] < 0
     with pytest.raises(IndexError):
         train(Mine(), env, steps=1)
+
+
+IN_A_NEW_PROCESS = """
+import sys, gymnasium as gym, gridrl_envs, gridrl_agents as rl
+from numba.core.event import install_recorder
+
+class Mine(rl.QLearning):
+    def learn(self, s, a, reward, next_s, terminated):
+        self.update(s, a, reward + BONUS + self.max_q(next_s))
+
+exec(sys.argv[1])
+with install_recorder("numba:compile") as recorder:
+    run = rl.train(agent, env, steps=300, compiled=True)
+assert (run.q == rl.train(agent, env, steps=300, debug=True).q).all()
+print(*{event.data["dispatcher"].py_func.__name__ for _, event in recorder.buffer})
+"""
+
+
+@pytest.mark.slow
+def test_a_new_process_links_the_parts_on_disk_that_are_the_same(tmp_path):
+    def compiled_for(bonus, agent="Mine()", env="slip=0"):
+        given = f"BONUS, agent, env = {bonus}, {agent}, gym.make('CliffWalk-v0', {env})"
+        command, variables = (
+            [sys.executable, "-c", IN_A_NEW_PROCESS, given],
+            {"NUMBA_CACHE_DIR": str(tmp_path)},
+        )
+        return set(subprocess.check_output(command, env=os.environ | variables, text=True).split())
+
+    shared = {"act", "update", "max_q", "step"}
+    assert compiled_for(1.0) >= {"learn", *shared}
+    assert compiled_for(2.0) & {"learn", *shared} == {"learn"}
+    assert compiled_for(2.0, env="slip=0.1") & shared == {"step"}
+    assert "act" in compiled_for(2.0, "Mine(temperature=1.0)")
+    assert "act" in compiled_for(2.0, env="actions=['up', 'right', 'down']")
+    assert "update" in compiled_for(2.0, "rl.Sarsa()")  # with no bounds checks
+    for entry in tmp_path.rglob("*.nbc"):
+        entry.write_bytes(entry.read_bytes()[:-9])
+    assert compiled_for(3.0) >= shared
