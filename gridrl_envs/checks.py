@@ -31,7 +31,7 @@ def integer(name: str, value: object, low: float = -math.inf, high: float = math
 
 def flag(name: str, value: object) -> bool:
     """True or False, and nothing that merely looks true, such as the text "False"."""
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, (bool, np.bool_)):
         raise TypeError(f"{name} must be True or False, not {value!r:.60}")
     return bool(value)
 

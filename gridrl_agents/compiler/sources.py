@@ -5,7 +5,7 @@ import inspect
 import linecache
 import random
 import sys
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import NamedTuple
@@ -55,7 +55,7 @@ def home_of(thing: object) -> str:
     if isinstance(thing, ModuleType):
         return thing.__name__
     owner = getattr(thing, "__self__", None)
-    if isinstance(owner, random.Random | np.random.RandomState | np.random.Generator):
+    if isinstance(owner, (random.Random, np.random.RandomState, np.random.Generator)):
         return home_of(owner)
     return getattr(thing, "__module__", None) or type(thing).__module__
 
@@ -93,7 +93,7 @@ def _shadows_a_standard_module(package: str) -> bool:
 
 def plain_function(thing: object) -> FunctionType | None:
     """The Python function behind a helper, a method, a property or a user's own `@njit`."""
-    if isinstance(thing, staticmethod | property):
+    if isinstance(thing, (staticmethod, property)):
         thing = thing.fget if isinstance(thing, property) else thing.__func__
     elif type(thing).__name__ == "CPUDispatcher":
         thing = vars(thing)["py_func"]
@@ -170,7 +170,7 @@ class Sources:
                 value = cells[path[0]].cell_contents if path[0] in cells else function.__globals__[path[0]]
                 used = path[0]
                 for name in path[1:]:
-                    if isinstance(value, ModuleType | type):
+                    if isinstance(value, (ModuleType, type)):
                         used += f".{name}"
                         self._refuse_unseeded(home_of(value), ".".join(path))
                         value = getattr(value, name, None)
@@ -217,6 +217,7 @@ def _our_methods(cls: type) -> frozenset[str]:
     return frozenset(ours.intersection(members_of(cls).code))
 
 
+@lru_cache(maxsize=4096)
 def _is_as_we_wrote_it(owner: type, name: str, member: object) -> bool:
     """False for a user's method, and for one of ours under another name, as in `learn = Sarsa.learn`."""
     is_in_place = getattr(member, "__qualname__", None) == f"{owner.__qualname__}.{name}" or name[0] == "_"
@@ -230,6 +231,6 @@ def _overridden(cls: type) -> list[str]:
         name
         for base, members in bases
         for name in names.intersection(members)
-        if not _is_as_we_wrote_it(base, name, members[name])
+        if not (type(members[name]) is FunctionType and _is_as_we_wrote_it(base, name, members[name]))
     }
     return sorted(found)

@@ -73,6 +73,17 @@ def members_of(cls: type) -> Members:
 
 
 @cache
+def _declared_kinds(cls: type) -> dict[str, TableKind]:
+    kinds = {}
+    for name, table in members_of(cls).tables.items():
+        sizes = tuple(size if size == ACTIONS or isinstance(size, int) else None for size in table.shape)
+        if table.given or table.when:  # it may be absent, and then its first axis must say 0
+            sizes = (None, *sizes[1:])
+        kinds[name] = TableKind(table.dtype, sizes, table.given)
+    return kinds
+
+
+@cache
 def _layout(
     cls: type, numbers: tuple[tuple[str, str], ...], tables: tuple[tuple[str, TableKind], ...]
 ) -> Layout:
@@ -81,7 +92,7 @@ def _layout(
 
 
 def _dtype_of(number: object) -> str:
-    if isinstance(number, float | np.floating):
+    if isinstance(number, (float, np.floating)):
         return "f8"
     return "?" if isinstance(number, bool) else "u8" if isinstance(number, np.uint64) else "i8"
 
@@ -94,11 +105,13 @@ def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 def _spread(fill: np.ndarray, table: Table, shape: tuple[int, ...]) -> np.ndarray:
     """Initial values by state and action, given the axes that let them fill a table of this shape."""
+    if not fill.ndim:
+        return fill
     axes = [table.shape.index(size) for size in (STATES, ACTIONS) if size in table.shape]
     needed = tuple(shape[axis] for axis in axes) or shape
     if axes and fill.shape == needed:
         return np.moveaxis(fill.reshape(needed + (1,) * (len(shape) - len(axes))), range(len(axes)), axes)
-    if fill.shape not in ((), shape):
+    if fill.shape != shape:
         raise ValueError(f"{table.fill} has the shape {fill.shape}, but this env needs the shape {needed}")
     return fill
 
@@ -124,9 +137,9 @@ class Store:
         arrays = {}
         for name in self.members.values:
             value: Any = facts[name] if name in facts else getattr(source, name)
-            if isinstance(value, bool | str | None) or (name in COUNTS and value <= COUNTS[name]):
+            if value is None or isinstance(value, (bool, str)) or (name in COUNTS and value <= COUNTS[name]):
                 self.constants[name] = value
-            elif isinstance(value, float | int | np.floating | np.integer):
+            elif isinstance(value, (float, int, np.floating, np.integer)):
                 numbers[name] = value
             elif isinstance(value, Schedule):
                 numbers[name] = value(0)
@@ -135,14 +148,10 @@ class Store:
                 arrays[name].flags.writeable = False  # every run shares it
             elif isinstance(value, CONTAINERS):
                 self.containers[name] = deepcopy(value)
-            elif isinstance(value, tuple) and all(isinstance(item, int | float | str) for item in value):
+            elif isinstance(value, tuple) and all(isinstance(item, (int, float, str)) for item in value):
                 self.constants[name] = value
         kinds = {name: TableKind(array.dtype, (None,) * array.ndim, True) for name, array in arrays.items()}
-        for name, table in self.members.tables.items():
-            sizes = tuple(size if size == ACTIONS or isinstance(size, int) else None for size in table.shape)
-            if table.given or table.when:  # it may be absent, and then its first axis must say 0
-                sizes = (None, *sizes[1:])
-            kinds[name] = TableKind(table.dtype, sizes, table.given)
+        kinds |= _declared_kinds(cls)
         dtypes = tuple((name, _dtype_of(value)) for name, value in numbers.items())
         self.layout = _layout(cls, dtypes, tuple(kinds.items()))
 
@@ -185,7 +194,7 @@ class Store:
 
     def _blank(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
         array = aligned_zeros((self.runs, *shape), self.members.tables[name].dtype)
-        if self.fills[name].any():
+        if np.count_nonzero(self.fills[name]):
             array[...] = self.fills[name]
         return array
 

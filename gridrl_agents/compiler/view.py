@@ -61,7 +61,7 @@ def _view_class(layout: Layout) -> tuple[type, type[ctypes.Structure]]:
 
 
 def _whole(name: str, value: Any) -> int:
-    if isinstance(value, float | np.floating):
+    if isinstance(value, (float, np.floating)):
         raise TypeError(f"self.{name} holds whole numbers; for floats declare it as variable(0.0)")
     if not -(2**63) <= value < 2**63:
         raise OverflowError(f"self.{name} holds 64 bits; for larger numbers declare it as variable(0.0)")

@@ -42,7 +42,7 @@ def checked_env(env: object) -> gym.Env:
         raise TypeError("pass a single env from gym.make, not a vector env; `study` runs many seeds at once")
     if not isinstance(env, gym.Env):
         hint = f"; use gym.make({env!r})" if isinstance(env, str) else ""
-        hint = "; use gridrl_envs.make(it)" if isinstance(env, World | Model) else hint
+        hint = "; use gridrl_envs.make(it)" if isinstance(env, (World, Model)) else hint
         raise TypeError(f"env must be a Gymnasium env, not {env!r:.60}{hint}")
     return env
 
@@ -66,7 +66,7 @@ def checked_reset(env: gym.Env, seed: int | None, options: dict | None = None) -
         if {"seed", "options", "kwargs"}.isdisjoint(signature_of(env.unwrapped.reset).parameters):
             raise TypeError(wrong_answer("reset", error)) from None
         raise
-    if not (isinstance(start, tuple | list) and len(start) == 2 and isinstance(start[1], Mapping | None)):
+    if not (isinstance(start, (tuple, list)) and len(start) == 2 and isinstance(start[1], Mapping | None)):
         raise TypeError(wrong_answer("reset", start))
     return tuple(start)
 

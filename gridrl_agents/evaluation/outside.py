@@ -218,7 +218,7 @@ def without_reshaping(source: Any, env: gym.Env) -> tuple[object, gym.Env]:
 def refuse_memory(source: Any, observation: object) -> None:
     """A recurrent model gives its memory beside its action."""
     answer = source.predict(observation, deterministic=True) if hasattr(source, "predict") else None
-    if isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], tuple | np.ndarray):
+    if isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], (tuple, np.ndarray)):
         raise ValueError(
             f"this {type(source).__name__} has a memory, so no table holds its policy and no score is exact"
         )

@@ -132,8 +132,8 @@ def array_of(a: ArrayLike) -> np.ndarray:
 
 def count(a: Any) -> int:
     """The size of a population, which is given as its members or as their number."""
-    return int(a) if isinstance(a, int | np.integer) else len(a)
+    return int(a) if isinstance(a, (int, np.integer)) else len(a)
 
 
 def take(a: ArrayLike, places: int | np.ndarray) -> int | np.ndarray:
-    return places if isinstance(a, int | np.integer) else np.asarray(a)[places]
+    return places if isinstance(a, (int, np.integer)) else np.asarray(a)[places]

@@ -6,7 +6,7 @@ import sys
 import typing
 from annotationlib import Format, get_annotations
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Real
 from pathlib import Path
 from types import FunctionType, NoneType, SimpleNamespace, UnionType
@@ -168,6 +168,7 @@ def defines(cls: type, hook: str) -> bool:
     return getattr(cls, HOOKS.get(hook, hook)).__module__ not in BASES
 
 
+@lru_cache(maxsize=1024)
 def kinds_of(field: dataclasses.Field) -> set[object]:
     """The types that a setting's annotation allows, such as {float, NoneType}."""
     return _kinds(field.type)

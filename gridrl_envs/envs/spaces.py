@@ -41,7 +41,7 @@ class Numbering:
             yield from (
                 int(high) - int(low) + 1 for low, high in zip(space.low.flat, space.high.flat, strict=True)
             )
-        elif isinstance(space, spaces.Tuple | spaces.Dict):
+        elif isinstance(space, (spaces.Tuple, spaces.Dict)):
             for _, part in _parts(space):
                 yield from self._sizes(part)
         else:
@@ -131,12 +131,12 @@ def _as_key(element: object) -> object:
         return element.dtype, element.shape, element.tobytes()
     if isinstance(element, dict):
         return dict, *((name, _as_key(part)) for name, part in element.items())
-    return (list, *map(_as_key, element)) if isinstance(element, list | tuple) else repr(element)
+    return (list, *map(_as_key, element)) if isinstance(element, (list, tuple)) else repr(element)
 
 
 def _leaves(space: Space) -> Iterator[Space]:
     """The spaces inside any Tuples and Dicts, in order."""
-    if isinstance(space, spaces.Tuple | spaces.Dict):
+    if isinstance(space, (spaces.Tuple, spaces.Dict)):
         for _, part in _parts(space):
             yield from _leaves(part)
     else:
@@ -145,7 +145,7 @@ def _leaves(space: Space) -> Iterator[Space]:
 
 def _names(space: Space, name: str) -> Iterator[str]:
     """What a Dict calls each component."""
-    if isinstance(space, spaces.Tuple | spaces.Dict):
+    if isinstance(space, (spaces.Tuple, spaces.Dict)):
         for key, part in _parts(space):
             yield from _names(part, str(key) if isinstance(space, spaces.Dict) else name and f"{name}[{key}]")
     else:
@@ -161,7 +161,7 @@ def _low(space: Space) -> NDArray[np.intp]:
 
 def _digits(space: Any, elements: Any) -> Iterator[np.ndarray]:
     """Each component of the elements, counted from 0. `_assemble` is the inverse."""
-    if isinstance(space, spaces.Tuple | spaces.Dict):
+    if isinstance(space, (spaces.Tuple, spaces.Dict)):
         if len(elements) != len(space):
             raise ValueError
         for key, part in _parts(space):
@@ -175,7 +175,7 @@ def _digits(space: Any, elements: Any) -> Iterator[np.ndarray]:
 
 
 def _assemble(space: Any, digits: Iterator[np.ndarray]) -> Any:
-    if isinstance(space, spaces.Tuple | spaces.Dict):
+    if isinstance(space, (spaces.Tuple, spaces.Dict)):
         parts = {key: _assemble(part, digits) for key, part in _parts(space)}
         return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
     values = np.stack([next(digits) for _ in range(math.prod(space.shape))], axis=-1)
@@ -184,7 +184,7 @@ def _assemble(space: Any, digits: Iterator[np.ndarray]) -> Any:
 
 
 def _describe(space: Any) -> dict:
-    if isinstance(space, spaces.Tuple | spaces.Dict):
+    if isinstance(space, (spaces.Tuple, spaces.Dict)):
         kind = "Dict" if isinstance(space, spaces.Dict) else "Tuple"
         return {"kind": kind, "parts": [[key, _describe(part)] for key, part in _parts(space)]}
     if isinstance(space, spaces.Box):

@@ -49,9 +49,9 @@ class Reader:
 
 def _plain(state: object) -> object:
     """The state with its lists and arrays turned into tuples, and NumPy's numbers into Python's."""
-    if isinstance(state, np.ndarray | np.generic):
+    if isinstance(state, (np.ndarray, np.generic)):
         state = state.tolist()
-    if isinstance(state, list | tuple):
+    if isinstance(state, (list, tuple)):
         return getattr(state, "_make", tuple)(map(_plain, state))
     return state
 

@@ -72,8 +72,8 @@ def checked(name: str, labels: Iterable[Hashable] | None, count: int) -> Sequenc
     """`count` distinct labels. Without any, they are the numbers."""
     if labels is None or (isinstance(labels, range) and labels == range(len(labels))):
         return range(count)
-    if not isinstance(labels, range | Lattice | Labels):
-        if isinstance(labels, str | set | frozenset) or not isinstance(labels, Iterable):
+    if not isinstance(labels, (range, Lattice, Labels)):
+        if isinstance(labels, (str, set, frozenset)) or not isinstance(labels, Iterable):
             raise TypeError(f"{name} must be a list of labels, not {labels!r:.60}")
         labels = Labels.of(labels.tolist() if isinstance(labels, np.ndarray) else labels)
         if len({hashable(f"each of {name}", label) for label in labels}) < len(labels):
@@ -98,7 +98,7 @@ def number_of(label: object, labels: Sequence, kind: str = "state") -> int:
     """The place of a label among `labels`, or an error that says what they look like."""
     try:
         plain = label.item() if isinstance(label, np.generic) else label  # a range finds an int at once
-        return labels.index(tuple(plain) if isinstance(plain, list | np.ndarray) else plain)
+        return labels.index(tuple(plain) if isinstance(plain, (list, np.ndarray)) else plain)
     except ValueError, TypeError:
         hint = f"They run from {labels[0]!r:.60} to {labels[-1]!r:.60}"
         if len(labels) <= 30 and all(isinstance(each, str) for each in labels):

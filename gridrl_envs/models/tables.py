@@ -92,8 +92,8 @@ def read_table(table: Rows, start: object, mask: ArrayLike | None, noise: ArrayL
 
 
 def _keyed(name: str, items: object) -> Mapping:
-    if isinstance(items, list | tuple):
+    if isinstance(items, (list, tuple)):
         return dict(enumerate(items))
-    if not isinstance(items, dict | Mapping):
+    if not isinstance(items, (dict, Mapping)):
         raise TypeError(f"{name} must be a dict or a list, not {items!r:.60}")
     return items

@@ -122,7 +122,7 @@ def _lines(layout: object) -> list[str]:
         raise ValueError(f"the map is too large: the limit is {MAX_LINES:,} lines")
     lines = []
     for row in layout:
-        if isinstance(row, str | bytes):
+        if isinstance(row, (str, bytes)):
             lines.append(_text(row).rstrip("\r\n"))
         elif is_list(row):
             check_size(len(row), len(layout))
@@ -134,9 +134,9 @@ def _lines(layout: object) -> list[str]:
 
 
 def _text(cell: object) -> str:
-    if isinstance(cell, str | bytes):
+    if isinstance(cell, (str, bytes)):
         return cell.decode("latin-1") if isinstance(cell, bytes) else cell
-    if isinstance(cell, numbers.Integral | np.bool_):
+    if isinstance(cell, (numbers.Integral, np.bool_)):
         return str(int(cell))
     if isinstance(cell, numbers.Real):
         return f"{float(cell):g}"

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.sparse import csgraph
 
 from gridrl_agents.planning import Truth, policy_value, solve
 from gridrl_agents.planning._numerics import chain_kernels
@@ -47,7 +48,7 @@ def check(env, gamma, most_sweeps):
 
 
 @pytest.mark.parametrize("gamma", [0.999, 1])
-def test_a_map_without_chance_takes_two_sweeps_and_a_check(gamma):
+def test_a_map_without_chance_takes_few_sweeps(gamma):
     for world in (open_grid(100), maze(101, 101, seed=0)):
         check(world, gamma, 3)
 
@@ -60,6 +61,44 @@ def test_steps_that_differ_in_cost_take_no_more_sweeps(gamma, rewards):
     rows = list(map("".join, cells))
     check(World(rows, rewards=rewards), gamma, 8)
     check(World(rows, rewards=rewards, continuing=True), 0.999, 40)
+
+
+@pytest.mark.parametrize("costs", [1, 2, 5, 1000])
+def test_the_values_of_a_large_model_without_chance_are_its_shortest_paths(costs):
+    rng, states = np.random.default_rng(costs), 3000
+    next_state = (np.arange(states)[:, None] + [1, -1, 50, -50]).ravel() % states
+    cost = 1.0 + rng.integers(costs, size=4 * states)
+    ones = np.ones(4 * states)
+    model = Model(
+        n_states=states,
+        n_actions=4,
+        offsets=np.arange(4 * states + 1),
+        prob=ones,
+        next_state=next_state,
+        reward=-cost,
+        terminated=next_state == 0,
+        start=np.eye(1, states, 1)[0],
+    )
+    backwards = sparse.csr_array((cost, (next_state, np.arange(states).repeat(4))))
+    np.testing.assert_array_equal(check(model, 1, 2).v[1:], -csgraph.dijkstra(backwards, indices=0)[1:])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("slip", [0.1, 0.3])
+def test_rounding_does_not_keep_the_solver_evaluating_one_policy(slip, monkeypatch):
+    cells = np.where(np.random.default_rng(3).random((170, 170)) < 0.2, "X", ".")
+    cells[:4, :4] = cells[54:59, 125:130] = "."
+    cells[0, 0], cells[56, 127] = "S", "G"
+    rewards, seen, evaluate = {"step": 0, "bump": -1, "forbidden": -1, "goal": 1}, set(), Problem.evaluate
+
+    def evaluate_once(problem, policy, guess):
+        key = problem.gamma, policy.tobytes()
+        assert key not in seen
+        seen.add(key)
+        return evaluate(problem, policy, guess)
+
+    monkeypatch.setattr(Problem, "evaluate", evaluate_once)
+    check(World(list(map("".join, cells)), rewards=rewards, slip=slip), 1, 1500)
 
 
 def test_the_sweeps_of_a_slippery_map_do_not_grow_with_it():

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from gridrl_agents.core.policies import best_values
 from gridrl_agents.planning._numerics import chain_kernels as kernels
 from gridrl_agents.planning._numerics.dynamics import Dynamics
 from gridrl_agents.planning._numerics.kernels import Flags, Floats, Integers, PolicyTable
@@ -42,7 +43,7 @@ class Chain:
         runs, states = policies.shape[:2]
         dynamics, pairs = dynamics.following(policies)
         size, sizes = pairs.size, np.diff(dynamics.offsets).reshape(states, -1)
-        room = runs * int(sizes.max(axis=1).sum()) if policies.ndim == 2 else int(dynamics.offsets[-1])
+        room = runs * int(best_values(sizes).sum()) if policies.ndim == 2 else int(dynamics.offsets[-1])
         offsets, bounds = np.zeros((2, size + 1), np.uint32)
         successor, prob, closed = np.empty(room, np.uint32), np.empty(room), np.empty(size, bool)
         found, scratch = np.empty((3, size), np.int32), np.empty((7, states + 1), np.int64)

@@ -136,24 +136,29 @@ def _select(
 ) -> None:
     offsets, next_state, onward, reward, _ = old
     new_offsets, new_next_state, new_onward, new_reward, _ = new
-    row = kept = 0
+    # The old rows lie far apart. Copying them in simple loops lets the processor fetch many at once.
+    kept = np.uint32(0)
     for s in range(len(pairs)):
-        for pair in range(pairs[s], np.uint32(pairs[s] + width)):
+        for a in range(width):
+            pair, place = np.uint32(pairs[s] + a), np.uint32(s * width + a)
+            kept = np.uint32(kept + offsets[pair + 1] - offsets[pair])
+            new_reward[place], new_offsets[place + 1] = reward[pair], kept
+    for s in range(len(pairs)):
+        slot = new_offsets[s * width]
+        for outcome in range(offsets[pairs[s]], offsets[np.uint32(pairs[s] + width)]):
+            new_next_state[slot], new_onward[slot] = rank[next_state[outcome]], gamma * onward[outcome]
+            slot = np.uint32(slot + 1)
+    for s in range(len(pairs) if solve_stays else 0):
+        for row in range(np.uint32(s * width), np.uint32(s * width + width)):
             leaves = 1.0
-            for outcome in range(offsets[pair], offsets[pair + 1]):
-                target, weight = rank[next_state[outcome]], gamma * onward[outcome]
-                if solve_stays and target == s:  # keep the outcome: rows of one length are swept faster
-                    leaves, weight = leaves - weight, 0.0
-                new_next_state[kept], new_onward[kept] = target, weight
-                kept += 1
-            new_reward[row] = reward[pair]
+            for entry in range(new_offsets[row], new_offsets[row + 1]):
+                if new_next_state[entry] == s:  # keep the outcome: rows of one length are swept faster
+                    leaves, new_onward[entry] = leaves - new_onward[entry], 0.0
             if leaves < 1:
                 leaves = max(leaves, 1e-15)
                 new_reward[row] /= leaves
-                for entry in range(new_offsets[row], kept):
+                for entry in range(new_offsets[row], new_offsets[row + 1]):
                     new_onward[entry] /= leaves
-            row += 1
-            new_offsets[row] = kept
 
 
 @Tiered

@@ -2,9 +2,9 @@
 
 - Values start too low, and states are swept in place, outwards from the best ending. On a map with no
   chance and equal steps, that is exact after one sweep.
-- If there is no chance but steps differ, the order is Dijkstra's, and again one sweep is exact.
+- On a large model with no chance, Dijkstra's method gives the order, and as a rule the values too.
 - Only a window of states is swept. It moves on as the nearest settle, so the work for each state does not
-  grow with the map. Staying put is solved in closed form.
+  grow with the map. Staying put is solved in closed form, and most sweeps try only the greedy actions.
 - If that order was poor, states are sorted by value. If sweeps are slow, the greedy policy is evaluated
   exactly between them.
 - A model with no ending may mix fast. Its values then soon differ from the truth by a constant, which
@@ -31,6 +31,7 @@ LONG_EPISODE = 1e9  # steps; it sets the low start at gamma 1
 WINDOW = 40  # rings of states; the low values beyond them barely reach the first ring
 WARM_UP = 30  # sweeps before the window must have begun to move
 ORDERS = 8  # to try before evaluating exactly, unless sweeps prove slow
+FOLLOW_UPS = 3  # sweeps of the greedy actions alone, after each sweep of all actions
 PATIENCE = 6  # steps in which an error must halve, for extrapolation to go on
 
 Backup = tuple[Floats, Floats, Integers]
@@ -57,12 +58,15 @@ def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Back
         if budget.exceeded or problem.settled(v, distance(v, backup[1]), tol):
             return v, backup
 
-    v, uneven = np.full(problem.n_states, low), _certain_but_uneven(problem)
-    if uneven and not (problem.can_end and loops_cost(problem)):  # the worth of a loop takes long to sweep
-        v = np.maximum(problem.evaluate(problem.reward.argmax(axis=1)).v, v)
-    order = _best_first(problem, v) if uneven else _around_a_paying_loop(problem, v, low)
+    v, certain = np.full(problem.n_states, low), _is_large_and_certain(problem)
+    if certain and _has_loops_of_worth(problem):  # sweeps would take long to find that worth
+        v = np.maximum(problem.evaluate(greedy_actions(problem.reward)).v, v)
+    order = _best_first(problem, v) if certain else _around_a_paying_loop(problem, v, low)
     order = _outwards(problem) if order is None else order
+    if certain and budget.spend() and _is_done(problem, v, (backup := problem.back_up(v))[1], low, tol):
+        return v, backup
     evaluated, residual, passes = np.full_like(v, -np.inf), math.inf, 0
+    tried: set[int] = set()
     on_a_map, ring = problem.n_states <= WINDOW**2, math.isqrt(problem.n_states)
     while True:
         on_time, on_a_map = _sweep_outwards(problem, v, order, ring, low, tol, budget, on_a_map)
@@ -70,23 +74,30 @@ def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Back
         # If an early pass is quick but leaves work undone, the window moved on too soon. Widen it.
         ring = problem.n_states if on_time and evaluated.max() == -np.inf else math.isqrt(problem.n_states)
         _, new_v, greedy = backup = problem.back_up(v)
-        new_v = np.maximum(new_v, low)
-        last_residual, residual = residual, distance(v, new_v)
-        if problem.gamma < 1:
-            done = problem.settled(v, residual, tol)
-        else:
-            done = np.allclose(v, new_v, 1e-13, 1e-13 * problem.largest_reward)
-        if done or budget.exceeded:
+        if _is_done(problem, v, new_v, low, tol) or budget.exceeded:
             return v, backup
+        last_residual, residual = residual, distance(v, np.maximum(new_v, low))
         if (passes >= ORDERS or not (on_time or residual < last_residual / 100)) and budget.spend():
             if problem.gamma == 1:
                 greedy = problem.routes.finishing(greedy, problem.legal)
-            # Values only ever rise, so if two evaluations agree, the policy is optimal.
-            v = np.maximum(problem.evaluate(greedy, v).v, v)
-            if not (v > evaluated + ROUNDING * np.abs(v)).any():
+            # Values only ever rise, so a policy that comes again or does no better is optimal. The test is
+            # not on `v`, which rounding can push up a little in every pass.
+            if (fingerprint := hash(greedy.tobytes())) in tried:
+                return v, backup
+            tried.add(fingerprint)
+            exact = problem.evaluate(greedy, v).v
+            v = np.maximum(exact, v)
+            if not (exact > evaluated + ROUNDING * np.abs(v)).any():
                 return v, problem.back_up(v)
-            evaluated = v.copy()
-        order = _best_first(problem, v) if uneven else order[_highest_first(v[order])]
+            evaluated = np.maximum(exact, evaluated)
+        order = _best_first(problem, v) if certain else order[_highest_first(v[order])]
+
+
+def _is_done(problem: Problem, v: Floats, new_v: Floats, low: float, tol: float) -> bool:
+    new_v = np.maximum(new_v, low)
+    if problem.gamma < 1:
+        return problem.settled(v, distance(v, new_v), tol)
+    return np.allclose(v, new_v, 1e-13, 1e-13 * problem.largest_reward)
 
 
 def approach_undiscounted(problem: Problem, budget: Budget) -> tuple[Floats, Integers]:
@@ -211,17 +222,25 @@ def _halving(errors: list[float]) -> bool:
     return len(errors) <= PATIENCE or errors[-1] < errors[-1 - PATIENCE] / 2
 
 
-def _certain_but_uneven(problem: Problem) -> bool:
-    """Whether steps differ in reward, on a model with no chance that is too large for one window."""
-    dynamics = problem.dynamics
-    if problem.n_states <= WINDOW**2 or problem.epsilon or len(dynamics.onward) > len(dynamics.reward):
+def _is_large_and_certain(problem: Problem) -> bool:
+    """Whether the model has no chance, and is too large for one window."""
+    has_chance = problem.epsilon or len(problem.dynamics.onward) > len(problem.dynamics.reward)
+    return problem.n_states > WINDOW**2 and not has_chance
+
+
+def _has_loops_of_worth(problem: Problem) -> bool:
+    """Whether the best plan may be to go round for ever, for more than the low start."""
+    if problem.can_end and loops_cost(problem):
         return False
-    steps = dynamics.reward[(dynamics.onward > 0) & problem.legal.ravel()]
-    return bool(len(steps) and steps.min() < steps.max())
+    _, _, _, reward, ending = problem.dynamics
+    return bool(((reward > min(problem.least_reward, 0.0)) & (ending == 0)).any())
 
 
 def _best_first(problem: Problem, v: Floats) -> Integers:
-    return problem.routes.best_first(problem.back_up(v)[1], problem.gamma)
+    """Dijkstra's order. This also raises `v` to the values that it finds."""
+    order, found = problem.routes.best_first(problem.back_up(v)[1], problem.gamma)
+    np.maximum(v, found, out=v)
+    return order
 
 
 def _outwards(problem: Problem) -> Integers:
@@ -261,7 +280,7 @@ def _sweep_outwards(
     states = problem.n_states
     actions, rank = problem.n_actions, _ranks(order)
     dynamics = problem.dynamics.select(order * actions, actions, rank, problem.gamma, not problem.epsilon)
-    ordered = v[order]
+    ordered, greedy = v[order], np.empty(states, np.uint32)
     # The allowance is about what an exact evaluation would cost, which is little if the model is no map.
     on_a_map = on_a_map or not _tangled(dynamics, states)
     allowance = math.isqrt(states) / 2 if on_a_map else 0
@@ -269,7 +288,9 @@ def _sweep_outwards(
     while first < states and budget.spend():
         if budget.spent - started > min(WARM_UP, 3 + allowance) + allowance * first / states:
             on_time, enough = False, 10 * max(enough, ROUNDING * problem.largest_reward)
-        first = _sweep(len(dynamics.onward), dynamics, problem.epsilon, low, enough, ring, first, ordered)
+        first = _sweep(
+            len(dynamics.onward), dynamics, problem.epsilon, low, enough, ring, first, ordered, greedy
+        )
     v[order] = ordered
     return on_time, on_a_map
 
@@ -283,27 +304,45 @@ def _tangled(dynamics: Dynamics, states: int) -> bool:
 
 @Tiered
 def _sweep(
-    dynamics: Dynamics, epsilon: float, low: float, enough: float, ring: int, first: int, v: Floats
+    dynamics: Dynamics,
+    epsilon: float,
+    low: float,
+    enough: float,
+    ring: int,
+    first: int,
+    v: Floats,
+    greedy: Integers,
 ) -> int:
-    """Do one sweep's worth of backups in the window that begins at `first`. Returns where it begins then."""
+    """Do one sweep's worth of backups in the window that begins at `first`. Returns where it begins then.
+
+    `greedy` is room for each state's best pair.
+    """
     (offsets, next_state, weight, reward, _), states = dynamics, len(v)
     actions, backups = len(reward) // states, 0
     while first < states and backups < states:
         end = min(first + WINDOW * ring, states)
         unsettled = end + ring
         for s in range(np.uint32(first), np.uint32(end)):
-            best, summed, legal = -np.inf, 0.0, 0
+            best, chosen, summed, legal = -np.inf, np.uint32(s * actions), 0.0, 0
             for pair in range(np.uint32(s * actions), np.uint32(s * actions + actions)):
                 q = reward[pair]
                 for outcome in range(offsets[pair], offsets[pair + 1]):
                     q += weight[outcome] * v[next_state[outcome]]
+                chosen = np.uint32(pair) if q > best else chosen
                 best = max(best, q)
                 if epsilon and q > -np.inf:
                     summed, legal = summed + q, legal + 1
             best = max(best + epsilon * (summed / legal - best) if epsilon else best, low)
             if abs(best - v[s]) > max(enough, ROUNDING / 2 * abs(best)):
                 unsettled = min(unsettled, s)
-            v[s] = best
+            v[s], greedy[s] = best, chosen
         backups += end - first
         first = max(first, unsettled - ring)
+        for _ in range(0 if epsilon else FOLLOW_UPS):
+            for s in range(np.uint32(first), np.uint32(end)):
+                q = reward[greedy[s]]
+                for outcome in range(offsets[greedy[s]], offsets[greedy[s] + 1]):
+                    q += weight[outcome] * v[next_state[outcome]]
+                v[s] = max(q, low)
+            backups += max(end - first, 0) // actions
     return first

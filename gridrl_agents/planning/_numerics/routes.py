@@ -7,6 +7,8 @@ import numpy as np
 from gridrl_agents.planning._numerics.dynamics import Dynamics
 from gridrl_agents.planning._numerics.kernels import Flags, Floats, Integers, Tiered
 
+QUEUES, RING = 3, 1 << 15  # Dijkstra's method has so many queues, each of this length
+
 
 class Routes:
     """For each state, the pairs of state and action that can lead to it."""
@@ -38,14 +40,15 @@ class Routes:
         arguments = ((self.offsets, self.pairs), allowed.flatten(), goals, worth, order, action)
         return order[: _search(len(self.pairs), *arguments)], action
 
-    def best_first(self, worth: Floats, gamma: float) -> Integers:
-        """The states of a model with no chance, best first, if each is worth at least `worth`."""
-        worth, order = np.array(worth), np.empty(self.n_states, np.uint32)
-        waiting = np.argsort(-worth, kind="stable")
-        _dijkstra(
-            len(self.pairs), (self.offsets, self.pairs), self.dynamics.reward, gamma, waiting, worth, order
-        )
-        return order
+    def best_first(self, worth: Floats, gamma: float) -> tuple[Integers, Floats]:
+        """The states of a model with no chance, best first, and their values, by Dijkstra's method.
+
+        Each is taken to be worth at least `worth`. A step that pays can leave a value too low.
+        """
+        worth, order, v = np.array(worth), np.empty(self.n_states, np.uint32), np.empty(self.n_states)
+        waiting, reverse = np.argsort(-worth, kind="stable"), (self.offsets, self.pairs)
+        _dijkstra(len(self.pairs), reverse, self.dynamics.reward, gamma, waiting, worth, order, v)
+        return order, v
 
     def to_an_ending(self, allowed: Flags) -> Integers:
         """For every state, an allowed action that may bring the end of the episode nearer, or -1."""
@@ -62,7 +65,7 @@ class Routes:
             way_out = self.to_an_ending(allowed)
             trapped = np.where(way_out < 0, -np.inf, 0.0)
             safe = allowed & (self.dynamics.back_up(trapped, 1.0)[0] > -np.inf)
-            if np.array_equal(safe[way_out >= 0], allowed[way_out >= 0]):
+            if not ((safe != allowed) & (way_out >= 0)[:, None]).any():
                 break
             allowed = safe
         keeps = self.to_an_ending(self._taken(policy) & safe.ravel()) >= 0
@@ -130,25 +133,44 @@ def _dijkstra(
     waiting: Integers,
     worth: Floats,
     order: Integers,
+    v: Floats,
 ) -> None:
-    """Only states whose worth has risen go on the heap. The rest are `waiting`, already sorted."""
+    """States start out `waiting`, already sorted. One whose worth rises joins a queue that stays sorted.
+
+    On a map with few kinds of step, one of the queues nearly always will do. If not, it goes on a heap.
+    """
     into, pairs = reverse
     actions, placed, next_waiting = np.uint32(len(reward) // len(worth)), 0, 0
-    heap = [(np.inf, 0)]
+    queued, queued_worth = np.empty((QUEUES, RING), np.uint32), np.empty((QUEUES, RING))
+    heads, tails, heap = np.zeros(QUEUES, np.int64), np.zeros(QUEUES, np.int64), [(np.inf, 0)]
     while placed < len(order):
-        target = waiting[next_waiting]
-        if -heap[0][0] > worth[target] and worth[target] < np.inf:
-            target = heapq.heappop(heap)[1]
+        target, source = np.int64(waiting[next_waiting]), -1
+        value = worth[target]
+        for k in range(QUEUES):
+            if heads[k] < tails[k] and queued_worth[k, heads[k] % RING] > value:
+                source, value = k, queued_worth[k, heads[k] % RING]
+        if -heap[0][0] > value:
+            target = np.int64(heapq.heappop(heap)[1])
+        elif source >= 0:
+            target = np.int64(queued[source, heads[source] % RING])
+            heads[source] += 1
         else:
             next_waiting += 1
         value = worth[target]
         if value == np.inf:  # which marks a state that has its place
             continue
-        order[placed], worth[target] = target, np.inf
+        order[placed], v[target], worth[target] = target, value, np.inf
         placed += 1
         for entry in range(into[target], into[target + 1]):
             pair = pairs[entry]
             s, q = pair // actions, reward[pair] + gamma * value
             if q > worth[s]:
                 worth[s] = q
-                heapq.heappush(heap, (-q, int(np.int64(s))))
+                for k in range(QUEUES):
+                    length = tails[k] - heads[k]
+                    if length == 0 or (length < RING and q <= queued_worth[k, (tails[k] - 1) % RING]):
+                        queued[k, tails[k] % RING], queued_worth[k, tails[k] % RING] = s, q
+                        tails[k] += 1
+                        break
+                else:
+                    heapq.heappush(heap, (-q, int(np.int64(s))))
