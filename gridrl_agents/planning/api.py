@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gridrl_agents.planning import solvers, textbook
-from gridrl_agents.planning._numerics import fastest
+from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.kernels import Floats, Integers
 from gridrl_agents.planning.methods import TEXTBOOK_METHODS, Method
 from gridrl_agents.planning.problem import Problem, Solvable, average
@@ -152,7 +152,7 @@ def _solve_by(method: Method, problem: Problem, limit: int) -> Solution:
         return solvers.stopped(_last(method.follow(problem), limit + 1) if direct else last, method.name)
     if problem.gamma == 1:  # a small residual proves nothing here, so check the policy exactly
         start = problem.routes.finishing(last.policy, last.greedy)
-        solution = solvers.finished(problem, last.v, start, fastest.Budget(DEFAULT_MAX_SWEEPS))
+        solution = solvers.finished(problem, last.v, start, Budget(DEFAULT_MAX_SWEEPS))
         return dataclasses.replace(solution, method=method.name, sweeps=last.number)
     return solvers.concluded(problem, last.v, problem.back_up(last.v), method.tol, method.name, last.number)
 

@@ -8,6 +8,7 @@ import numpy as np
 from gridrl_agents.core.policies import best_values
 from gridrl_agents.planning import textbook
 from gridrl_agents.planning._numerics import fastest
+from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.chain import GainAndBias
 from gridrl_agents.planning._numerics.kernels import Floats, Integers
 from gridrl_agents.planning.improvement import action_values
@@ -20,7 +21,7 @@ DEFAULT_MAX_SWEEPS = 1_000_000
 
 def solve_fastest(problem: Problem, tol: float = 1e-8, limit: int = DEFAULT_MAX_SWEEPS) -> Solution:
     """`solve` by the default method."""
-    budget = fastest.Budget(limit)
+    budget = Budget(limit)
     if problem.gamma == 1:
         return finished(problem, *fastest.approach_undiscounted(problem, budget), budget)
     v, backup = fastest.approach(problem, tol, budget)
@@ -64,7 +65,7 @@ def concluded(
     return Solution(problem, new_v, q, policy, method, count, residual, bound, converged)
 
 
-def finished(problem: Problem, v: Floats, policy: Integers, budget: fastest.Budget) -> Solution:
+def finished(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> Solution:
     """The exact solution at gamma 1, from values and a policy that are near it."""
     value, policy = fastest.finish(problem, v, policy, budget)
     if budget.exceeded:
@@ -81,7 +82,7 @@ def finished(problem: Problem, v: Floats, policy: Integers, budget: fastest.Budg
 def best_gains(problem: Problem) -> tuple[GainAndBias, Integers, int]:
     """Each state's best gain, the best bias that goes with it, a policy with both, and the sweeps taken."""
     problem.require_continuing()
-    budget = fastest.Budget(DEFAULT_MAX_SWEEPS)
+    budget = Budget(DEFAULT_MAX_SWEEPS)
     value, policy = fastest.finish(problem, *fastest.approach_undiscounted(problem, budget), budget)
     return value, policy, budget.spent
 

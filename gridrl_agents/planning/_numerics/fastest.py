@@ -20,34 +20,21 @@ import math
 import numpy as np
 
 from gridrl_agents.core.policies import best_values, greedy_actions
+from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.chain import Chain, GainAndBias
 from gridrl_agents.planning._numerics.dynamics import Dynamics
 from gridrl_agents.planning._numerics.kernels import ROUNDING, Flags, Floats, Integers, Tiered, frozen
+from gridrl_agents.planning._numerics.window import WINDOW, is_tangled, ranks, sweep_outwards
 from gridrl_agents.planning.improvement import improvements, loops_cost
 from gridrl_agents.planning.problem import Problem, distance
 
 NEARLY_ONE = 1 - 1e-8
 LONG_EPISODE = 1e9  # steps; it sets the low start at gamma 1
-WINDOW = 40  # rings of states; the low values beyond them barely reach the first ring
-WARM_UP = 30  # sweeps before the window must have begun to move
 ORDERS = 8  # to try before evaluating exactly, unless sweeps prove slow
-FOLLOW_UPS = 3  # sweeps of the greedy actions alone, after each sweep of all actions
+LOOP_EVALUATIONS, LOOP_SWEEPS = 8, 30  # around a loop that pays: the most evaluations, and the sweeps to each
 PATIENCE = 6  # steps in which an error must halve, for extrapolation to go on
 
 Backup = tuple[Floats, Floats, Integers]
-
-
-class Budget:
-    """Counts passes over the model, of whatever kind, up to a limit."""
-
-    def __init__(self, limit: int) -> None:
-        self.limit, self.spent, self.exceeded = limit, 0, False
-
-    def spend(self) -> bool:
-        """Count one more sweep, if one is left."""
-        self.exceeded = self.spent == self.limit
-        self.spent += not self.exceeded
-        return not self.exceeded
 
 
 def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Backup]:
@@ -69,7 +56,7 @@ def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Back
     tried: set[int] = set()
     on_a_map, ring = problem.n_states <= WINDOW**2, math.isqrt(problem.n_states)
     while True:
-        on_time, on_a_map = _sweep_outwards(problem, v, order, ring, low, tol, budget, on_a_map)
+        on_time, on_a_map = sweep_outwards(problem, v, order, ring, low, tol, budget, on_a_map)
         passes += 1
         # If an early pass is quick but leaves work undone, the window moved on too soon. Widen it.
         ring = problem.n_states if on_time and evaluated.max() == -np.inf else math.isqrt(problem.n_states)
@@ -156,7 +143,7 @@ def _relax(dynamics: Dynamics, drift: float, v: Floats) -> tuple[float, float]:
 
 
 def _is_large_map(problem: Problem) -> bool:
-    return problem.n_states > WINDOW**2 and not _tangled(problem.dynamics, problem.n_states)
+    return problem.n_states > WINDOW**2 and not is_tangled(problem.dynamics, problem.n_states)
 
 
 def _around_a_paying_loop(problem: Problem, v: Floats, low: float) -> Integers | None:
@@ -186,7 +173,7 @@ def _solve_apart(problem: Problem, order: Integers, count: int, low: float) -> F
     Around a loop, sweeps alone would need many times 1 / (1 - gamma) rounds to raise them that far.
     """
     actions, gamma, states = problem.n_actions, problem.gamma, np.arange(count)
-    part = problem.dynamics.select(order[:count] * actions, actions, _ranks(order), 1.0)
+    part = problem.dynamics.select(order[:count] * actions, actions, ranks(order), 1.0)
     next_state, onward = part.next_state[: part.offsets[-1]], part.onward[: part.offsets[-1]]
     outside = next_state >= count
     leaving = np.add.reduceat(onward * outside, part.offsets[:-1].astype(np.intp))
@@ -194,8 +181,8 @@ def _solve_apart(problem: Problem, order: Integers, count: int, low: float) -> F
     columns = next_state * ~outside, onward * ~outside, part.reward + gamma * low * leaving, ending
     part = Dynamics._make(map(frozen, (part.offsets, *columns)))
     v = np.full(count, low)
-    for _ in range(ORDERS):
-        for _ in range(WARM_UP):
+    for _ in range(LOOP_EVALUATIONS):
+        for _ in range(LOOP_SWEEPS):
             v = part.sweep_in_place(v, gamma, 1.0, np.zeros((count, actions)))
         chain = Chain(part, part.back_up(v, gamma)[2][None], states, gamma)
         v, before = chain.evaluate(chain.reward).bias[chain.node[0]], v
@@ -209,13 +196,6 @@ def _highest_first(values: Floats) -> Integers:
     bits, last = (-values).view(np.int64), (1 << len(values).bit_length()) - 1
     rising = bits ^ ((bits >> 63) & (2**63 - 1))  # these are in the same order as the floats
     return np.sort((rising & ~last) | np.arange(len(values))) & last
-
-
-def _ranks(order: Integers) -> Integers:
-    """Each state's place in `order`."""
-    rank = np.empty(len(order), np.uint32)
-    rank[order] = np.arange(len(order), dtype=np.uint32)
-    return rank
 
 
 def _halving(errors: list[float]) -> bool:
@@ -260,89 +240,3 @@ def _by_reward(problem: Problem, states: Integers, allowed: Flags) -> Integers:
     """These states, by distance from the best reward that they can get by `allowed` actions."""
     goals = states * problem.n_actions + problem.reward[states].argmax(axis=1)
     return problem.routes.search(allowed, goals, problem.dynamics.reward[goals])[0]
-
-
-def _sweep_outwards(
-    problem: Problem,
-    v: Floats,
-    order: Integers,
-    ring: int,
-    low: float,
-    tol: float,
-    budget: Budget,
-    on_a_map: bool,
-) -> tuple[bool, bool]:
-    """Improve `v` in place, by sweeping a window that moves along `order`.
-
-    On a map, about `ring` states are equally far away.
-    Returns whether that was quick, and whether the model is now known to be like a map.
-    """
-    states = problem.n_states
-    actions, rank = problem.n_actions, _ranks(order)
-    dynamics = problem.dynamics.select(order * actions, actions, rank, problem.gamma, not problem.epsilon)
-    ordered, greedy = v[order], np.empty(states, np.uint32)
-    # The allowance is about what an exact evaluation would cost, which is little if the model is no map.
-    on_a_map = on_a_map or not _tangled(dynamics, states)
-    allowance = math.isqrt(states) / 2 if on_a_map else 0
-    first, started, on_time, enough = 0, budget.spent, True, problem.residual_for(tol) / 4
-    while first < states and budget.spend():
-        if budget.spent - started > min(WARM_UP, 3 + allowance) + allowance * first / states:
-            on_time, enough = False, 10 * max(enough, ROUNDING * problem.largest_reward)
-        first = _sweep(
-            len(dynamics.onward), dynamics, problem.epsilon, low, enough, ring, first, ordered, greedy
-        )
-    v[order] = ordered
-    return on_time, on_a_map
-
-
-def _tangled(dynamics: Dynamics, states: int) -> bool:
-    """Whether a typical move leaves the window."""
-    sample = np.linspace(0, len(dynamics.reward) - 1, 101, dtype=np.intp)
-    jumps = dynamics.next_state[dynamics.offsets[sample]] - sample // (len(dynamics.reward) // states)
-    return bool(np.median(np.abs(jumps)) > WINDOW / 4 * math.sqrt(states))
-
-
-@Tiered
-def _sweep(
-    dynamics: Dynamics,
-    epsilon: float,
-    low: float,
-    enough: float,
-    ring: int,
-    first: int,
-    v: Floats,
-    greedy: Integers,
-) -> int:
-    """Do one sweep's worth of backups in the window that begins at `first`. Returns where it begins then.
-
-    `greedy` is room for each state's best pair.
-    """
-    (offsets, next_state, weight, reward, _), states = dynamics, len(v)
-    actions, backups = len(reward) // states, 0
-    while first < states and backups < states:
-        end = min(first + WINDOW * ring, states)
-        unsettled = end + ring
-        for s in range(np.uint32(first), np.uint32(end)):
-            best, chosen, summed, legal = -np.inf, np.uint32(s * actions), 0.0, 0
-            for pair in range(np.uint32(s * actions), np.uint32(s * actions + actions)):
-                q = reward[pair]
-                for outcome in range(offsets[pair], offsets[pair + 1]):
-                    q += weight[outcome] * v[next_state[outcome]]
-                chosen = np.uint32(pair) if q > best else chosen
-                best = max(best, q)
-                if epsilon and q > -np.inf:
-                    summed, legal = summed + q, legal + 1
-            best = max(best + epsilon * (summed / legal - best) if epsilon else best, low)
-            if abs(best - v[s]) > max(enough, ROUNDING / 2 * abs(best)):
-                unsettled = min(unsettled, s)
-            v[s], greedy[s] = best, chosen
-        backups += end - first
-        first = max(first, unsettled - ring)
-        for _ in range(0 if epsilon else FOLLOW_UPS):
-            for s in range(np.uint32(first), np.uint32(end)):
-                q = reward[greedy[s]]
-                for outcome in range(offsets[greedy[s]], offsets[greedy[s] + 1]):
-                    q += weight[outcome] * v[next_state[outcome]]
-                v[s] = max(q, low)
-            backups += max(end - first, 0) // actions
-    return first
