@@ -133,14 +133,12 @@ class Binder:
         if id(source) in self.receivers:
             call.args = [self.receivers[id(source)], *call.args]
         elif isinstance(source, ir.Const) and isinstance(wanted := source.value, Inherited):
-            owner = self.body.blocks[self.body.label].scope.get_exact(self.body.state.func_ir.arg_names[0])
-            pointer, source.value = self.pointer_in(owner), None
+            pointer, source.value = self.pointer_in(call.args[0]), None
             method = pointer and wanted.method_in(pointer.layout.cls)
             if isinstance(method, FunctionType):
                 call.func = self.body.emit(
                     ir.Global(f"super().{wanted.name}", self.inlined(method, False), statement.loc)
                 )
-                call.args = [owner, *call.args[1:]]
             else:
                 statement.value = obstacles.marker(self.body, f"super() has no method {wanted.name}")
         elif self.users and self.body.constant(call.func) is pow and len(call.args) == 2:

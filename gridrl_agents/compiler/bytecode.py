@@ -120,8 +120,9 @@ def _rewritten(code: CodeType, owner: type | None) -> CodeType:
             and len(constants) < 254
         ):
             # A call finds a function and its first argument on the stack. These two take their places.
-            marks = [("LOAD_CONST", len(constants)), ("LOAD_CONST", len(constants) + 1)]
-            constants += [Inherited(owner, ops[i + length - 1].argval), None]
+            receiver, attribute = ops[i + length - 2 : i + length]
+            marks = [("LOAD_CONST", len(constants)), (receiver.opname, receiver.arg or 0)]
+            constants.append(Inherited(owner, attribute.argval))
             _overwrite(raw, op.offset, ops[i + length].offset, marks)
             continue
         call = i + 1 + _length_of_shortcut(ops[i + 1 :])
@@ -142,7 +143,7 @@ def _length_of_super(ops: list[dis.Instruction], owner: type) -> int:
     """How many instructions load `super().method` or `super(Owner, self).method` for a call, or 0."""
     for length, op in enumerate(ops[1:4], 2):
         if op.opname == "LOAD_SUPER_ATTR" and (op.arg or 0) & 1:
-            return length
+            return length if (ops[length - 2].arg or 0) < 256 else 0  # `self` must load in one instruction
         if op.opname in LOAD_ATTRIBUTE or (length == 2 and op.argval not in ("__class__", owner.__name__)):
             break
     return 0

@@ -11,6 +11,7 @@ from gridrl_agents.planning._numerics.chain import Chain, GainAndBias
 from gridrl_agents.planning._numerics.dynamics import Dynamics
 from gridrl_agents.planning._numerics.kernels import ROUNDING, Flags, Floats, Integers, PolicyTable
 from gridrl_agents.planning._numerics.routes import Routes
+from gridrl_agents.planning._numerics.visits import anchor_where_often_visited
 from gridrl_envs import Model, World, checks, model_of, world_of
 
 type Solvable = gym.Env | World | Model
@@ -97,7 +98,9 @@ class Problem:
         """The Markov chain of a table of actions or of probabilities. Its nodes are all the states."""
         mixed = policy.ndim == 2 or self.epsilon
         followed = self.probabilities(policy) if mixed else policy
-        return Chain(self.dynamics, followed[None], np.arange(self.n_states), self.gamma)
+        chain = Chain(self.dynamics, followed[None], np.arange(self.n_states), self.gamma)
+        anchor_where_often_visited(chain)
+        return chain
 
     def evaluate(self, policy: PolicyTable, guess: Floats | None = None) -> GainAndBias:
         """The exact value of a policy. A `guess` that is already right saves solving a large system."""

@@ -12,7 +12,7 @@ from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.chain import GainAndBias
 from gridrl_agents.planning._numerics.kernels import Floats, Integers
 from gridrl_agents.planning.improvement import action_values
-from gridrl_agents.planning.problem import Problem, average, distance
+from gridrl_agents.planning.problem import Problem, average, distance, magnitude
 from gridrl_agents.planning.solution import Solution, from_start, near_best
 from gridrl_agents.planning.textbook import Sweep
 
@@ -76,7 +76,13 @@ def finished(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> S
         policy = problem.routes.finishing(policy, near_best(problem, q, best) & np.isfinite(v)[:, None])
     backed_up = average(q, problem.probabilities(policy)) if problem.epsilon else best
     residual = distance(v, np.where(np.isinf(v), v, backed_up))
-    return Solution(problem, v, q, policy, "auto", budget.spent, residual, error_bound=0.0, converged=True)
+    return Solution(problem, v, q, policy, "auto", budget.spent, residual, *_verdict(problem, v, residual))
+
+
+def _verdict(problem: Problem, v: Floats, residual: float) -> tuple[float, bool]:
+    """The error bound of policy iteration's answer, and whether it converged. Only rounding can spoil it."""
+    is_exact = residual <= 1e-7 * (problem.largest_reward + magnitude(v))
+    return 0.0 if is_exact else math.inf, is_exact
 
 
 def best_gains(problem: Problem) -> tuple[GainAndBias, Integers, int]:
@@ -103,4 +109,6 @@ def solve_average(problem: Problem) -> Solution:
     value = GainAndBias(np.where(model.terminal, 0.0, excess), bias)
     q = action_values(problem, value) - gain * ~model.terminal[:, None]
     residual = distance(value.v[model.reachable], average(q, problem.probabilities(policy))[model.reachable])
-    return Solution(problem, value.v, q, policy, "auto", count, residual, 0.0, converged=True, gain=gain)
+    return Solution(
+        problem, value.v, q, policy, "auto", count, residual, *_verdict(problem, bias, residual), gain=gain
+    )

@@ -174,12 +174,15 @@ def kinds_of(field: dataclasses.Field) -> set[object]:
     return _kinds(field.type)
 
 
-def _kinds(annotation: object) -> set[object]:
-    if isinstance(annotation, typing.TypeAliasType):
-        return _kinds(annotation.__value__)
-    if isinstance(annotation, UnionType):
-        return set().union(*map(_kinds, typing.get_args(annotation)))
-    return {typing.get_origin(annotation) or annotation}
+def _kinds(annotation: Any) -> set[object]:
+    kind, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+    if isinstance(kind, typing.TypeAliasType):
+        try:
+            value = kind.__value__
+        except NameError:  # as for any annotation that names something out of reach
+            return {kind}
+        return _kinds(value[arguments] if arguments and getattr(value, "__parameters__", ()) else value)
+    return set().union(*map(_kinds, arguments)) if kind is UnionType else {kind}
 
 
 def _starting_table(name: str, source: object) -> object:

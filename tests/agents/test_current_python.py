@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from gymnasium import Env as OnlyForTypes
 
 type Rate = float
-type MaybeRate = Rate | None
+type Maybe[T] = T | None
+type Unreachable = float | OnlyForTypes
 
 FROZEN = [types.MappingProxyType, *filter(None, [getattr(builtins, "frozendict", None)])]
 
@@ -38,9 +39,15 @@ class Comprehensive(rl.QLearning):
         super().learn(s, a, reward + extra / 100, next_s, terminated)
 
 
-def test_generators_and_super_compile_to_what_python_gives():
-    fast = rl.train(Comprehensive(), cliff(), steps=300, seed=1, compiled=True)
-    plain = rl.train(Comprehensive(), cliff(), steps=300, seed=1, debug=True)
+class OnlySuper(rl.QLearning):
+    def learn(self, s, a, reward, next_s, terminated):
+        super().learn(s, a, reward + sum(x for x in [1, 2, 3]), next_s, terminated)
+
+
+@pytest.mark.parametrize("rule", [Comprehensive, OnlySuper])
+def test_generators_and_super_compile_to_what_python_gives(rule):
+    fast = rl.train(rule(), cliff(), steps=300, seed=1, compiled=True)
+    plain = rl.train(rule(), cliff(), steps=300, seed=1, debug=True)
     np.testing.assert_allclose(fast.q, plain.q, rtol=1e-12)
     assert not np.allclose(fast.q, rl.train(rl.QLearning(), cliff(), steps=300, seed=1).q)
 
@@ -48,7 +55,8 @@ def test_generators_and_super_compile_to_what_python_gives():
 def test_a_setting_is_checked_through_a_type_alias():
     class Mine(rl.QLearning):
         kappa: Rate = 0.5
-        cap: MaybeRate = None
+        cap: Maybe[Rate] = None
+        other: Unreachable = 0.5
 
     assert type(Mine(kappa=1).kappa) is float
     assert type(Mine(cap=2).cap) is float

@@ -124,6 +124,47 @@ def test_the_average_reward_of_a_slippery_map_with_walls_takes_few_evaluations(m
     assert best.gain == pytest.approx(1e-6 * nearly.start_value, abs=1e-3) and len(policies) < 10
 
 
+def slippery(next_state, reward, slip, **rest):
+    """Each action goes to its own next state, or slips to that of the action before or after it."""
+    states = len(next_state)
+    targets = np.stack([np.roll(next_state, shift, axis=1) for shift in (0, 1, -1)], axis=-1).ravel()
+    entries = np.tile([1 - slip, slip / 2, slip / 2], 4 * states), (np.arange(4 * states).repeat(3), targets)
+    return Model.from_arrays(sparse.csr_array(entries, (4 * states, states)), reward, 0, **rest)
+
+
+def moves_on_a_grid(side):
+    y, x = np.divmod(np.arange(side * side)[:, None], side)
+    return (y + np.array([-1, 0, 1, 0])).clip(0, side - 1) * side + (x + np.array([0, 1, 0, -1])).clip(
+        0, side - 1
+    )
+
+
+@pytest.mark.parametrize(("side", "tangled"), [(20, False), (60, False), (68, True)])
+@pytest.mark.parametrize("seed", range(2))
+def test_the_average_reward_is_right_where_some_states_are_hardly_ever_visited(side, tangled, seed):
+    rng, states = np.random.default_rng(seed), side * side
+    next_state = rng.integers(states, size=(states, 4)) if tangled else moves_on_a_grid(side)
+    model = slippery(next_state, rng.random((states, 4)), 0.5)
+    best = solve(model, criterion="average")
+    # Any gain and bias that satisfy the optimality equation prove that gain to be the best.
+    np.testing.assert_allclose(action_values(model, best.v, 1).max(axis=1), best.v + best.gain, 0, 1e-8)
+    assert best.converged
+
+
+def test_rounding_does_not_rank_policies_that_all_lose_as_much():
+    next_state = np.random.default_rng(0).integers(2000, size=(2000, 4))
+    best = solve(slippery(next_state, -np.ones((2000, 4)), 0.5), gamma=1)
+    assert best.converged and best.sweeps < 10 and np.isneginf(best.v).all()
+
+
+@pytest.mark.parametrize("epsilon", [0, 0.1])
+def test_a_tangled_model_with_large_values_meets_the_default_tolerance(epsilon):
+    rng = np.random.default_rng(0)
+    next_state, reward = rng.integers(2000, size=(2000, 4)), np.where(rng.random((2000, 4)) < 0.002, 50, -1.0)
+    best = solve(slippery(next_state, reward, 0.1, terminal=[1999]), gamma=0.999, epsilon=epsilon)
+    assert best.converged and best.error_bound <= 1e-8
+
+
 def test_a_random_mdp_is_extrapolated():
     check(random_mdp(5000, 5), 0.999, 70)
 

@@ -58,8 +58,24 @@ class Chain:
         self.state, pair = found[1:, :nodes]
         self.reward, self.ending = dynamics.reward[pair], dynamics.ending[pair]
         self.loops = np.flatnonzero(graph.closed)
-        self.anchors = bounds[self.loops + 1] - 1  # the last node of each loop
+        self.anchor_at(bounds[self.loops + 1] - 1)
+
+    def anchor_at(self, anchors: Integers) -> None:
+        """Choose one node of each loop. At gamma 1, sums over a loop run until they come to it."""
+        self.anchors = anchors
         self._large: dict[int, LinearSystem] = {}
+        for stale in ("lap_steps", "_cut"):
+            vars(self).pop(stale, None)
+
+    @cached_property
+    def _cut(self) -> tuple[kernels.Graph, Floats]:
+        """The graph and the chances of ending, if every walk ends at an anchor."""
+        if self.gamma < 1 or not len(self.anchors):
+            return self.graph, self.ending
+        goes_on = np.ones(len(self.ending), bool)
+        goes_on[self.anchors] = False
+        prob = self.graph.prob * np.repeat(goes_on, np.diff(self.graph.offsets))
+        return self.graph._replace(prob=prob), self.ending + ~goes_on
 
     def evaluate(self, reward: Floats, guess: Floats | None = None) -> GainAndBias:
         """The gain and bias of each node, if each pays this reward. Values past `huge` are cut short."""
@@ -99,12 +115,12 @@ class Chain:
             gain, bias = self.evaluate(wide(self.reward))
         return GainAndBias(gain.astype(float), bias.astype(float))
 
-    def may_reach(self, loops: Integers) -> Flags:
-        """Whether each node may end up in one of these loops, however unlikely that is."""
+    def may_reach(self, components: Integers) -> Flags:
+        """Whether each node may come to one of these components, however unlikely that is."""
         offsets, successor, _, bounds, _ = self.graph
         reaches = np.zeros(len(self.state), bool)
-        if len(loops):
-            reaches[bounds[loops]] = True
+        if len(components):
+            reaches[bounds[components]] = True
             kernels.inherit(len(successor), offsets, successor, bounds, reaches)
         return reaches
 
@@ -118,10 +134,15 @@ class Chain:
         return short & ~clear[component]
 
     def _gain(self, reward: Floats) -> Floats:
-        mean = self._loop_mean(reward)
+        firsts = self.graph.bounds[:-1].astype(np.intp)
+        least_and_most = (each.reduceat(reward, firsts)[self.loops] for each in (np.minimum, np.maximum))
+        mean = np.clip(self._loop_mean(reward), *least_and_most)  # exact, if every step pays the same
         if reward.min() < 0 < reward.max():
             mean[CANCELLED * np.abs(mean) <= self._loop_mean(np.abs(reward))] = 0
         gain = self._on_arrival(mean)
+        if self._large:  # its rounding must not rank the nodes that are sure of the best gain
+            may_end = np.flatnonzero(np.maximum.reduceat(self.ending, firsts) > 0)
+            gain[~self.may_reach(np.append(self.loops[mean < mean.max()], may_end))] = mean.max()
         pays, costs = self.may_reach(self.loops[mean > 0]), self.may_reach(self.loops[mean < 0])
         if (pays & costs).any():
             gain[CANCELLED * np.abs(gain) <= self._on_arrival(np.abs(mean))] = 0
@@ -129,12 +150,13 @@ class Chain:
         return np.where(pays == costs, gain, np.where(pays, 1, -1) * np.maximum(np.abs(gain), least))
 
     @cached_property
-    def _lap_steps(self) -> Floats:
+    def lap_steps(self) -> Floats:
+        """The expected number of steps from each loop's anchor round to it again."""
         return self._lap(np.ones_like(self.ending))
 
     def _loop_mean(self, amount: Floats) -> Floats:
         """The long-run mean of `amount` per step in each loop."""
-        return self._lap(amount) / self._lap_steps
+        return self._lap(amount) / self.lap_steps
 
     def _lap(self, amount: Floats) -> Floats:
         """The expected sum of `amount` from each loop's anchor round to it again."""
@@ -144,7 +166,10 @@ class Chain:
 
     def _on_arrival(self, prize: Floats) -> Floats:
         """What each node can expect if each loop gives its prize once."""
-        return self._total(np.zeros_like(self.ending), at_anchors=prize)
+        sizes, closed = np.diff(self.graph.bounds), self.graph.closed
+        amount = np.zeros_like(self.ending)
+        amount[np.repeat(closed, sizes)] = np.repeat(prize, sizes[self.loops])
+        return self._total(amount, at_anchors=prize, components=np.flatnonzero(~closed))
 
     def _total(
         self,
@@ -154,7 +179,7 @@ class Chain:
         guess: Floats | None = None,
     ) -> Floats:
         """Solve x = amount + gamma P x. At gamma 1 a loop leaves that open, so x is given at its anchor."""
-        x, graph = np.array(amount), self.graph
+        x, (graph, ending) = np.array(amount), self._cut
         if self.gamma == 1:
             x[self.anchors] = at_anchors
         todo = np.arange(len(graph.closed)) if components is None else components
@@ -163,7 +188,7 @@ class Chain:
         in_floats = partial(kernels.eliminate, len(graph.prob) + largest)
         eliminate = kernels.eliminate.function if x.dtype == object else in_floats
         while len(todo):
-            done, too_large = eliminate(graph, self.ending, self.gamma, self.huge, todo, x, scratch)
+            done, too_large = eliminate(graph, ending, self.gamma, self.huge, todo, x, scratch)
             if too_large:
                 self._solve_large(int(todo[done]), x, scratch, guess)
             todo = todo[done + too_large :]
@@ -174,5 +199,5 @@ class Chain:
 
         first, end = map(int, self.graph.bounds[component : component + 2])
         if component not in self._large:
-            self._large[component] = component_system(self.graph, component, self.gamma, leak[first:end])
+            self._large[component] = component_system(self._cut[0], component, self.gamma, leak[first:end])
         x[first:end] = self._large[component].solve(x[first:end], None if guess is None else guess[first:end])

@@ -98,14 +98,13 @@ def eliminate(
     A pivot is the sum of the weights that leave its node, not 1 less the weight that stays (Grassmann,
     Taksar and Heyman). Nothing cancels, so a policy that takes 1e50 steps to finish still gets its value.
     """
-    offsets, successor, prob, bounds, closed = graph
+    offsets, successor, prob, bounds, _ = graph
     leak, band, work = scratch[: len(x)], scratch[len(x) :], 0.0
     for done in range(len(todo)):
         if work > MAX_WORK:
             return done, False
         first, end = np.int64(bounds[todo[done]]), np.int64(bounds[todo[done] + 1])
         size = int(end - first)
-        free = size - 1 if gamma == 1 and closed[todo[done]] else size  # all but the anchor
         below = above = 0
         needed = False
         for i in range(first, end):
@@ -120,7 +119,7 @@ def eliminate(
             leak[i] = (1 - gamma) + gamma * away
             needed |= x[i] != 0
         if size == 1 or not needed:
-            if free and needed:
+            if needed:
                 x[first] /= max(leak[first], 1 / huge)
             continue
 
@@ -131,11 +130,11 @@ def eliminate(
         b, out = x[first:end], leak[first:end]
         for entry in range(size * width):
             band[entry] = 0
-        for i in range(free):  # the weight from i to j is at i * width + below + j - i
+        for i in range(size):  # the weight from i to j is at i * width + below + j - i
             for move in range(offsets[first + i], offsets[first + i + 1]):
                 if successor[move] >= first:
                     band[i * width + below + np.int64(successor[move]) - first - i] += gamma * prob[move]
-        for k in range(free):
+        for k in range(size):
             reach = min(above, size - 1 - k)
             pivot_row = band[k * width + below + 1 :]
             pivot = out[k]
@@ -143,7 +142,7 @@ def eliminate(
                 pivot += pivot_row[j]
             pivot = max(pivot, 1 / huge)
             band[k * width + below] = pivot
-            for i in range(k + 1, min(k + below + 1, free)):
+            for i in range(k + 1, min(k + below + 1, size)):
                 row = band[i * width + below + k - i :]
                 if row[0] > 0:
                     factor = row[0] / pivot
@@ -151,7 +150,7 @@ def eliminate(
                     out[i] += factor * out[k]
                     for j in range(reach):
                         row[j + 1] += factor * pivot_row[j]
-        for k in range(free - 1, -1, -1):
+        for k in range(size - 1, -1, -1):
             for j in range(1, min(above, size - 1 - k) + 1):
                 b[k] += band[k * width + below + j] * b[k + j]
             b[k] = min(max(b[k] / band[k * width + below], -huge), huge)

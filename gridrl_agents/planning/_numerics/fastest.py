@@ -70,13 +70,15 @@ def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Back
             # Values only ever rise, so a policy that comes again or does no better is optimal. The test is
             # not on `v`, which rounding can push up a little in every pass.
             if (fingerprint := hash(greedy.tobytes())) in tried:
-                return v, backup
+                return evaluated, problem.back_up(evaluated)
             tried.add(fingerprint)
             exact = problem.evaluate(greedy, v).v
-            v = np.maximum(exact, v)
-            if not (exact > evaluated + ROUNDING * np.abs(v)).any():
-                return v, problem.back_up(v)
-            evaluated = np.maximum(exact, evaluated)
+            has_risen = (exact > evaluated + ROUNDING * np.abs(v)).any()
+            evaluated = np.maximum(np.maximum(exact, evaluated), low)
+            backup = problem.back_up(evaluated)
+            if not has_risen or _is_done(problem, evaluated, backup[1], low, tol):
+                return evaluated, backup
+            v = np.maximum(evaluated, v)
         order = _best_first(problem, v) if certain else order[_highest_first(v[order])]
 
 

@@ -15,38 +15,36 @@ from gridrl_agents.planning._numerics.kernels import ROUNDING, Floats
 def component_system(graph: Graph, component: int, gamma: float, leak: Floats) -> LinearSystem:
     """x = b + gamma P x within one component, where row i of gamma P falls short of 1 by leak[i].
 
-    Moves that lead out of the component are already counted in b and `leak`. At an anchor, x = b.
+    Moves that lead out of the component are already counted in b and `leak`.
     """
-    size, first, anchored = (
-        len(leak),
-        int(graph.bounds[component]),
-        gamma == 1 and graph.closed[component],
-    )
+    size, first = len(leak), int(graph.bounds[component])
     own = slice(graph.offsets[first], graph.offsets[first + size])
     rows = np.repeat(np.arange(size), np.diff(graph.offsets[first : first + size + 1]))
     columns, weights = graph.successor[own].astype(np.intp) - first, gamma * graph.prob[own]
-    inside = (columns >= 0) & (columns != rows) & (rows < size - anchored)
+    inside = (columns >= 0) & (columns != rows)
     moves = sparse.csr_array((weights[inside], (rows[inside], columns[inside])), shape=(size, size))
-    # The margin keeps rounding from making the matrix singular, or turning a cost into a gain.
-    diagonal = (leak + moves.sum(axis=1)) * (1 + ROUNDING / 2)
-    if anchored:
-        diagonal[-1] = 1.0
-    return LinearSystem((sparse.diags_array(diagonal) - moves).tocsr())
+    # With no discount, a margin keeps rounding from making the matrix singular, or a cost into a gain.
+    diagonal = (leak + moves.sum(axis=1)) * (1 + ROUNDING / 2 * (gamma == 1))
+    return LinearSystem((sparse.diags_array(diagonal) - moves).tocsr(), strict=gamma < 1)
 
 
 class LinearSystem:
-    """matrix @ x = b, by factors or by iterating, whichever suits the matrix."""
+    """matrix @ x = b, by factors or by iterating, whichever suits the matrix.
 
-    def __init__(self, matrix: sparse.csr_array) -> None:
-        self.matrix = matrix
+    If `strict`, it tries for a residual small enough to prove that values have converged.
+    """
+
+    def __init__(self, matrix: sparse.csr_array, *, strict: bool = False) -> None:
+        self.matrix, self.strict = matrix, strict
 
     def solve(self, b: Floats, guess: Floats | None = None) -> Floats:
         """x, to within rounding."""
         x = np.zeros(len(b)) if guess is None else np.where(np.isfinite(guess), guess, 0.0)
-        for _ in range(6):
+        for attempt in range(6):
             residual = b - self.matrix @ x
             error = np.abs(residual).max()
-            if error <= 4 * ROUNDING * np.abs(x).max() and error <= 1e-6 * np.abs(b).max():
+            allowed = ROUNDING / 2 if self.strict and attempt < 4 else 4 * ROUNDING
+            if error <= allowed * np.abs(x).max() and error <= 1e-6 * np.abs(b).max():
                 return x
             if not self._tangled:
                 break

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 NEGLIGIBLE = 1e-25  # a chance or a discount below this adds nothing to a sum of floats
+LONG_LAP = 1000  # steps, beyond the size of the loop, at which a better anchor is looked for
 
 
 def moves_of(chain: Chain) -> csr_array:
@@ -43,6 +44,21 @@ def visits_in_the_long_run(chain: Chain, start: Floats) -> Floats:
         scale[chain.loops] = arrivals / np.add.reduceat(lap, chain.graph.bounds[:-1])[chain.loops]
         visits = lap * np.repeat(scale, sizes)
     return np.maximum(visits, 0.0)
+
+
+def anchor_where_often_visited(chain: Chain) -> None:
+    """A bias is summed over the steps to an anchor. If those are very many, rounding would swamp it."""
+    bounds, anchors = chain.graph.bounds, chain.anchors.copy()
+    sizes = np.diff(bounds)
+    if chain.gamma < 1 or not chain.reward[np.repeat(chain.graph.closed & (sizes > 1), sizes)].any():
+        return
+    seldom = np.flatnonzero(~(chain.lap_steps <= LONG_LAP + sizes[chain.loops]))
+    if len(seldom):
+        visits = visits_in_the_long_run(chain, np.ones(chain.node.shape[1]))
+        for i in seldom:
+            first, end = bounds[chain.loops[i] : chain.loops[i] + 2]
+            anchors[i] = first + visits[first:end].argmax()
+        chain.anchor_at(anchors)
 
 
 def visits_within(chain: Chain, start: Floats, limit: int, gamma: float) -> Floats:
