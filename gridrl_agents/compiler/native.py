@@ -21,7 +21,7 @@ from gridrl_agents.compiler.library.buffers import BufferType
 from gridrl_agents.compiler.library.draws import RNG
 from gridrl_agents.compiler.store import Layout
 from gridrl_agents.compiler.view import view_of
-from gridrl_agents.rules import exponential, linear, scheduling
+from gridrl_agents.rules import action_sets, exponential, linear, scheduling
 from gridrl_agents.rules.rng import Rng
 
 # By type name. A type holds only its name, since numba pickles types into its cache. Classes whose records
@@ -206,6 +206,7 @@ INSTRUCTIONS = {
     check_out: _check_out,
     check_in: _check_in,
     exponential.softmax: vectors.softmax,
+    action_sets.valued_at: vectors.valued_at,
     linear.dots: vectors.dots,
     linear.dot: vectors.dot,
     linear.add_scaled: vectors.add_scaled,

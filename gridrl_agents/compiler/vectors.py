@@ -71,7 +71,7 @@ def _dots(builder: ir.IRBuilder, rows: list[ir.Value], x: ir.Value, n: ir.Value)
 
 
 def _vector_of(builder: ir.IRBuilder, numbers: list[ir.Value]) -> ir.Value:
-    vector = VECTOR(None)
+    vector = ir.VectorType(FLOAT, len(numbers))(None)
     for lane, number in enumerate(numbers):
         vector = builder.insert_element(vector, number, PLACE(lane))
     return vector
@@ -176,3 +176,16 @@ def softmax(typing: object, pi: types.Array, n: types.Integer, best: types.Float
         return context.get_dummy_value()
 
     return types.none(pi, types.intp, types.float64), lower
+
+
+@intrinsic
+def valued_at(typing: object, agent: types.Type, values: types.Array, value: types.Float) -> tuple:
+    n = agent.constants["n_actions"]
+
+    def lower(context: BaseContext, builder: ir.IRBuilder, call: Signature, arguments: list) -> ir.Value:
+        data = context.make_array(values)(context, builder, arguments[1]).data
+        row = builder.load(_address(builder, data, PLACE(0), ir.VectorType(FLOAT, n)), align=8)
+        equal = builder.fcmp_ordered("==", row, _vector_of(builder, [arguments[2]] * n))
+        return builder.zext(builder.bitcast(equal, ir.IntType(n)), cgutils.intp_t)
+
+    return types.intp(agent, values, types.float64), lower

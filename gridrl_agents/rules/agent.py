@@ -3,7 +3,7 @@
 import math
 from functools import cached_property
 
-from gridrl_agents.rules import choosing, linear
+from gridrl_agents.rules import action_sets, choosing, linear
 from gridrl_agents.rules.base import Algorithm
 from gridrl_agents.rules.choosing import Row, exploration
 from gridrl_agents.rules.declare import (
@@ -18,6 +18,7 @@ from gridrl_agents.rules.declare import (
     table,
 )
 from gridrl_agents.rules.scheduling import state_visits
+from gridrl_agents.rules.settings import defines
 
 
 class Agent(Algorithm):
@@ -101,8 +102,10 @@ class Agent(Algorithm):
         """With probability epsilon any legal action, and otherwise a greedy one."""
         if not self._is_epsilon_greedy:
             return self.sample(self.probabilities(s))
-        uniform, tiebreak = choosing.draw_two(self)
-        if uniform < exploration(self, s):
+        explores, tiebreak = choosing.toss(self, exploration(self, s))
+        if self._chooses_from_sets and not self._is_masked:
+            return action_sets.choose(self, self.q[s], s, explores, tiebreak)
+        if explores:
             return choosing.any_action(self, s, tiebreak)
         if self._is_dense:
             return choosing.best_action_again(self, self._values_of_actions(s), s, tiebreak)
@@ -142,6 +145,12 @@ class Agent(Algorithm):
     def _is_epsilon_greedy(self) -> bool:
         shaped = self._uses_softmax or self._uses_bonus or self._has_own_policy
         return not shaped and self._given_policy() is None
+
+    @property
+    def _acts_on_q(self) -> bool:
+        """Whether its actions are picked from the usual table, among those that the env allows."""
+        has_hooks = defines(type(self), "action_values") or defines(type(self), "allowed")
+        return self._given_features is None and not has_hooks
 
     @cached_property
     def _needs_visits(self) -> bool:

@@ -89,11 +89,12 @@ class Algorithm(Bookkeeping):
 
     def choose_next(self, s: int) -> int:
         """Choose, now, the action that will really be taken next in `s`."""
-        if self._chosen_in != s:
+        if not self._may_choose_ahead or self._chosen_in != s:
             before = look_at(self, s)
             a = self.act(s)
             follow_visits(self, before)
-            if not 0 <= a < self.n_actions or a != int(a) or not self.allowed(s, int(a)):
+            may_err = self._is_users or self._is_masked
+            if may_err and (not 0 <= a < self.n_actions or a != int(a) or not self.allowed(s, int(a))):
                 raise ValueError("act returned an action that is out of range, or illegal in its state")
             self._chosen_action, self._chosen_in = int(a), s
         return self._chosen_action
@@ -127,7 +128,7 @@ class Algorithm(Bookkeeping):
     def sample(self, probabilities: Row) -> int:
         """An action drawn with these probabilities."""
         a = sampling.pick_outcome(probabilities, 0, len(probabilities), self.random())
-        while a > 0 and probabilities[a] == 0:  # rounding can leave the sum just short of 1
+        while probabilities[a] == 0 and a > 0:  # rounding can leave the sum just short of 1
             a -= 1
         return int(a)
 

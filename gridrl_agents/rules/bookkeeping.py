@@ -25,6 +25,7 @@ class Bookkeeping(Settings):
     _is_watched = False  # a viewer reads the updates
     _is_guided = False  # actions come from `_given_policy`
     _is_replaying = False  # the steps come from recorded experience
+    _chooses_from_sets = False  # see action_sets.py
     _counts_visits = False
     _notes_tries = False
     _is_tabular, _has_features = True, False
@@ -114,6 +115,11 @@ class Bookkeeping(Settings):
     @cached_property
     def _is_users(self) -> bool:
         return not is_built_in(type(self))
+
+    @cached_property
+    def _may_choose_ahead(self) -> bool:
+        """Whether `learn` may call `choose_next`. Of our own rules, only those that are on-policy do."""
+        return self._is_users or getattr(self, "on_policy", False)
 
     @cached_property
     def _has_own_policy(self) -> bool:

@@ -21,11 +21,13 @@ if TYPE_CHECKING:
 Row = NDArray[np.float64]  # a number for each action
 
 
-def draw_two(agent: Algorithm) -> tuple[float, int]:
-    """A uniform number in [0, 1) and a tiebreak, from the high and the low bits of a single draw."""
+def toss(agent: Algorithm, chance: float) -> tuple[bool, int]:
+    """True with this chance, and a tiebreak, from the high and the low bits of a single draw."""
     agent._stream = sampling.advance(agent._stream)
     bits = sampling.bits(agent._stream)
-    return int(bits >> 32) * 2.0**-32, int(bits & 0xFFFFFFFF)
+    # A whole number is quicker to compare, and the compiler works this one out before the loop.
+    limit = math.ceil((min(chance, 1.0) if chance > 0 else 0.0) * 2.0**32)
+    return int(bits >> 32) < limit, int(bits & 0xFFFFFFFF)
 
 
 def best_value(agent: Algorithm, values: Row, s: int) -> float:

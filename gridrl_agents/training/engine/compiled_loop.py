@@ -101,10 +101,18 @@ def take(agent: Algorithm, progress: Progress, env: Simulator, a: int) -> None:
     learn_from_step(agent, progress, a, reward, next_s, terminated, False)
 
 
+def goes_on(agent: Algorithm, progress: Progress) -> bool:
+    """Whether the episode has another step to take now."""
+    return progress.state >= 0 and may_step(agent, progress)
+
+
 def play(agent: Algorithm, progress: Progress, env: Simulator) -> None:
-    """Train until it is time to pause."""
+    """Train until it is time to pause. An episode has a loop of its own, so that its steps check less."""
     while ready(agent, progress, env):
-        take(agent, progress, env, decide(agent, progress))
+        while True:
+            take(agent, progress, env, decide(agent, progress))
+            if not goes_on(agent, progress):
+                break
 
 
 def play_beside(
@@ -119,9 +127,12 @@ def play_beside(
     """Take turns with another run until either must pause. The processor overlaps their steps."""
     other, its_progress, its_env = check_out(agents, run), check_out(progresses, run), check_out(envs, run)
     while ready(agent, progress, env) and ready(other, its_progress, its_env):
-        a, its_a = decide(agent, progress), decide(other, its_progress)
-        take(agent, progress, env, a)
-        take(other, its_progress, its_env, its_a)
+        while True:
+            a, its_a = decide(agent, progress), decide(other, its_progress)
+            take(agent, progress, env, a)
+            take(other, its_progress, its_env, its_a)
+            if not (goes_on(agent, progress) and goes_on(other, its_progress)):
+                break
     check_in(agents, run, other)
     check_in(progresses, run, its_progress)
     check_in(envs, run, its_env)

@@ -14,7 +14,7 @@ from gridrl_agents.core.estimates import DIVERGED, Estimates, NoEstimatesError
 from gridrl_agents.core.policies import as_probabilities, legal_actions
 from gridrl_agents.core.task import Task
 from gridrl_agents.planning import Truth
-from gridrl_agents.rules import Agent, Algorithm, OffPolicyPredictor, Predictor
+from gridrl_agents.rules import Agent, Algorithm, OffPolicyPredictor, Predictor, action_sets
 from gridrl_agents.rules.mistakes import checked_algorithm, explain
 from gridrl_agents.rules.scheduling import follow_time
 from gridrl_agents.training.engine import loop, reading, weights
@@ -94,6 +94,7 @@ class Engine:
                     f"{type(agent).__name__} is for a task that never ends, and {task.name} can. "
                     "Make a grid world with continuing=True, or use a method that discounts"
                 )
+        sets_pay = action_sets.pay(len(self.seeds), task.observations.n, task.n_actions)
         self.agents = Store(
             agent,
             len(self.seeds),
@@ -102,6 +103,7 @@ class Engine:
             n_rows=FIRST_ROWS,
             gamma=self.gamma,
             _is_masked=self.mask is not None,
+            _chooses_from_sets=isinstance(agent, Agent) and agent._acts_on_q and sets_pay,
             _is_guided=given is not None,
             _counts_visits=self.watch or agent._needs_visits or agent._is_users,
             **self._facts | weights.facts_of(agent, self.basis, task.observations.n),

@@ -1,0 +1,69 @@
+"""Runs that take turns pick their actions in another way, which must give what each run gives alone."""
+
+import math
+
+import numpy as np
+import pytest
+
+from gridrl_agents import ALGORITHMS, Linear, QLearning, Sarsa, study, train
+from gridrl_agents.compiler.writes import _reachable
+from gridrl_agents.rules import action_sets
+from gridrl_envs import Model, make
+
+
+def ring(actions, states=action_sets.FEWEST_STATES):
+    """Whole rewards and a step size of 1 keep many values tied."""
+
+    def outcomes(s, a):
+        yield 0.5, (s + a + 1) % states, float((s + a) % 3 == 0), s % 17 == 16
+        yield 0.5, (s + 2) % states, 0.0, False
+
+    return make(Model.from_dynamics(outcomes, start=0, actions=list(range(actions)), gamma=1))
+
+
+def assert_as_alone(agent, env):
+    together = study({"it": agent}, env, runs=32, steps=3000, keep="tables", score=False)["it"]
+    for seed in (0, 1, 2, 31):
+        assert np.array_equal(together.q[seed], train(agent, env, steps=3000, seed=seed).q)
+
+
+def test_each_member_of_a_set_gets_its_even_share_of_the_tiebreaks():
+    for actions in range(1, 2**action_sets.MOST_ACTIONS):
+        members = [a for a in range(action_sets.MOST_ACTIONS) if actions & 2**a]
+        for place, member in enumerate(members):
+            first, end = (-(-k * 2**32 // len(members)) for k in (place, place + 1))
+            for tiebreak in (first, end - 1):
+                assert action_sets.MEMBERS[tiebreak * action_sets.PARTS >> 32, actions] == member
+
+
+def test_our_rules_that_choose_ahead_are_marked_as_on_policy():
+    ahead = [cls for cls in ALGORITHMS.values() if cls.choose_next in _reachable(cls)]
+    assert Sarsa in ahead and all(cls.on_policy for cls in ahead)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("actions", [1, 2, 4, 5, 6, 7])
+def test_any_number_of_actions(actions):
+    assert_as_alone(Sarsa(alpha=1, epsilon=Linear(1, 0, over=2000, unit="steps")), ring(actions))
+
+
+class Bonus(QLearning):
+    def learn(self, s, a, reward, next_s, terminated):
+        self.epsilon = (0.2, math.inf, math.nan, -1.0)[self.steps % 4]
+        super().learn(s, a, reward - self.visits[s, a] % 2, next_s, terminated)
+
+
+class Tilted(QLearning):
+    def action_values(self, s):
+        return self.q[s] + np.arange(self.n_actions) % 2
+
+
+class Picky(QLearning):
+    def allowed(self, s, a):
+        return a != 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", [Bonus, Tilted, Picky])
+def test_a_rule_of_your_own(rule):
+    assert_as_alone(rule(alpha=1, epsilon=0), ring(3))
