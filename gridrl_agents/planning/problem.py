@@ -42,6 +42,7 @@ class Problem:
         self.dynamics = Dynamics.of(model, None if self.mask is None else self.legal)
         self.reward = self.dynamics.reward.reshape(self.shape)
         self.can_end = bool(self.dynamics.ending.max() > 0)
+        self.has_chance = bool(self.epsilon) or len(model.prob) > self.reward.size
         rewards = self.reward if self.mask is None else self.reward[self.legal]
         self.least_reward = float(rewards.min())
         self.largest_reward = max(-self.least_reward, float(rewards.max()))  # in size

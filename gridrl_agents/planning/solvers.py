@@ -11,7 +11,7 @@ from gridrl_agents.planning._numerics import fastest
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.chain import GainAndBias
 from gridrl_agents.planning._numerics.kernels import Floats, Integers
-from gridrl_agents.planning.improvement import action_values
+from gridrl_agents.planning.improvement import action_values, loops_cost
 from gridrl_agents.planning.problem import Problem, average, distance, magnitude
 from gridrl_agents.planning.solution import Solution, from_start, near_best
 from gridrl_agents.planning.textbook import Sweep
@@ -67,6 +67,11 @@ def concluded(
 
 def finished(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> Solution:
     """The exact solution at gamma 1, from values and a policy that are near it."""
+    if not problem.has_chance and loops_cost(problem):
+        # Sweeps then add up the rewards along each path, so values that they leave unchanged are exact.
+        q, new_v, greedy = problem.back_up(v)
+        if np.array_equal(v, new_v) and problem.routes.may_always_finish(greedy):
+            return Solution(problem, v, q, greedy, "auto", budget.spent, 0.0, 0.0, converged=True)
     value, policy = fastest.finish(problem, v, policy, budget)
     if budget.exceeded:
         return concluded(problem, value.v, problem.back_up(value.v), 0.0, "auto", budget.spent)

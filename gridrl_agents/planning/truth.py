@@ -31,6 +31,7 @@ class Truth:
         self._problem = Problem(env, gamma, phase, masks)
         self.model, self.gamma = self._problem.model, self._problem.gamma
         self._best_within: dict[int, float] = {}
+        self._last: tuple[tuple, Chain | None] = (), None  # several questions often concern the same policies
 
     @cached_property
     def solution(self) -> Solution:
@@ -66,7 +67,7 @@ class Truth:
     def start_values(self, policies: ArrayLike) -> Floats:
         """(runs,): the exact value of the start under each policy."""
         starts = self.model.start_states
-        values = (chain.values().v[chain.node[:, starts]] for chain in self._chains(policies))
+        values = (chain.values(only_v=True).v[chain.node[:, starts]] for chain in self._chains(policies))
         return from_start(self.model, np.concatenate([np.empty((0, len(starts))), *values]))
 
     def gains(self, policies: ArrayLike) -> Floats:
@@ -214,7 +215,11 @@ class Truth:
     def _chains(self, policies: ArrayLike, gamma: float | None = None) -> Iterator[Chain]:
         checked, dynamics = self._checked(policies), self._problem.dynamics
         for batch in self._batches(len(checked)):
-            chain = Chain(dynamics, checked[batch], self.model.start_states, gamma or self.gamma)
+            some, (last_key, chain) = checked[batch], self._last
+            key = gamma, some.dtype, some.shape, some.tobytes()
+            if chain is None or key != last_key:
+                chain = Chain(dynamics, some.copy(), self.model.start_states, gamma or self.gamma)
+                self._last = key, chain
             if chain.reward.min() == -np.inf:
                 state = chain.state[chain.reward.argmin()]
                 raise ValueError(f"a policy takes an illegal action in {self.model.name_of(state)}")

@@ -47,7 +47,9 @@ class EnvSource:
     @cached_property
     def task(self) -> Task:
         """The task of the first run. Its env may be inspected, but must not be stepped."""
-        env = self.new_env(self.first_seed) if self._make else checked_env(self.given)
+        return self._task_of(self.new_env(self.first_seed) if self._make else checked_env(self.given))
+
+    def _task_of(self, env: gym.Env) -> Task:
         if env.render_mode == "human":
             raise ValueError('a study does not draw its runs; make the env without render_mode="human"')
         return Task.of(env, self.masks)
@@ -75,7 +77,7 @@ class EnvSource:
             return self
         env = self.new_env(seed)
         source = EnvSource(lambda: env, self.masks, seed)
-        source.varies = False
+        source.varies, source.task = False, self._task_of(env)
         return source
 
     def changed(self, arguments: dict[str, object]) -> EnvSource:

@@ -13,6 +13,7 @@ from gridrl_envs.worlds import World
 
 OBSERVATIONS = ("index", "xy", "onehot", "image", "planes", "local")
 SHOW_THE_MAP = ("image", "planes", "local")
+_MOST_LISTED = 2_500  # states; a list of rows is quicker to read than an array, but takes time to make
 _FLOAT32 = np.dtype(np.float32)  # quicker to pass than the type
 
 
@@ -41,7 +42,8 @@ def observer(observation: str, n_states: int, world: World | None, view: int | N
     if observation == "xy":
         sides = (world.width, world.height, world.n_layers)[: 3 if world.n_layers > 1 else 2]
         table = np.stack(np.unravel_index(np.arange(n_states), sides, order="F"), axis=1).astype(np.int64)
-        return Observer(spaces.MultiDiscrete(list(sides)), partial(_rows, table), partial(_row, table))
+        rows = list(table) if n_states <= _MOST_LISTED else table
+        return Observer(spaces.MultiDiscrete(list(sides)), partial(_rows, table), partial(_row, rows))
     if observation != "image":
         planes = planes_of(world, view)
         return Observer(spaces.Box(0, 1, planes.shape, np.uint8), planes.many, planes.one)
@@ -67,5 +69,5 @@ def _rows(table: np.ndarray, states: NDArray[np.int64]) -> np.ndarray:
     return table.take(states, axis=0)
 
 
-def _row(table: np.ndarray, state: int) -> np.ndarray:
+def _row(table: np.ndarray | list[np.ndarray], state: int) -> np.ndarray:
     return table[state].copy()

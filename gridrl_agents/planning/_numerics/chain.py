@@ -77,19 +77,25 @@ class Chain:
         prob = self.graph.prob * np.repeat(goes_on, np.diff(self.graph.offsets))
         return self.graph._replace(prob=prob), self.ending + ~goes_on
 
-    def evaluate(self, reward: Floats, guess: Floats | None = None) -> GainAndBias:
-        """The gain and bias of each node, if each pays this reward. Values past `huge` are cut short."""
+    def evaluate(self, reward: Floats, guess: Floats | None = None, *, only_v: bool = False) -> GainAndBias:
+        """The gain and bias of each node, if each pays this reward. Values past `huge` are cut short.
+
+        With `only_v`, they need to be right only so far as they decide `v`.
+        """
         in_loop = np.repeat(self.graph.closed, np.diff(self.graph.bounds))
         if self.gamma < 1 or not reward[in_loop].any():
             return GainAndBias(np.zeros(len(reward)), self._total(reward, guess=guess))
+        if only_v and reward[in_loop].max() < 0:  # any risk of a loop is then worth minus infinity
+            at_risk = self.may_reach(self.loops)
+            return GainAndBias(np.where(at_risk, -1.0, 0.0), self._total(reward * ~at_risk))
         gain = self._gain(reward)
         relative = self._total(reward - gain, guess=guess)  # to the anchors
         return GainAndBias(gain, relative - self._on_arrival(self._loop_mean(relative)))
 
-    def values(self) -> GainAndBias:
+    def values(self, *, only_v: bool = False) -> GainAndBias:
         """The gain and bias of each node, right even if a policy takes more steps than a float can count."""
         with np.errstate(all="ignore"):
-            gain, bias = self.evaluate(self.reward)
+            gain, bias = self.evaluate(self.reward, only_v=only_v)
             rarest = self.ending.min(initial=self.graph.prob.min(initial=1), where=self.ending > 0)
             if self.gamma < 1 or (rarest ** self.node.shape[1] > 1e-200 and not self._large):
                 return GainAndBias(gain, bias)

@@ -40,7 +40,7 @@ class Dynamics(NamedTuple):
         states = len(v)
         q = np.empty((states, len(self.reward) // states))
         best, action = np.empty(states), np.empty(states, np.int32)
-        _back_up(len(self.onward), self, gamma, v, q, best, action)
+        _back_up(len(self.onward), self, gamma, v, bool(np.isfinite(v).all()), q, best, action)
         return q, best, action
 
     def sweep_in_place(self, v: Floats, gamma: float, greedy: float, chances: Floats) -> Floats:
@@ -58,6 +58,7 @@ class Dynamics(NamedTuple):
     ) -> Dynamics:
         """`width` rows from each of `pairs` on, with states renumbered by `rank` and `gamma` multiplied in.
 
+        An empty `rank` keeps the numbers.
         With `solve_stays`, an action is repeated until it leaves the state, which keeps the optimal values.
         """
         new = self._blank(len(pairs) * width, len(self.onward))
@@ -94,7 +95,9 @@ def _expect(offsets: Integers, prob: Floats, reward: Floats, done: Flags, means:
 
 
 @Tiered
-def _back_up(dynamics: Dynamics, gamma: float, v: Floats, q: Floats, best: Floats, action: Integers) -> None:
+def _back_up(
+    dynamics: Dynamics, gamma: float, v: Floats, is_finite: bool, q: Floats, best: Floats, action: Integers
+) -> None:
     offsets, next_state, onward, reward, _ = dynamics
     states, actions = q.shape
     for s in range(states):
@@ -103,7 +106,7 @@ def _back_up(dynamics: Dynamics, gamma: float, v: Floats, q: Floats, best: Float
             pair = np.uint32(s * actions + a)
             future = 0.0
             for outcome in range(offsets[pair], offsets[pair + 1]):
-                if onward[outcome] > 0:  # 0 times an infinite value is 0
+                if is_finite or onward[outcome] > 0:  # 0 times an infinite value is 0
                     future += onward[outcome] * v[next_state[outcome]]
             value = reward[pair] + gamma * future
             value = value if value == value else -np.inf  # inf - inf
@@ -146,7 +149,8 @@ def _select(
     for s in range(len(pairs)):
         slot = new_offsets[s * width]
         for outcome in range(offsets[pairs[s]], offsets[np.uint32(pairs[s] + width)]):
-            new_next_state[slot], new_onward[slot] = rank[next_state[outcome]], gamma * onward[outcome]
+            new_next_state[slot] = rank[next_state[outcome]] if len(rank) else next_state[outcome]
+            new_onward[slot] = gamma * onward[outcome]
             slot = np.uint32(slot + 1)
     for s in range(len(pairs) if solve_stays else 0):
         for row in range(np.uint32(s * width), np.uint32(s * width + width)):

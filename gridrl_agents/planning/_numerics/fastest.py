@@ -5,6 +5,7 @@
 - On a large model with no chance, Dijkstra's method gives the order, and as a rule the values too.
 - Only a window of states is swept. It moves on as the nearest settle, so the work for each state does not
   grow with the map. Staying put is solved in closed form, and most sweeps try only the greedy actions.
+- If only a few states are left unsettled, they are repaired one by one.
 - If that order was poor, states are sorted by value. If sweeps are slow, the greedy policy is evaluated
   exactly between them.
 - A model with no ending may mix fast. Its values then soon differ from the truth by a constant, which
@@ -19,11 +20,12 @@ import math
 
 import numpy as np
 
-from gridrl_agents.core.policies import best_values, greedy_actions
+from gridrl_agents.core.policies import greedy_actions
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.chain import Chain, GainAndBias
 from gridrl_agents.planning._numerics.dynamics import Dynamics
-from gridrl_agents.planning._numerics.kernels import ROUNDING, Flags, Floats, Integers, Tiered, frozen
+from gridrl_agents.planning._numerics.kernels import ROUNDING, Backup, Flags, Floats, Integers, Tiered, frozen
+from gridrl_agents.planning._numerics.repair import repaired
 from gridrl_agents.planning._numerics.window import WINDOW, is_tangled, ranks, sweep_outwards
 from gridrl_agents.planning.improvement import improvements, loops_cost
 from gridrl_agents.planning.problem import Problem, distance
@@ -34,24 +36,32 @@ ORDERS = 8  # to try before evaluating exactly, unless sweeps prove slow
 LOOP_EVALUATIONS, LOOP_SWEEPS = 8, 30  # around a loop that pays: the most evaluations, and the sweeps to each
 PATIENCE = 6  # steps in which an error must halve, for extrapolation to go on
 
-Backup = tuple[Floats, Floats, Integers]
-
 
 def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Backup]:
     """Values within `tol` of optimal, and their backup. At gamma 1 they are only a good start."""
     low = min(problem.least_reward, 0.0) * (1 / (1 - problem.gamma) if problem.gamma < 1 else LONG_EPISODE)
+
+    def is_done(v: Floats, backup: Backup) -> bool:
+        new_v = np.maximum(backup[1], low)
+        if problem.gamma < 1:
+            return problem.settled(v, distance(v, new_v), tol)
+        return np.allclose(v, new_v, 1e-13, 1e-13 * problem.largest_reward)
+
     if not (problem.epsilon or problem.can_end or _is_large_map(problem)):
         v, backup = _extrapolate(problem, tol, budget)
-        if budget.exceeded or problem.settled(v, distance(v, backup[1]), tol):
+        if budget.exceeded or is_done(v, backup):
             return v, backup
 
-    v, certain = np.full(problem.n_states, low), _is_large_and_certain(problem)
-    if certain and _has_loops_of_worth(problem):  # sweeps would take long to find that worth
-        v = np.maximum(problem.evaluate(greedy_actions(problem.reward)).v, v)
-    order = _best_first(problem, v) if certain else _around_a_paying_loop(problem, v, low)
-    order = _outwards(problem) if order is None else order
-    if certain and budget.spend() and _is_done(problem, v, (backup := problem.back_up(v))[1], low, tol):
-        return v, backup
+    v, certain = np.full(problem.n_states, low), problem.n_states > WINDOW**2 and not problem.has_chance
+    if certain:
+        if _has_loops_of_worth(problem):  # sweeps would take long to find that worth
+            v = np.maximum(problem.evaluate(greedy_actions(problem.reward)).v, v)
+        order, v = _best_first(problem, v)
+        if budget.spend() and is_done(v, backup := problem.back_up(v)):
+            return v, backup
+    else:
+        around_a_loop = _around_a_paying_loop(problem, v, low)
+        order = _outwards(problem) if around_a_loop is None else around_a_loop
     evaluated, residual, passes = np.full_like(v, -np.inf), math.inf, 0
     tried: set[int] = set()
     on_a_map, ring = problem.n_states <= WINDOW**2, math.isqrt(problem.n_states)
@@ -60,13 +70,12 @@ def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Back
         passes += 1
         # If an early pass is quick but leaves work undone, the window moved on too soon. Widen it.
         ring = problem.n_states if on_time and evaluated.max() == -np.inf else math.isqrt(problem.n_states)
-        _, new_v, greedy = backup = problem.back_up(v)
-        if _is_done(problem, v, new_v, low, tol) or budget.exceeded:
+        v, backup = repaired(problem, v, tol, budget)
+        if is_done(v, backup) or budget.exceeded:
             return v, backup
-        last_residual, residual = residual, distance(v, np.maximum(new_v, low))
+        last_residual, residual = residual, distance(v, np.maximum(backup[1], low))
         if (passes >= ORDERS or not (on_time or residual < last_residual / 100)) and budget.spend():
-            if problem.gamma == 1:
-                greedy = problem.routes.finishing(greedy, problem.legal)
+            greedy = problem.routes.finishing(backup[2], problem.legal) if problem.gamma == 1 else backup[2]
             # Values only ever rise, so a policy that comes again or does no better is optimal. The test is
             # not on `v`, which rounding can push up a little in every pass.
             if (fingerprint := hash(greedy.tobytes())) in tried:
@@ -75,18 +84,10 @@ def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Back
             exact = problem.evaluate(greedy, v).v
             has_risen = (exact > evaluated + ROUNDING * np.abs(v)).any()
             evaluated = np.maximum(np.maximum(exact, evaluated), low)
-            backup = problem.back_up(evaluated)
-            if not has_risen or _is_done(problem, evaluated, backup[1], low, tol):
+            if is_done(evaluated, backup := problem.back_up(evaluated)) or not has_risen:
                 return evaluated, backup
             v = np.maximum(evaluated, v)
-        order = _best_first(problem, v) if certain else order[_highest_first(v[order])]
-
-
-def _is_done(problem: Problem, v: Floats, new_v: Floats, low: float, tol: float) -> bool:
-    new_v = np.maximum(new_v, low)
-    if problem.gamma < 1:
-        return problem.settled(v, distance(v, new_v), tol)
-    return np.allclose(v, new_v, 1e-13, 1e-13 * problem.largest_reward)
+        order, v = _best_first(problem, v) if certain else (order[_highest_first(v[order])], v)
 
 
 def approach_undiscounted(problem: Problem, budget: Budget) -> tuple[Floats, Integers]:
@@ -111,18 +112,21 @@ def finish(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> tup
 def _extrapolate(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Backup]:
     """Truncated policy iteration that finds the error common to all states at once, while that helps."""
     gamma, states = problem.gamma, np.arange(problem.n_states, dtype=np.uint32)
-    v, policy, rounds = best_values(problem.reward), greedy_actions(problem.reward), []  # the backup of zeros
+    policy: Integers = greedy_actions(problem.reward)
+    v, rounds = problem.dynamics.reward[states * problem.n_actions + policy], []  # the backup of zeros
     while True:
         _, new_v, greedy = backup = problem.back_up(v)
-        rounds.append(float(np.ptp(new_v - v)))
-        if not budget.spend() or problem.settled(v, distance(v, new_v), tol) or not _halving(rounds):
+        change = new_v - v
+        lowest, highest = float(change.min()), float(change.max())
+        rounds.append(highest - lowest)
+        if not budget.spend() or problem.settled(v, max(highest, -lowest), tol) or not _halving(rounds):
             return v, backup
         # Evaluate roughly while the policy is still changing much.
-        changing = np.mean(greedy != policy)
-        enough = max(rounds[-1] * changing * (changing > 1e-3), problem.residual_for(tol) / 2)
-        following = problem.dynamics.select(states * problem.n_actions + greedy, 1, states, gamma)
-        policy, changes = greedy.astype(np.intp), rounds[-1:]
-        v, drift = new_v, gamma * float(np.mean(new_v - v))
+        changing = np.count_nonzero(greedy != policy) / len(v)
+        enough = max(3 * rounds[-1] * changing * (changing > 1e-3), problem.residual_for(tol) / 2)
+        following = problem.dynamics.select(states * problem.n_actions + greedy, 1, states[:0], gamma)
+        policy, changes = greedy, rounds[-1:]
+        v, drift = new_v, gamma * float(change.mean())
         while changes[-1] > enough and _halving(changes) and budget.spend():
             largest, mean = _relax(len(following.onward), following, drift, v)
             changes.append(largest)
@@ -204,12 +208,6 @@ def _halving(errors: list[float]) -> bool:
     return len(errors) <= PATIENCE or errors[-1] < errors[-1 - PATIENCE] / 2
 
 
-def _is_large_and_certain(problem: Problem) -> bool:
-    """Whether the model has no chance, and is too large for one window."""
-    has_chance = problem.epsilon or len(problem.dynamics.onward) > len(problem.dynamics.reward)
-    return problem.n_states > WINDOW**2 and not has_chance
-
-
 def _has_loops_of_worth(problem: Problem) -> bool:
     """Whether the best plan may be to go round for ever, for more than the low start."""
     if problem.can_end and loops_cost(problem):
@@ -218,11 +216,10 @@ def _has_loops_of_worth(problem: Problem) -> bool:
     return bool(((reward > min(problem.least_reward, 0.0)) & (ending == 0)).any())
 
 
-def _best_first(problem: Problem, v: Floats) -> Integers:
-    """Dijkstra's order. This also raises `v` to the values that it finds."""
+def _best_first(problem: Problem, v: Floats) -> tuple[Integers, Floats]:
+    """Dijkstra's order, and `v` raised to the values that it finds."""
     order, found = problem.routes.best_first(problem.back_up(v)[1], problem.gamma)
-    np.maximum(v, found, out=v)
-    return order
+    return order, np.maximum(v, found)
 
 
 def _outwards(problem: Problem) -> Integers:

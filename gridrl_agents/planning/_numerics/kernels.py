@@ -11,6 +11,7 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Integers = NDArray[np.integer]
 PolicyTable = Integers | Floats  # an action for each state, or a probability for each state and action
+Backup = tuple[Floats, Floats, Integers]  # action values, new state values and greedy actions
 
 ROUNDING = 8 * 2.0**-52  # the relative error of one backup
 SMALL = 2_000  # outcomes in one call
