@@ -2,10 +2,12 @@
 
 import hashlib
 from contextlib import suppress
+from types import FunctionType, NoneType
 
 import numba
 from llvmlite import binding
 from llvmlite.ir import Module
+from numba import types
 from numba.core.base import BaseContext
 from numba.core.caching import CompileResultCacheImpl
 from numba.core.codegen import JITCodeLibrary
@@ -14,7 +16,11 @@ from numba.core.compiler_machinery import LoweringPass, PassManager, register_pa
 from numba.core.dispatcher import Dispatcher
 from numba.core.typed_passes import NativeLowering
 
+from gridrl_agents.compiler.sources import is_our_file, our_digest
 from gridrl_envs.jit import CheckedCache
+
+# Values and types whose repr says all there is to them.
+PLAIN = NoneType, int, float, str, types.Number, types.Boolean, types.Array, types.NoneType
 
 
 def make_draft(state: StateDict, passes: PassManager) -> None:
@@ -31,6 +37,49 @@ class DraftPipeline(CompilerBase):
         make_draft(self.state, passes)
         passes.finalize()
         return [passes]
+
+    def compile_extra(self, function: FunctionType) -> CompileResult:
+        """Take the draft from the disk, if all that it depends on can be named."""
+        state = self.state
+        try:
+            facts = our_digest(), _identity(function), _identity(state.args), state.flags.get_mangle_string()
+            named = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+            named.__defaults__, named.__qualname__ = function.__defaults__, f"library_{_digest(facts)[:20]}"
+            cache = _DraftCache(named)
+        except _NamelessError, RuntimeError, OSError:  # the last two mean that no folder is writable
+            return super().compile_extra(function)
+        cache.facts = _digest(facts)
+        if result := cache.load_overload((), state.targetctx):
+            state.targetctx.insert_user_function(result.entry_point, result.fndesc, [result.library])
+        else:
+            cache.save_overload((), result := super().compile_extra(named))
+        return result
+
+
+class _NamelessError(Exception):
+    """Another process could take something else for this."""
+
+
+def _identity(thing: object) -> object:
+    """What tells a function of ours, or a value or a type that it is given, from any other."""
+    if isinstance(thing, FunctionType) and is_our_file(thing.__code__.co_filename):
+        code, held = thing.__code__, tuple(cell.cell_contents for cell in thing.__closure__ or ())
+        return code.co_filename, tuple(code.co_positions()), _identity(held), _identity(thing.__defaults__)
+    if isinstance(thing, tuple | list):
+        return tuple(map(_identity, thing))
+    if isinstance(thing, types.BaseTuple):
+        return repr(thing), _identity(thing.types)
+    if isinstance(thing, types.Omitted):
+        return repr(thing), _identity(thing.value)
+    if isinstance(thing, PLAIN) or type(thing).__module__.startswith("gridrl_agents.compiler.library"):
+        return repr(thing)
+    if getattr(thing, "__module__", None) in ("numpy", "_operator", "math", "builtins") and callable(thing):
+        return thing.__module__, getattr(thing, "__qualname__", repr(thing))
+    raise _NamelessError
+
+
+def _digest(facts: object) -> str:
+    return hashlib.sha256(repr((facts, numba.config.BOUNDSCHECK)).encode()).hexdigest()
 
 
 class Draft(JITCodeLibrary):
@@ -70,7 +119,7 @@ def keep_on_disk(dispatcher: Dispatcher, facts: object) -> None:
     """Let later processes link this function's drafts. `facts` are all else that its code depends on."""
     with suppress(RuntimeError, OSError):  # no folder is writable
         dispatcher._cache = _DraftCache(dispatcher.py_func)
-        dispatcher._cache.facts = hashlib.sha256(repr((facts, numba.config.BOUNDSCHECK)).encode()).hexdigest()
+        dispatcher._cache.facts = _digest(facts)
 
 
 class _DraftContents(CompileResultCacheImpl):

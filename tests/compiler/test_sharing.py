@@ -98,12 +98,16 @@ def test_a_table_that_a_setting_leaves_out_cannot_be_indexed(size):
 
 
 IN_A_NEW_PROCESS = """
-import sys, gymnasium as gym, gridrl_envs, gridrl_agents as rl
+import sys, gymnasium as gym, numpy as np, gridrl_envs, gridrl_agents as rl
 from numba.core.event import install_recorder
 
 class Mine(rl.QLearning):
     def learn(self, s, a, reward, next_s, terminated):
         self.update(s, a, reward + BONUS + self.max_q(next_s))
+
+class Reducing(rl.Agent):
+    def learn(self, s, a, reward, next_s, terminated):
+        self.update(s, a, reward + BONUS + 0.1 * REDUCE(self.q[next_s]))
 
 exec(sys.argv[1])
 with install_recorder("numba:compile") as recorder:
@@ -133,3 +137,17 @@ def test_a_new_process_links_the_parts_on_disk_that_are_the_same(tmp_path):
     for entry in tmp_path.rglob("*.nbc"):
         entry.write_bytes(entry.read_bytes()[:-9])
     assert compiled_for(3.0) >= shared
+
+
+@pytest.mark.slow
+def test_numpys_functions_are_kept_on_disk_and_not_taken_for_one_another(tmp_path):
+    def compiled_for(bonus, reduce):
+        given = f"BONUS, REDUCE, agent, env = {bonus}, np.{reduce}, Reducing(), gym.make('CliffWalk-v0')"
+        command = [sys.executable, "-c", IN_A_NEW_PROCESS, given]
+        printed = subprocess.check_output(command, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
+        return set(printed.decode().split())
+
+    for reduce in ("max", "min", "sum", "mean"):
+        assert "<lambda>" in compiled_for(1.0, reduce)
+    for reduce in ("min", "mean"):
+        assert "<lambda>" not in compiled_for(2.0, reduce)

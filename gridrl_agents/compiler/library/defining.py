@@ -9,6 +9,7 @@ from numba.extending import overload, register_jitable
 from gridrl_agents.compiler.drafts import DraftPipeline
 
 _JIT = {"error_model": "numpy", "forceinline": True, "pipeline_class": DraftPipeline}
+_JIT |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 OPTIONS = {"jit_options": _JIT, "strict": False}  # for numba's `overload`
 
 
