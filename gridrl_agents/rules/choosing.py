@@ -26,7 +26,7 @@ def toss(agent: Algorithm, chance: float) -> tuple[bool, int]:
     agent._stream = sampling.advance(agent._stream)
     bits = sampling.bits(agent._stream)
     # A whole number is quicker to compare, and the compiler works this one out before the loop.
-    limit = math.ceil((min(chance, 1.0) if chance > 0 else 0.0) * 2.0**32)
+    limit = math.ceil((1.0 if chance > 1 else chance if chance > 0 else 0.0) * 2.0**32)
     return int(bits >> 32) < limit, int(bits & 0xFFFFFFFF)
 
 

@@ -145,7 +145,7 @@ def play_runs(
     for run in range(first, runs):
         agent, progress, env = check_out(agents, run), check_out(progresses, run), check_out(envs, run)
         began, goal = agent.steps, progress.stop_steps
-        progress.stop_steps = min(goal, began + work)
+        progress.stop_steps = goal if goal < began + work else began + work  # `min` is slow to compile
         if envs.several and run + 1 < runs:
             play_beside(agent, progress, env, agents, progresses, envs, run + 1)
         play(agent, progress, env)
