@@ -69,9 +69,10 @@ def finished(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> S
     """The exact solution at gamma 1, from values and a policy that are near it."""
     if not problem.has_chance and loops_cost(problem):
         # Sweeps then add up the rewards along each path, so values that they leave unchanged are exact.
-        q, new_v, greedy = problem.back_up(v)
-        if np.array_equal(v, new_v) and problem.routes.may_always_finish(greedy):
-            return Solution(problem, v, q, greedy, "auto", budget.spent, 0.0, 0.0, converged=True)
+        q, new_v, _ = problem.back_up(v)
+        is_settled = ((v == new_v) & (v == q[np.arange(len(v)), policy])).all()
+        if is_settled and problem.routes.may_always_finish(policy):
+            return Solution(problem, v, q, policy, "auto", budget.spent, 0.0, 0.0, converged=True)
     value, policy = fastest.finish(problem, v, policy, budget)
     if budget.exceeded:
         return concluded(problem, value.v, problem.back_up(value.v), 0.0, "auto", budget.spent)

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from gridrl_agents.planning import Truth, policy_value, solve
-from gridrl_agents.planning._numerics import chain_kernels
+from gridrl_agents.planning._numerics import chain_kernels, fastest
 from gridrl_agents.planning.problem import Problem
 from gridrl_envs import Model, World, maze, model_of, obstacles
 
@@ -163,6 +163,16 @@ def test_a_tangled_model_with_large_values_meets_the_default_tolerance(epsilon):
     next_state, reward = rng.integers(2000, size=(2000, 4)), np.where(rng.random((2000, 4)) < 0.002, 50, -1.0)
     best = solve(slippery(next_state, reward, 0.1, terminal=[1999]), gamma=0.999, epsilon=epsilon)
     assert best.converged and best.error_bound <= 1e-8
+
+
+def test_a_few_states_that_are_left_unsettled_need_no_second_pass(monkeypatch):
+    cells = np.where(np.random.default_rng(0).random((260, 260)) < 0.1, "C", ".")
+    cells[0, 0], cells[-1, -1] = "S", "G"
+    world, sweep, passes = World(list(map("".join, cells)), slip=0.2), fastest.sweep_outwards, []
+    monkeypatch.setattr(fastest, "sweep_outwards", lambda *given: passes.append(1) or sweep(*given))
+    sweeps = check(world, 0.999, 30).sweeps
+    assert len(passes) == 1
+    assert not solve(world, gamma=0.999, tol=1e-6, max_sweeps=sweeps - 1).converged
 
 
 def test_a_random_mdp_is_extrapolated():

@@ -21,6 +21,15 @@ def test_scores_by_hand():
     assert truth.value_error([[2, 4, 0, 0, 0]], target=[1, 3, 7, 7, 7]).tolist() == [1]
 
 
+def test_policies_that_are_changed_in_place_are_scored_afresh():
+    truth, policies = Truth(World(["S.G"])), np.array([[1, 1, 0]], np.int32)
+    chances = np.eye(4)[policies]
+    for table, entry, turned_back in ((policies, (0, 1), 3), (chances, (0, 1), np.eye(4)[3])):
+        assert truth.start_values(table).tolist() == [-1] and not truth.loops(table).any()
+        table[entry] = turned_back
+        assert truth.start_values(table).tolist() == [-math.inf] and truth.loops(table).all()
+
+
 def test_cells_that_nobody_stands_on_are_not_scored():
     assert Truth(gym.make("CliffWalkTextbook-v0")).scored_states.tolist() == list(range(37))
 
