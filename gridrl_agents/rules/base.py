@@ -89,12 +89,11 @@ class Algorithm(Bookkeeping):
 
     def choose_next(self, s: int) -> int:
         """Choose, now, the action that will really be taken next in `s`."""
-        if not self._may_choose_ahead or self._chosen_in != s:
+        if self._chosen_in != s:
             before = look_at(self, s)
             a = self.act(s)
             follow_visits(self, before)
-            may_err = self._is_users or self._is_masked
-            if may_err and (not 0 <= a < self.n_actions or a != int(a) or not self.allowed(s, int(a))):
+            if not 0 <= a < self.n_actions or a != int(a) or not self.allowed(s, int(a)):
                 raise ValueError("act returned an action that is out of range, or illegal in its state")
             self._chosen_action, self._chosen_in = int(a), s
         return self._chosen_action

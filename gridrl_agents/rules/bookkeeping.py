@@ -117,11 +117,6 @@ class Bookkeeping(Settings):
         return not is_built_in(type(self))
 
     @cached_property
-    def _may_choose_ahead(self) -> bool:
-        """Whether `learn` may call `choose_next`. Of our own rules, only those that are on-policy do."""
-        return self._is_users or getattr(self, "on_policy", False)
-
-    @cached_property
     def _has_own_policy(self) -> bool:
         return defines(type(self), "probabilities")
 

@@ -5,8 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from gridrl_agents import ALGORITHMS, Linear, QLearning, Sarsa, study, train
-from gridrl_agents.compiler.writes import _reachable
+from gridrl_agents import Linear, QLearning, Sarsa, study, train
 from gridrl_agents.rules import action_sets
 from gridrl_envs import Model, make
 
@@ -34,11 +33,6 @@ def test_each_member_of_a_set_gets_its_even_share_of_the_tiebreaks():
             first, end = (-(-k * 2**32 // len(members)) for k in (place, place + 1))
             for tiebreak in (first, end - 1):
                 assert action_sets.MEMBERS[tiebreak * action_sets.PARTS >> 32, actions] == member
-
-
-def test_our_rules_that_choose_ahead_are_marked_as_on_policy():
-    ahead = [cls for cls in ALGORITHMS.values() if cls.choose_next in _reachable(cls)]
-    assert Sarsa in ahead and all(cls.on_policy for cls in ahead)
 
 
 @pytest.mark.slow
