@@ -19,9 +19,10 @@ def repaired(problem: Problem, v: Floats, tol: float, budget: Budget) -> tuple[F
     is_waiting = backup[1] > v + np.maximum(enough, ROUNDING / 2 * np.abs(v))
     if not (0 < is_waiting.sum() <= FEW * len(v) and budget.spend()):
         return v, backup
-    v, dynamics, reverse = np.array(v), problem.dynamics, (problem.routes.offsets, problem.routes.pairs)
-    _raise_waiting(len(dynamics.onward), dynamics, reverse, problem.gamma, enough, is_waiting, v)
-    return v, problem.back_up(v)
+    raised, dynamics, reverse = np.array(v), problem.dynamics, (problem.routes.offsets, problem.routes.pairs)
+    if _raise_waiting(len(dynamics.onward), dynamics, reverse, problem.gamma, enough, is_waiting, raised):
+        return raised, problem.back_up(raised)
+    return v, backup  # half a repair would lower the residual, and make slow sweeps look quick
 
 
 @Tiered
@@ -32,10 +33,10 @@ def _raise_waiting(
     enough: float,
     is_waiting: Flags,
     v: Floats,
-) -> None:
+) -> bool:
     """Back up the waiting states, round after round. One that rises makes those that lead to it wait.
 
-    This gives up after a sweep's worth of backups.
+    Returns whether all were settled within a sweep's worth of backups.
     """
     (offsets, next_state, onward, reward, _), (into, pairs) = dynamics, reverse
     actions, backups_left = np.uint32(len(reward) // len(v)), len(v)
@@ -61,3 +62,4 @@ def _raise_waiting(
                     if not is_waiting[before]:
                         is_waiting[before], later[count] = True, before
                         count += 1
+    return count == 0
