@@ -33,6 +33,10 @@ class Truth:
         self._best_within: dict[int, float] = {}
         self._last: tuple[tuple, Chain | None] = (), None  # several questions often concern the same policies
 
+    def __getstate__(self) -> dict[str, object]:
+        """The last chain may hold SciPy's factors, which cannot be pickled."""
+        return vars(self) | {"_last": ((), None)}
+
     @cached_property
     def solution(self) -> Solution:
         """The optimal values and actions."""

@@ -1,5 +1,6 @@
 """Models beyond classroom size. Answers are checked with scipy's own product; work is counted in sweeps."""
 
+import pickle
 import tracemalloc
 
 import gymnasium as gym
@@ -173,6 +174,12 @@ def test_a_few_states_that_are_left_unsettled_need_no_second_pass(monkeypatch):
     sweeps = check(world, 0.999, 30).sweeps
     assert len(passes) == 1
     assert not solve(world, gamma=0.999, tol=1e-6, max_sweeps=sweeps - 1).converged
+
+
+def test_a_truth_that_has_scored_a_large_map_can_be_sent_to_another_process():
+    truth = Truth(open_grid(140), gamma=0.99)
+    value = truth.random_value
+    assert pickle.loads(pickle.dumps(truth)).start_values(np.full((1, 140**2, 4), 0.25)) == [value]
 
 
 def test_a_random_mdp_is_extrapolated():
