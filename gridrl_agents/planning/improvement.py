@@ -45,7 +45,7 @@ def _terms(problem: Problem, policy: PolicyTable, value: GainAndBias) -> Iterato
 
 def loops_cost(problem: Problem) -> bool:
     """Whether every action that cannot end the episode has a cost."""
-    return not ((problem.dynamics.reward >= 0) & (problem.dynamics.ending == 0)).any()
+    return problem.best_step < 0
 
 
 def improvements(

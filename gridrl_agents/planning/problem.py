@@ -70,6 +70,11 @@ class Problem:
         return bool((np.bincount(states, is_idle)[states] < self.n_actions).any())
 
     @cached_property
+    def best_step(self) -> float:
+        """The best expected reward of an action that cannot end the episode, or -inf if there is none."""
+        return float(np.where(self.dynamics.ending > 0, -np.inf, self.dynamics.reward).max())
+
+    @cached_property
     def episodic(self) -> bool:
         """Whether any policy can finish."""
         return self.can_end and bool(self.dynamics.ending.reshape(self.shape)[self.model.reachable].any())

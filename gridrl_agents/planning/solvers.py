@@ -11,7 +11,7 @@ from gridrl_agents.planning._numerics import fastest
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.chain import GainAndBias
 from gridrl_agents.planning._numerics.kernels import Floats, Integers
-from gridrl_agents.planning.improvement import action_values, loops_cost
+from gridrl_agents.planning.improvement import NOISE, action_values, loops_cost
 from gridrl_agents.planning.problem import Problem, average, distance, magnitude
 from gridrl_agents.planning.solution import Solution, from_start, near_best
 from gridrl_agents.planning.textbook import Sweep
@@ -60,9 +60,16 @@ def concluded(
     residual = distance(v, new_v)
     bound = residual * gamma / (1 - gamma) if gamma < 1 else math.inf
     converged = gamma < 1 and problem.settled(v, residual, tol)
-    if converged and problem.can_end and not problem.routes.may_always_finish(policy):
+    if converged and problem.can_end and not _finishes(problem, policy, float(new_v.min()) - bound):
         policy = problem.routes.finishing(policy, near_best(problem, q, best_values(q), 2 * bound))
     return Solution(problem, new_v, q, policy, method, count, residual, bound, converged)
+
+
+def _finishes(problem: Problem, policy: Integers, least_value: float) -> bool:
+    """Whether a policy ends every episode. It must, if each state is worth more than going on for ever."""
+    for_ever = problem.best_step / (1 - problem.gamma)
+    is_sure = not problem.epsilon and least_value - for_ever > 1e-6 * abs(least_value)
+    return is_sure or problem.routes.may_always_finish(policy)
 
 
 def finished(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> Solution:
@@ -87,7 +94,10 @@ def finished(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> S
 
 def _verdict(problem: Problem, v: Floats, residual: float) -> tuple[float, bool]:
     """The error bound of policy iteration's answer, and whether it converged. Only rounding can spoil it."""
-    is_exact = residual <= 1e-7 * (problem.largest_reward + magnitude(v))
+    size = magnitude(v)
+    # Among values this large, a whole step's reward is a tie, so a far better policy can go unnoticed.
+    is_blurred = problem.n_actions > 1 and NOISE * size > problem.largest_reward
+    is_exact = not is_blurred and residual <= 1e-7 * (problem.largest_reward + size)
     return 0.0 if is_exact else math.inf, is_exact
 
 

@@ -7,16 +7,25 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.sparse import csgraph
+from scipy.sparse import csgraph, linalg
 
 from gridrl_agents.planning import Truth, policy_value, solve
-from gridrl_agents.planning._numerics import chain_kernels, fastest
+from gridrl_agents.planning._numerics import chain_kernels, drift, passes
 from gridrl_agents.planning.problem import Problem
 from gridrl_envs import Model, World, maze, model_of, obstacles
+
+FREE_STEPS = {"step": 0, "bump": -1, "forbidden": -1, "goal": 1}
 
 
 def open_grid(side, **rules):
     return World(["S" + "." * (side - 1), *["." * side] * (side - 2), "." * (side - 1) + "G"], **rules)
+
+
+def scattered(side, letter, share, **rules):
+    cells = np.where(np.random.default_rng(0).random((side, side)) < share, letter, ".")
+    cells[:2, :2] = cells[-2:, -2:] = "."
+    cells[0, 0], cells[-1, -1] = "S", "G"
+    return World(list(map("".join, cells)), **rules)
 
 
 def random_mdp(states, successors, ends=0.0):
@@ -55,7 +64,7 @@ def test_a_map_without_chance_takes_few_sweeps(gamma):
 
 
 @pytest.mark.parametrize("gamma", [0.999, 1])
-@pytest.mark.parametrize("rewards", [{}, {"step": 0, "bump": -1, "forbidden": -1, "goal": 1}])
+@pytest.mark.parametrize("rewards", [{}, FREE_STEPS])
 def test_steps_that_differ_in_cost_take_no_more_sweeps(gamma, rewards):
     cells = np.where(np.random.default_rng(0).random((70, 70)) < 0.3, "X", ".")
     cells[0, 0], cells[-1, -1] = "S", "G"
@@ -90,7 +99,7 @@ def test_rounding_does_not_keep_the_solver_evaluating_one_policy(slip, monkeypat
     cells = np.where(np.random.default_rng(3).random((170, 170)) < 0.2, "X", ".")
     cells[:4, :4] = cells[54:59, 125:130] = "."
     cells[0, 0], cells[56, 127] = "S", "G"
-    rewards, seen, evaluate = {"step": 0, "bump": -1, "forbidden": -1, "goal": 1}, set(), Problem.evaluate
+    rewards, seen, evaluate = FREE_STEPS, set(), Problem.evaluate
 
     def evaluate_once(problem, policy, guess):
         key = problem.gamma, policy.tobytes()
@@ -112,7 +121,7 @@ def test_a_slippery_map_whose_goal_pays_for_ever_takes_few_sweeps(letter, most_s
     cells = np.where(np.random.default_rng(0).random((60, 60)) < 0.05, letter, ".")
     cells[-9:, -9:] = "."  # with a cliff beside the goal, staying there would not pay
     cells[0, 0], cells[-1, -1] = "S", "G"
-    rewards = {"step": 0, "bump": -1, "forbidden": -1, "goal": 1}
+    rewards = FREE_STEPS
     world = World(list(map("".join, cells)), rewards=rewards, continuing=True, slip=0.2)
     check(world, 0.999, most_sweeps)
 
@@ -169,11 +178,55 @@ def test_a_tangled_model_with_large_values_meets_the_default_tolerance(epsilon):
 def test_a_few_states_that_are_left_unsettled_need_no_second_pass(monkeypatch):
     cells = np.where(np.random.default_rng(0).random((260, 260)) < 0.1, "C", ".")
     cells[0, 0], cells[-1, -1] = "S", "G"
-    world, sweep, passes = World(list(map("".join, cells)), slip=0.2), fastest.sweep_outwards, []
-    monkeypatch.setattr(fastest, "sweep_outwards", lambda *given: passes.append(1) or sweep(*given))
+    world, sweep, made = World(list(map("".join, cells)), slip=0.2), passes.sweep_outwards, []
+    monkeypatch.setattr(passes, "sweep_outwards", lambda *given: made.append(1) or sweep(*given))
     sweeps = check(world, 0.999, 30).sweeps
-    assert len(passes) == 1
+    assert len(made) == 1
     assert not solve(world, gamma=0.999, tol=1e-6, max_sweeps=sweeps - 1).converged
+
+
+def test_the_window_goes_back_for_states_that_only_seemed_settled():
+    check(scattered(170, "X", 0.2, slip=0.2, rewards=FREE_STEPS, continuing=True), 0.999, 35)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_rough_factors_give_the_exact_value_of_a_policy(seed):
+    rng = np.random.default_rng(seed)
+    world = scattered(50, "X#"[seed % 2], 0.15, slip=rng.uniform(0.05, 0.5), continuing=seed > 3)
+    problem = Problem(world, rng.choice([0.9, 0.999]))
+    model, states = problem.model, problem.n_states
+    policy = rng.integers(4, size=states) if seed % 3 else solve(world, gamma=0.9).policy
+    pairs = 4 * np.arange(states) + policy
+    moves = sparse.csr_array((model.prob * ~model.terminated, model.next_state, model.offsets))[pairs]
+    reward = np.add.reduceat(model.prob * model.reward, model.offsets[:-1])[pairs]
+    exact = linalg.spsolve((sparse.eye_array(states) - problem.gamma * moves).tocsc(), reward)
+    found = drift.drifting_value(problem, policy, np.zeros(states))
+    np.testing.assert_allclose(found, exact, 0, 1e-11 * np.abs(exact).max())
+
+
+def test_rough_factors_are_given_up_where_moves_lead_anywhere():
+    problem = Problem(random_mdp(3000, 5, ends=0.01), 0.999)
+    assert drift.drifting_value(problem, np.zeros(3000, int), np.zeros(3000)) is None
+
+
+def test_waiting_in_safe_corners_needs_no_exact_factors(monkeypatch):
+    monkeypatch.delattr(Problem, "evaluate")
+    check(scattered(120, "X", 0.2, slip=0.2, rewards=FREE_STEPS), 0.999, 200)
+
+
+@pytest.mark.parametrize("fault", [lambda v: None, lambda v: v - 1e-4], ids=["refused", "short"])
+def test_exact_factors_take_over_if_rough_ones_fail(fault, monkeypatch):
+    monkeypatch.setattr(passes, "drifting_value", lambda *given: fault(drift.drifting_value(*given)))
+    monkeypatch.setattr(passes, "repaired", lambda problem, v, *_: (v, problem.back_up(v)))
+    check(scattered(120, "X", 0.2, slip=0.2, rewards=FREE_STEPS), 0.999, 1000)
+
+
+@pytest.mark.parametrize(("length", "converged"), [(8, True), (30, False)])
+def test_values_that_dwarf_every_reward_are_not_called_exact(length, converged):
+    # Each step pays 1, so the best plan is to push against the wall until slips lead out at the far end.
+    next_state = np.clip(np.arange(length)[:, None] + [-1, -1, 1, 1], 0, length - 1)
+    best = solve(slippery(next_state, np.ones((length, 4)), 0.2, terminal=[length - 1]), gamma=1)
+    assert best.converged == converged and (best.start_value > 1e12) != converged
 
 
 def test_a_truth_that_has_scored_a_large_map_can_be_sent_to_another_process():

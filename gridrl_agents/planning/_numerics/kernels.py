@@ -45,3 +45,12 @@ def frozen[Scalar: np.generic](array: NDArray[Scalar]) -> NDArray[Scalar]:
     view = array.view()
     view.setflags(write=False)
     return view
+
+
+def highest_first(values: Floats) -> Integers:
+    """A stable `argsort` of the values' leading digits. Sorting whole numbers is far quicker."""
+    if len(values) < SMALL:
+        return np.argsort(-values, kind="stable")
+    bits, last = (-values).view(np.int64), (1 << len(values).bit_length()) - 1
+    rising = bits ^ ((bits >> 63) & (2**63 - 1))  # these are in the same order as the floats
+    return np.sort((rising & ~last) | np.arange(len(values))) & last

@@ -5,7 +5,7 @@ import heapq
 import numpy as np
 
 from gridrl_agents.planning._numerics.dynamics import Dynamics
-from gridrl_agents.planning._numerics.kernels import Flags, Floats, Integers, Tiered
+from gridrl_agents.planning._numerics.kernels import Flags, Floats, Integers, Tiered, highest_first
 
 QUEUES, RING = 3, 1 << 15  # Dijkstra's method has so many queues, each of this length
 
@@ -34,7 +34,7 @@ class Routes:
         if worth is None:
             worth = np.zeros(len(goals))
         else:
-            best_first = np.argsort(-worth, kind="stable")
+            best_first = highest_first(worth)
             goals, worth = goals[best_first], worth[best_first]
         order, action = np.empty(self.n_states, np.uint32), np.full(self.n_states, -1, np.int32)
         arguments = ((self.offsets, self.pairs), allowed.flatten(), goals, worth, order, action)
@@ -46,7 +46,7 @@ class Routes:
         Each is taken to be worth at least `worth`. A step that pays can leave a value too low.
         """
         worth, order, v = np.array(worth), np.empty(self.n_states, np.uint32), np.empty(self.n_states)
-        waiting, reverse = np.argsort(-worth, kind="stable"), (self.offsets, self.pairs)
+        waiting, reverse = highest_first(worth), (self.offsets, self.pairs)
         _dijkstra(len(self.pairs), reverse, self.dynamics.reward, gamma, waiting, worth, order, v)
         return order, v
 

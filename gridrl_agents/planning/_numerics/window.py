@@ -11,6 +11,7 @@ from gridrl_agents.planning.problem import Problem
 
 WINDOW = 40  # rings of states; the low values beyond them barely reach the first ring
 WARM_UP = 30  # sweeps before the window must have begun to move
+BRIEF = 20  # sweeps between two quick evaluations
 FOLLOW_UPS = 3  # sweeps of the greedy actions alone, after each sweep of all actions
 
 
@@ -30,10 +31,11 @@ def sweep_outwards(
     tol: float,
     budget: Budget,
     on_a_map: bool,
+    briefly: bool,
 ) -> tuple[bool, bool]:
     """Improve `v` in place, by sweeping a window that moves along `order`.
 
-    On a map, about `ring` states are equally far away.
+    On a map, about `ring` states are equally far away. It sweeps `briefly` if a quick evaluation follows.
     Returns whether that was quick, and whether the model is now known to be like a map.
     """
     states = problem.n_states
@@ -42,16 +44,22 @@ def sweep_outwards(
     ordered, greedy = v[order], np.empty(states, np.uint32)
     # The allowance is about what an exact evaluation would cost, which is little if the model is no map.
     on_a_map = on_a_map or not is_tangled(dynamics, states)
-    allowance = math.isqrt(states) / 2 if on_a_map else 0
+    allowance = BRIEF if briefly else math.isqrt(states) / 2 if on_a_map else 0
+    warm_up = 3 if briefly else min(WARM_UP, 3 + allowance)
     first, started, on_time, enough = 0, budget.spent, True, problem.residual_for(tol) / 4
     while first < states and budget.spend():
-        if budget.spent - started > min(WARM_UP, 3 + allowance) + allowance * first / states:
+        if budget.spent - started > warm_up + allowance * first / states:
             on_time, enough = False, 10 * max(enough, ROUNDING * problem.largest_reward)
         first = _sweep(
             len(dynamics.onward), dynamics, problem.epsilon, low, enough, ring, first, ordered, greedy
         )
     v[order] = ordered
     return on_time, on_a_map
+
+
+def is_large_map(problem: Problem) -> bool:
+    """Whether the states are more than a window holds, and most moves are short."""
+    return problem.n_states > WINDOW**2 and not is_tangled(problem.dynamics, problem.n_states)
 
 
 def is_tangled(dynamics: Dynamics, states: int) -> bool:
@@ -96,7 +104,7 @@ def _sweep(
                 unsettled = min(unsettled, s)
             v[s], greedy[s] = best, chosen
         backups += end - first
-        first = max(first, unsettled - ring)
+        first = max(0, unsettled - ring)  # backwards too, if changes spread into states that seemed settled
         for _ in range(0 if epsilon else FOLLOW_UPS):
             for s in range(np.uint32(first), np.uint32(end)):
                 q = reward[greedy[s]]
