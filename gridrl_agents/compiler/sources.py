@@ -103,8 +103,12 @@ def plain_function(thing: object) -> FunctionType | None:
 @cache
 def our_digest() -> str:
     """Changes with any edit to our own code."""
-    files = sorted(file for package in OUR_PACKAGES for file in (ROOT / package).rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    files = []
+    for package in OUR_PACKAGES:
+        for folder, inner, names in (ROOT / package).walk():
+            inner[:] = set(inner) - {"__pycache__"}  # which grows with every rule that is compiled
+            files += [folder / name for name in names if name.endswith(".py")]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
 
 
 class Sources:

@@ -36,7 +36,7 @@ class Agent(Algorithm):
 
     q = table(STATES, ACTIONS, fill="q0", when="_is_tabular")
     _weight_table = table(ACTIONS, FEATURES, when="_has_features")
-    _greedy_guesses = table(STATES, dtype="uint32", when="_is_dense")
+    _greedy_guesses = table(STATES, dtype="uint32", when="_guesses_greedy")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -107,7 +107,7 @@ class Agent(Algorithm):
             return action_sets.choose(self, self.q[s], s, explores, tiebreak)
         if explores:
             return choosing.any_action(self, s, tiebreak)
-        if self._is_dense:
+        if self._guesses_greedy:
             return choosing.best_action_again(self, self._values_of_actions(s), s, tiebreak)
         return choosing.best_action(self, self._values_of_actions(s), s, tiebreak)
 

@@ -26,6 +26,7 @@ class Bookkeeping(Settings):
     _is_guided = False  # actions come from `_given_policy`
     _is_replaying = False  # the steps come from recorded experience
     _chooses_from_sets = False  # see action_sets.py
+    _guesses_greedy = False  # see `best_action_again` in choosing.py
     _counts_visits = False
     _notes_tries = False
     _is_tabular, _has_features = True, False

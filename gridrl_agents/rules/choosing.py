@@ -19,14 +19,17 @@ if TYPE_CHECKING:
     from gridrl_agents.rules.base import Algorithm
 
 Row = NDArray[np.float64]  # a number for each action
+MOST_GUESSED = 512  # states
 
 
 def toss(agent: Algorithm, chance: float) -> tuple[bool, int]:
     """True with this chance, and a tiebreak, from the high and the low bits of a single draw."""
     agent._stream = sampling.advance(agent._stream)
     bits = sampling.bits(agent._stream)
+    if agent._is_users:  # its own code may have set any number
+        chance = 1.0 if chance > 1 else chance if chance > 0 else 0.0
     # A whole number is quicker to compare, and the compiler works this one out before the loop.
-    limit = math.ceil((1.0 if chance > 1 else chance if chance > 0 else 0.0) * 2.0**32)
+    limit = math.ceil(chance * 2.0**32)
     return int(bits >> 32) < limit, int(bits & 0xFFFFFFFF)
 
 
@@ -70,12 +73,19 @@ def best_action(agent: Algorithm, values: Row, s: int, tiebreak: int) -> int:
     return picked
 
 
+def guesses_pay(runs: int, n_states: int) -> bool:
+    """Whether `best_action_again` is quicker for a table. A small one soon settles on its best actions."""
+    return runs == 1 and n_states <= MOST_GUESSED
+
+
 def best_action_again(agent: Agent, values: Row, s: int, tiebreak: int) -> int:
-    """`best_action`, for values that take long: the processor goes on with the last answer meanwhile."""
-    last, beaten = int(agent._greedy_guesses[s]), 0
-    for a in range(agent.n_actions):
-        beaten += (values[a] < values[last]) | (not agent.allowed(s, a))
-    if beaten == agent.n_actions - 1 and agent.allowed(s, last):
+    """`best_action`, by checking the state's last answer. The processor goes on with that one meanwhile."""
+    last, rival = int(agent._greedy_guesses[s]), -math.inf
+    for ahead in range(1, agent.n_actions):
+        a = (last + ahead) % agent.n_actions
+        value = values[a] if agent.allowed(s, a) else -math.inf
+        rival = value if ahead == 1 or value > rival else rival
+    if values[last] > rival and agent.allowed(s, last):
         return last
     a = agent._greedy_guesses[s] = best_action(agent, values, s, tiebreak)
     return a

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_agents.compiler import Store
-from gridrl_agents.compiler.native import check_in, check_out
+from gridrl_agents.compiler.native import check_in, check_out, prefetch
 from gridrl_agents.rules.base import Algorithm
 from gridrl_agents.rules.declare import table, variable
 from gridrl_agents.training.engine.loop import (
@@ -18,6 +18,8 @@ from gridrl_agents.training.engine.loop import (
 )
 from gridrl_envs import Model, sampling
 
+CACHED_OUTCOMES = 20_000
+
 
 class Simulator:
     """An env's `reset` and `step`, read from its Model with the draws that the env itself would make."""
@@ -25,6 +27,7 @@ class Simulator:
     n_actions = 0
     several = False  # there is more than one run, so they can take turns
     n_ways = 0  # the outcomes of each action, if all have the same odds and no noise
+    is_large = False  # its `n_ways` outcomes for each pair do not all fit in the nearest cache
 
     stream = variable(np.uint64(0))
     offsets = table("outcomes", dtype="uint32", given=True)  # unsigned, so that no index can wrap around
@@ -55,7 +58,13 @@ class Simulator:
         reward = self.reward[outcome]
         if not self.n_ways and len(self.noise) and self.noise[outcome] > 0:
             reward += self.noise[outcome] * sampling.normal(self.random(), self.random())
-        return int(self.next_state[outcome]), reward, self.terminated[outcome]
+        next_s = int(self.next_state[outcome])
+        if self.is_large:  # the next outcomes can be on their way while the agent chooses
+            width = self.n_actions * self.n_ways
+            middle = next_s * width + width // 2
+            prefetch(self.next_state, middle)
+            prefetch(self.reward, middle)
+        return next_s, reward, self.terminated[outcome]
 
     def pick(self, first: int, end: int) -> int:
         return sampling.pick(self.cumulative, first, end, self.random()) if end - first > 1 else first
@@ -65,7 +74,15 @@ def simulators(model: Model, seeds: NDArray[np.uint64]) -> Store:
     """A Simulator for each seed. `load` must give them a phase of the model before they are used."""
     ways = {phase.n_ways for phase in model.phases}
     n_ways = ways.pop() if len(ways) == 1 else 0
-    envs = Store(Simulator(), len(seeds), n_actions=model.n_actions, n_ways=n_ways, several=len(seeds) > 1)
+    is_large = model.n_states * model.n_actions * n_ways > CACHED_OUTCOMES
+    envs = Store(
+        Simulator(),
+        len(seeds),
+        n_actions=model.n_actions,
+        n_ways=n_ways,
+        several=len(seeds) > 1,
+        is_large=is_large,
+    )
     envs["stream"] = sampling.new_stream(seeds, sampling.FOR_ENV)
     return envs
 

@@ -14,7 +14,7 @@ from gridrl_agents.core.estimates import DIVERGED, Estimates, NoEstimatesError
 from gridrl_agents.core.policies import as_probabilities, legal_actions
 from gridrl_agents.core.task import Task
 from gridrl_agents.planning import Truth
-from gridrl_agents.rules import Agent, Algorithm, OffPolicyPredictor, Predictor, action_sets
+from gridrl_agents.rules import Agent, Algorithm, OffPolicyPredictor, Predictor, action_sets, choosing
 from gridrl_agents.rules.mistakes import checked_algorithm, explain
 from gridrl_agents.rules.scheduling import follow_time
 from gridrl_agents.training.engine import loop, reading, weights
@@ -95,6 +95,8 @@ class Engine:
                     "Make a grid world with continuing=True, or use a method that discounts"
                 )
         sets_pay = action_sets.pay(len(self.seeds), task.observations.n, task.n_actions)
+        guesses_pay = choosing.guesses_pay(len(self.seeds), task.observations.n)
+        features = weights.facts_of(agent, self.basis, task.observations.n)
         self.agents = Store(
             agent,
             len(self.seeds),
@@ -106,7 +108,8 @@ class Engine:
             _chooses_from_sets=isinstance(agent, Agent) and agent._acts_on_q and sets_pay,
             _is_guided=given is not None,
             _counts_visits=self.watch or agent._needs_visits or agent._is_users,
-            **self._facts | weights.facts_of(agent, self.basis, task.observations.n),
+            _guesses_greedy=guesses_pay or features.get("_is_dense", False),
+            **self._facts | features,
         )
         self._steps, self._episodes = self.agents["steps"], self.agents["episodes"]  # views, read very often
         weights.attach(self.agents, agent, self.basis)
