@@ -39,10 +39,13 @@ class EnvSource:
     def __init__(self, given: EnvOrMaker, masks: bool, first_seed: int) -> None:
         self.given, self.masks, self.first_seed = given, masks, first_seed
         self._make = given if callable(given) and not isinstance(given, gym.Env) else None
-        self._seed_as = self._make and _seed_parameter(self._make)
 
     def __reduce__(self) -> tuple:
         return EnvSource, (self.given, self.masks, self.first_seed)
+
+    @cached_property
+    def _seed_as(self) -> str | None:
+        return _seed_parameter(self._make) if self._make else None
 
     @cached_property
     def task(self) -> Task:

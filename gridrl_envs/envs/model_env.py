@@ -58,6 +58,7 @@ class ModelEnv(OwnStreams, gym.Env):
             raise TypeError(f"model must be a Model (see Model.from_table), not {model!r:.60}")
         self._model = model
         self._levels = levels_of_layers(self._world)
+        self._layer_size = model.n_states // max(len(self._levels), 1)
         self._observation = checks.choice("observation", observation, OBSERVATIONS)
         self.render_mode = render_mode
         self.s: int = int(model.start_states[0])
@@ -268,7 +269,7 @@ class ModelEnv(OwnStreams, gym.Env):
             self.render()
         seen = self.s if self._observe is None else self._observe(self.s)
         if self._levels:
-            return seen, {"level": self._levels[self.s * len(self._levels) // self._model.n_states]}
+            return seen, {"level": self._levels[self.s // self._layer_size]}
         mask = self._now.mask
         return seen, {} if mask is None else {"action_mask": mask[self.s].astype(np.int8)}
 

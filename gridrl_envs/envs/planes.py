@@ -56,7 +56,11 @@ class Planes:
     def one(self, state: int) -> NDArray[np.uint8]:
         """A new observation of a state."""
         seen = self._windows[self._window_of.item(state)].copy()
-        seen[self._middle or (*divmod(state % seen[..., 0].size, self.shape[1]), _AGENT)] = 1
+        if self._middle:
+            seen[self._middle] = 1
+        else:
+            rows, columns, _ = self.shape
+            seen[state // columns % rows, state % columns, _AGENT] = 1
         return seen
 
     def many(self, states: NDArray[np.int64]) -> NDArray[np.uint8]:

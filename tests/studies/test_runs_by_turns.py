@@ -2,11 +2,13 @@
 
 import math
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
 from gridrl_agents import Linear, QLearning, Sarsa, study, train
 from gridrl_agents.rules import action_sets
+from gridrl_agents.training.engine.compiled_loop import CACHED_OUTCOMES
 from gridrl_envs import Model, make
 
 
@@ -39,6 +41,24 @@ def test_each_member_of_a_set_gets_its_even_share_of_the_tiebreaks():
 @pytest.mark.parametrize("actions", [1, 2, 4, 5, 6, 7])
 def test_any_number_of_actions(actions):
     assert_as_alone(Sarsa(alpha=1, epsilon=Linear(1, 0, over=2000, unit="steps")), ring(actions))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("actions", [1, 2, 3, 4, 7])
+def test_a_single_run_that_guesses_its_best_actions_chooses_as_a_study_does(actions):
+    assert_as_alone(Sarsa(alpha=1), ring(actions, 20))
+
+
+@pytest.mark.slow
+def test_guessing_keeps_to_the_legal_actions():
+    assert_as_alone(QLearning(alpha=1), gym.make("Taxi-v4"))
+
+
+@pytest.mark.slow
+def test_fetching_outcomes_early_changes_nothing():
+    env = ring(4, CACHED_OUTCOMES)
+    compiled, stepped = (train(Sarsa(alpha=1), env, steps=3000, compiled=flag) for flag in (True, False))
+    assert np.array_equal(compiled.q, stepped.q)
 
 
 class Bonus(QLearning):

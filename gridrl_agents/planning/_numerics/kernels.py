@@ -16,6 +16,7 @@ Backup = tuple[Floats, Floats, Integers]  # action values, new state values and 
 ROUNDING = 8 * 2.0**-52  # the relative error of one backup
 SMALL = 2_000  # outcomes in one call
 ALLOWANCE = 30_000  # outcomes in all: far less work than compiling
+EACH_CALL = 100  # outcomes' worth of work, however small its job
 
 
 class Tiered:
@@ -29,7 +30,7 @@ class Tiered:
     def __call__(self, work: int, *arguments: object) -> Any:
         """Call the function on `arguments`. `work` is about how many outcomes it will visit."""
         if self.compiled is None:
-            self.interpreted += work
+            self.interpreted += work + EACH_CALL
             if work <= SMALL and self.interpreted <= ALLOWANCE:
                 with np.errstate(all="ignore"):
                     return self.function(*arguments)

@@ -27,7 +27,7 @@ def is_done(problem: Problem, v: Floats, backup: Backup, tol: float) -> bool:
     new_v = np.maximum(backup[1], low_start(problem))
     if problem.gamma < 1:
         return problem.settled(v, distance(v, new_v), tol)
-    return np.allclose(v, new_v, 1e-13, 1e-13 * problem.largest_reward)
+    return bool((np.abs(v - new_v) <= 1e-13 * (problem.largest_reward + np.abs(new_v))).all())
 
 
 def best_first(problem: Problem, v: Floats) -> tuple[Integers, Floats]:
