@@ -80,7 +80,7 @@ def solve(
             "Some values are unbounded: a loop pays for ever. Use --gamma below 1, or --horizon."
         )
     if not best.converged:
-        advice = "Allow more sweeps" if max_sweeps is not None else "Try a lower --gamma, or a --horizon"
+        advice = "Allow more sweeps" if best.sweeps == max_sweeps else "Try a lower --gamma, or a --horizon"
         terminal.explain(f"The values have not converged. {advice}.")
     if target:
         title = name if view == "map" else f"{name}: {kind.lower()} {valued} and policy"

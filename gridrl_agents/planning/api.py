@@ -68,7 +68,7 @@ def solve(
         return solvers.backward_induction(problem, _horizon(horizon), limit)
     if method == "auto":
         solution = solvers.solve_fastest(problem, float(tol), limit)
-        if solution.converged or max_sweeps is None:
+        if solution.converged or max_sweeps is None or solution.sweeps < limit:
             return solution
         chosen = Method("value-iteration", tol)  # the fast method's unfinished values would mean nothing
     return _solve_by(chosen, problem, limit)

@@ -68,7 +68,7 @@ def concluded(
 def _finishes(problem: Problem, policy: Integers, least_value: float) -> bool:
     """Whether a policy ends every episode. It must, if each state is worth more than going on for ever."""
     for_ever = problem.best_step / (1 - problem.gamma)
-    is_sure = not problem.epsilon and least_value - for_ever > 1e-6 * abs(least_value)
+    is_sure = not problem.epsilon and least_value - for_ever > 1e-6 * abs(least_value)  # far beyond rounding
     return is_sure or problem.routes.may_always_finish(policy)
 
 

@@ -84,8 +84,9 @@ def best_action_again(agent: Agent, values: Row, s: int, tiebreak: int) -> int:
     for ahead in range(1, agent.n_actions):
         a = (last + ahead) % agent.n_actions
         value = values[a] if agent.allowed(s, a) else -math.inf
-        rival = value if ahead == 1 or value > rival else rival
-    if values[last] > rival and agent.allowed(s, last):
+        rival = value if ahead == 1 or value > rival else rival  # the first needs no comparison
+    is_broken = agent._is_users and math.isnan(values[0])  # `best_action` then gives 0
+    if values[last] > rival and agent.allowed(s, last) and not is_broken:
         return last
     a = agent._greedy_guesses[s] = best_action(agent, values, s, tiebreak)
     return a
@@ -93,11 +94,11 @@ def best_action_again(agent: Agent, values: Row, s: int, tiebreak: int) -> int:
 
 def any_action(agent: Algorithm, s: int, tiebreak: int) -> int:
     skip = (tiebreak * n_legal(agent, s)) >> 32
-    if not agent._is_masked:
+    if not (agent._is_masked or agent._is_users):  # a user's rule may have its own `allowed`
         return skip
     picked = passed = 0
     for a in range(agent.n_actions - 1):
-        passed += agent._legal_mask[s, a]
+        passed += agent.allowed(s, a)
         picked += passed <= skip
     return picked
 

@@ -209,6 +209,16 @@ def test_rough_factors_are_given_up_where_moves_lead_anywhere():
     assert drift.drifting_value(problem, np.zeros(3000, int), np.zeros(3000)) is None
 
 
+@pytest.mark.parametrize("gamma", [0.9, 0.95])
+def test_a_strong_discount_spares_a_wide_band_its_slow_factors(gamma, monkeypatch):
+    rng, states = np.random.default_rng(1), 11_000
+    near = np.arange(states).repeat(12) + rng.integers(-400, 401, 12 * states)
+    entries = np.arange(4 * states).repeat(3), np.clip(near, 0, states - 1)
+    moves = sparse.csr_array((rng.dirichlet(np.ones(3), 4 * states).ravel(), entries), (4 * states, states))
+    monkeypatch.delattr(Problem, "evaluate")
+    check(Model.from_arrays(moves, rng.normal(size=(states, 4)), 0), gamma, 500)
+
+
 def test_waiting_in_safe_corners_needs_no_exact_factors(monkeypatch):
     monkeypatch.delattr(Problem, "evaluate")
     check(scattered(120, "X", 0.2, slip=0.2, rewards=FREE_STEPS), 0.999, 200)
@@ -227,6 +237,7 @@ def test_values_that_dwarf_every_reward_are_not_called_exact(length, converged):
     next_state = np.clip(np.arange(length)[:, None] + [-1, -1, 1, 1], 0, length - 1)
     best = solve(slippery(next_state, np.ones((length, 4)), 0.2, terminal=[length - 1]), gamma=1)
     assert best.converged == converged and (best.start_value > 1e12) != converged
+    assert solve(best.model, gamma=1, max_sweeps=1000).start_value == best.start_value
 
 
 def test_a_truth_that_has_scored_a_large_map_can_be_sent_to_another_process():

@@ -81,3 +81,26 @@ class Picky(QLearning):
 @pytest.mark.parametrize("rule", [Bonus, Tilted, Picky])
 def test_a_rule_of_your_own(rule):
     assert_as_alone(rule(alpha=1, epsilon=0), ring(3))
+
+
+@pytest.mark.parametrize("debug", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_exploring_keeps_to_what_a_rule_allows(debug):
+    run = train(Picky(alpha=1, epsilon=1, q0=0.5), ring(3, 20), steps=500, debug=debug)
+    assert (run.q != 0.5).any(axis=0).tolist() == [True, False, True]
+
+
+class Broken(QLearning):
+    def action_values(self, s):
+        row = self.q[s].copy()
+        if 450 < self.steps < 600:
+            row[0] = math.nan
+        return row
+
+    def learn(self, s, a, reward, next_s, terminated):
+        self.update(s, a, reward + (0.0 if terminated else self.gamma * self.q[next_s].max()))
+
+
+def test_guesses_are_not_saved_and_so_must_not_matter_even_beside_a_nan():
+    agent, env = Broken(), gym.make("CliffWalk-v0")
+    resumed = train(agent, env, steps=550, debug=True, resume=train(agent, env, steps=450, debug=True))
+    assert np.array_equal(resumed.q, train(agent, env, steps=1000, debug=True).q)

@@ -37,18 +37,22 @@ def drifting_value(problem: Problem, policy: Integers, guess: Floats) -> Floats 
     if not _factorise(room, following, leak, factors):
         return None
 
-    # The method of conjugate residuals. SciPy's iterations would wait for BLAS's threads.
-    unpaid, v = following.paying(np.zeros(n)), np.array(guess)
-    last_step = last_effect = np.zeros(n)
+    # Each step lowers the residual as far as it can (the method Orthomin(1)), though that may be too little.
+    # SciPy's iterations would do, but they wait for BLAS's threads when the cores are busy.
+    unpaid, v = following.paying(np.zeros(n)), guess
+    residual = last_step = last_effect = np.zeros(n)
     for _ in range(MOST_ITERATIONS):
-        residual = following.back_up(v, 1.0)[1] - v
-        if (error := np.abs(residual).max()) <= ROUNDING / 2 * np.abs(v).max():
-            return v
+        allowed = ROUNDING / 2 * np.abs(v).max()
+        if (error := np.abs(residual).max()) <= allowed:  # work it out afresh, free of the steps' rounding
+            residual = following.back_up(v, 1.0)[1] - v
+            if (error := np.abs(residual).max()) <= allowed:
+                return v
         step = _substitute(room, factors, residual / error)
         effect = step - unpaid.back_up(step, 1.0)[1]  # by how much that step would lower the residual
         overlap = _share(effect, last_effect)  # which would undo some of the last step
         last_step, last_effect = step - overlap * last_step, effect - overlap * last_effect
-        v += _share(residual, last_effect) * last_step
+        size = _share(residual, last_effect)
+        v, residual = v + size * last_step, residual - size * last_effect
     return None
 
 
@@ -62,7 +66,7 @@ def _factorise(following: Dynamics, leak: Floats, out: Factors) -> bool:
     """Rewrite each state's moves so that they lead only to later states. False if that takes too long.
 
     A move to an earlier state is replaced by that state's own rewritten moves. A weight that is left out
-    counts as staying put, so no probability is lost. `leak` is the weight that leads nowhere.
+    counts as staying put, so no probability is lost. `leak`, the weight that leads nowhere, is rewritten too.
     """
     (offsets, next_state, onward, _, _), (bounds, state, weight, scale) = following, out
     n, kept, work = len(leak), np.uint32(0), 0

@@ -13,7 +13,8 @@ from gridrl_agents.planning.problem import Problem, distance
 
 LONG_EPISODE = 1e9  # steps; it sets the low start at gamma 1
 ORDERS = 8  # to try before evaluating exactly, unless sweeps prove slow
-QUICK_EVALUATION = 40  # sweeps, which cost about as much as one call of `drifting_value`
+FEW_SWEEPS = 500  # plain ones, which cost less than the exact evaluations that they spare
+QUICK_EVALUATION = 40  # `drifting_value` costs about this many sweeps, so it waits until so many are spent
 ROUGH = 4e-4  # the share of the error that sweeps between two quick evaluations aim for
 
 
@@ -49,6 +50,10 @@ def settle(problem: Problem, v: Floats, order: Integers, tol: float, budget: Bud
 def _settle(
     problem: Problem, v: Floats, order: Integers, tol: float, budget: Budget, *, may_drift: bool
 ) -> tuple[Floats, Backup]:
+    """Sweep, and evaluate the greedy policy when sweeps prove slow.
+
+    With `may_drift`, it tries the quick evaluation, and so evaluates sooner, until that is once refused.
+    """
     low, evaluated, residual, passes = low_start(problem), np.full_like(v, -np.inf), math.inf, 0
     tried: set[int] = set()
     on_a_map, ring = problem.n_states <= WINDOW**2, math.isqrt(problem.n_states)
@@ -62,34 +67,38 @@ def _settle(
         if is_done(problem, v, backup, tol) or budget.exceeded:
             return v, backup
         last_residual, residual = residual, distance(v, np.maximum(backup[1], low))
-        is_slow = residual >= last_residual / 100 or (may_drift and budget.spent > QUICK_EVALUATION)
-        if (briefly or passes >= ORDERS or (is_slow and not on_time)) and budget.spend():
+        is_slow = not (on_time or residual < last_residual / 100 or _soon_settles(problem, residual, tol))
+        is_due = is_slow or passes >= ORDERS
+        is_worth_a_try = briefly or (may_drift and not on_time and budget.spent > QUICK_EVALUATION)
+        aim, briefly = tol, False
+        if (is_due or is_worth_a_try) and budget.spend():
             greedy = problem.routes.finishing(backup[2], problem.legal) if problem.gamma == 1 else backup[2]
             # Values only ever rise, so a policy that comes again or does no better is optimal. The test is
             # not on `v`, which rounding can push up a little in every pass.
             if (fingerprint := hash(greedy.tobytes())) in tried:
                 return evaluated, problem.back_up(evaluated)
-            tried.add(fingerprint)
-            exact, may_drift = _value_of(problem, greedy, v, may_drift)
-            has_risen = (exact > evaluated + ROUNDING * np.abs(v)).any()
-            evaluated = np.maximum(np.maximum(exact, evaluated), low)
-            if is_done(problem, evaluated, backup := problem.back_up(evaluated), tol) or not has_risen:
-                return evaluated, backup
-            # While evaluating is quick, sweeps have only to find a better policy.
-            v, aim, briefly = np.maximum(evaluated, v), tol, may_drift
-            if briefly:
-                aim = max(tol, ROUGH * distance(evaluated, backup[1]) / (1 - problem.gamma))
+            exact = drifting_value(problem, greedy, v) if may_drift else None
+            may_drift = exact is not None
+            if exact is None and is_due:
+                exact = problem.evaluate(greedy, v).v
+            if exact is not None:
+                tried.add(fingerprint)
+                has_risen = (exact > evaluated + ROUNDING * np.abs(v)).any()
+                evaluated = np.maximum(np.maximum(exact, evaluated), low)
+                if is_done(problem, evaluated, backup := problem.back_up(evaluated), tol) or not has_risen:
+                    return evaluated, backup
+                v = np.maximum(evaluated, v)
+            if may_drift:  # evaluating is quick, so sweeps have only to find a better policy
+                aim, briefly = max(tol, ROUGH * distance(evaluated, backup[1]) / (1 - problem.gamma)), True
         order, v = (order[highest_first(v[order])], v) if problem.has_chance else best_first(problem, v)
+
+
+def _soon_settles(problem: Problem, residual: float, tol: float) -> bool:
+    """Whether the discount alone would finish the job in less time than factorising a large map takes."""
+    return residual * problem.gamma**FEW_SWEEPS < problem.residual_for(tol) and is_large_map(problem)
 
 
 def _may_drift(problem: Problem) -> bool:
     """Whether `drifting_value` is worth trying. It gains nothing on fewer states, or with gamma nearer 1."""
     is_suited = problem.n_states > 10_000 and problem.gamma <= 0.9999
     return is_suited and problem.has_chance and not problem.epsilon and is_large_map(problem)
-
-
-def _value_of(problem: Problem, policy: Integers, guess: Floats, may_drift: bool) -> tuple[Floats, bool]:
-    """The exact value of a policy, and whether it was found the quick way."""
-    if may_drift and (v := drifting_value(problem, policy, guess)) is not None:
-        return v, True
-    return problem.evaluate(policy, guess).v, False

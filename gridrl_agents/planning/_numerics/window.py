@@ -104,7 +104,8 @@ def _sweep(
                 unsettled = min(unsettled, s)
             v[s], greedy[s] = best, chosen
         backups += end - first
-        first = max(0, unsettled - ring)  # backwards too, if changes spread into states that seemed settled
+        # Near the start, where values may have been guessed, changes can spread back into settled states.
+        first = max(0 if first < WINDOW**2 else first, unsettled - ring)
         for _ in range(0 if epsilon else FOLLOW_UPS):
             for s in range(np.uint32(first), np.uint32(end)):
                 q = reward[greedy[s]]
