@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gridrl_agents.compiler import NotCompilableError, Store, compiled, interpreted, is_ours, view_of
 from gridrl_agents.compiler.program import Program
+from gridrl_agents.core.budget import NEVER
 from gridrl_agents.core.estimates import DIVERGED, Estimates, NoEstimatesError
 from gridrl_agents.core.policies import as_probabilities, legal_actions
 from gridrl_agents.core.task import Task
@@ -220,9 +221,7 @@ class Engine:
         grew = False
         rows = self.progress["n_rows"].item(run)
         if self.agents["episodes"].item(run) + 3 > rows:
-            # Rows cost nothing until they are used, and copying them does, so one run takes many at once.
-            factor = 8 if len(self.seeds) == 1 and rows < 1_000_000 else 2
-            self.progress.grow(max(factor * rows, FIRST_ROWS))
+            self.progress.grow(max(self._growth(rows) * rows, FIRST_ROWS))
             grew = True
         if self.agents.growing:
             rows, used = self.agents["n_rows"].item(run), view_of(self.agents, run).rows_used()
@@ -230,6 +229,13 @@ class Engine:
                 self.agents.grow(max(2 * rows, used + FIRST_ROWS))
                 grew = True
         return grew
+
+    def _growth(self, rows: int) -> int:
+        """Rows cost nothing until they are used, and copying them does, so one run takes many at once."""
+        if len(self.seeds) > 1 or rows >= 1_000_000:
+            return 2
+        goal = self.progress["stop_steps"].item(0)
+        return 8 if goal == NEVER else min(max(2 * goal // (self.steps + 1), 8), 64, 8_000_000 // rows)
 
     @property
     def steps(self) -> int:
