@@ -8,8 +8,8 @@ import pytest
 
 from gridrl_agents import Linear, QLearning, Sarsa, study, train
 from gridrl_agents.rules import action_sets
-from gridrl_agents.training.engine.compiled_loop import CACHED_OUTCOMES
-from gridrl_envs import Model, make
+from gridrl_agents.training.engine.compiled_loop import simulators
+from gridrl_envs import Model, World, make
 
 
 def ring(actions, states=action_sets.FEWEST_STATES):
@@ -54,13 +54,6 @@ def test_guessing_keeps_to_the_legal_actions():
     assert_as_alone(QLearning(alpha=1), gym.make("Taxi-v4"))
 
 
-@pytest.mark.slow
-def test_fetching_outcomes_early_changes_nothing():
-    env = ring(4, CACHED_OUTCOMES)
-    compiled, stepped = (train(Sarsa(alpha=1), env, steps=3000, compiled=flag) for flag in (True, False))
-    assert np.array_equal(compiled.q, stepped.q)
-
-
 class Bonus(QLearning):
     def learn(self, s, a, reward, next_s, terminated):
         self.epsilon = (0.2, math.inf, math.nan, -1.0)[self.steps % 4]
@@ -81,6 +74,16 @@ class Picky(QLearning):
 @pytest.mark.parametrize("rule", [Bonus, Tilted, Picky])
 def test_a_rule_of_your_own(rule):
     assert_as_alone(rule(alpha=1, epsilon=0), ring(3))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", [Sarsa, Tilted])
+def test_fetching_outcomes_early_changes_nothing(rule):
+    world = World(["S" + "." * 49, *["." * 50] * 48, "." * 49 + "G"], slip=0.2)
+    assert simulators(world.model, np.zeros(1, np.uint64)).constants["is_large"]
+    env = make(world)
+    compiled, stepped = (train(rule(alpha=1), env, steps=3000, compiled=flag) for flag in (True, False))
+    assert np.array_equal(compiled.q, stepped.q)
 
 
 @pytest.mark.parametrize("debug", [True, pytest.param(False, marks=pytest.mark.slow)])
