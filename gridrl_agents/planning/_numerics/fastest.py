@@ -22,14 +22,7 @@ from gridrl_agents.core.policies import greedy_actions
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.chain import Chain, GainAndBias
 from gridrl_agents.planning._numerics.dynamics import Dynamics
-from gridrl_agents.planning._numerics.kernels import (
-    Backup,
-    Flags,
-    Floats,
-    Integers,
-    Tiered,
-    frozen,
-)
+from gridrl_agents.planning._numerics.kernels import Backup, Flags, Floats, Integers, Tiered, frozen
 from gridrl_agents.planning._numerics.passes import best_first, is_done, low_start, settle
 from gridrl_agents.planning._numerics.window import WINDOW, is_large_map, ranks
 from gridrl_agents.planning.improvement import improvements, loops_cost

@@ -18,7 +18,7 @@ from gridrl_agents.training.engine.loop import (
 )
 from gridrl_envs import Model, sampling
 
-CACHED_OUTCOMES = 20_000
+CACHED_OUTCOMES = 20_000  # up to about this many stay in a core's own cache
 
 
 class Simulator:

@@ -235,7 +235,10 @@ class Engine:
         if len(self.seeds) > 1 or rows >= 1_000_000:
             return 2
         goal = self.progress["stop_steps"].item(0)
-        return 8 if goal == NEVER else min(max(2 * goal // (self.steps + 1), 8), 64, 8_000_000 // rows)
+        if goal == NEVER:
+            return 8
+        with_room_to_spare = 2 * goal // (self.steps + 1)  # twice what the whole budget should need
+        return min(max(with_room_to_spare, 8), 64, 8_000_000 // rows)
 
     @property
     def steps(self) -> int:
