@@ -75,7 +75,7 @@ def pick(cumulative: Any, first: Any, end: Any, u: float) -> Any:
 
 def pick_outcome(chances: Any, first: int, end: int, u: float) -> int:
     """`pick` for chances that are used only once, and so are not added up beforehand."""
-    picked, cumulative = first, 0.0
+    picked, cumulative = first, -0.0  # the compiler can skip adding to minus zero
     for choice in range(first, end - 1):
         cumulative += chances[choice]
         picked += u >= cumulative

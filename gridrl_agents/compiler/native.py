@@ -225,7 +225,7 @@ INSTRUCTIONS = {
     check_out: _check_out,
     check_in: _check_in,
     prefetch: _prefetch,
-    exponential.softmax: vectors.softmax,
+    exponential.odds: vectors.odds,
     action_sets.valued_at: vectors.valued_at,
     linear.dots: vectors.dots,
     linear.dot: vectors.dot,

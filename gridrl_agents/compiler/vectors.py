@@ -128,7 +128,7 @@ class Lanes:
     value: ir.Value
 
     def operand(self, other: Lanes | float) -> ir.Value:
-        return other.value if isinstance(other, Lanes) else _constant(self.value.type, other)
+        return other.value if isinstance(other, Lanes) else _from_memory(self.builder, self.value.type, other)
 
     def __add__(self, other: Lanes | float) -> Lanes:
         return Lanes(self.builder, self.builder.fadd(self.value, self.operand(other)))
@@ -144,6 +144,16 @@ def _constant(kind: ir.Type, number: float) -> ir.Value:
     return kind([number] * LANES if isinstance(kind, ir.VectorType) else number)
 
 
+def _from_memory(builder: ir.IRBuilder, kind: ir.Type, number: float) -> ir.Value:
+    """A constant that an instruction reads as it works. The usual kind takes two instructions to fetch."""
+    name = f"gridrl.{number!r}"
+    if (stored := builder.module.globals.get(name)) is None:
+        stored = cgutils.add_global_variable(builder.module, VECTOR, name)
+        stored.initializer = _constant(VECTOR, number)
+        stored.linkage, stored.storage_class = "internal", "externally_initialized"  # so it is not folded
+    return builder.load(builder.bitcast(stored, kind.as_pointer()))
+
+
 def _exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     near_one, shifted = exponential.split(Lanes(builder, x))
     # A float's 11 bits above the lowest 52 hold its power of two, plus 1023.
@@ -155,7 +165,7 @@ def _exp(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
 
 
 @intrinsic
-def softmax(typing: object, pi: types.Array, n: types.Integer, best: types.Float) -> tuple:
+def odds(typing: object, pi: types.Array, n: types.Integer, best: types.Float) -> tuple:
     def lower(context: BaseContext, builder: ir.IRBuilder, call: Signature, arguments: list) -> ir.Value:
         row, (n, best) = context.make_array(pi)(context, builder, arguments[0]).data, arguments[1:]
 
@@ -167,15 +177,9 @@ def softmax(typing: object, pi: types.Array, n: types.Integer, best: types.Float
             builder.store(result, _address(builder, row, index, kind), align=8)
             return [result]
 
-        (total,) = _sums(builder, n, 1, weight)
-        for index, kind in _pieces(builder, n):
-            place = _address(builder, row, index, kind)
-            builder.store(
-                builder.fdiv(builder.load(place, align=8), _repeated(builder, total, kind)), place, align=8
-            )
-        return context.get_dummy_value()
+        return _sums(builder, n, 1, weight)[0]
 
-    return types.none(pi, types.intp, types.float64), lower
+    return types.float64(pi, types.intp, types.float64), lower
 
 
 @intrinsic

@@ -20,7 +20,7 @@ from gridrl_agents.rules.declare import (
 from gridrl_agents.rules.predictor import NO_ACTION
 
 NEGLIGIBLE_TRACE = 1e-6
-UNKNOWN = -1.0
+UNKNOWN = 0.0
 
 
 class LinearActor(PolicyAgent):
@@ -38,7 +38,8 @@ class LinearActor(PolicyAgent):
     _weights_are = "theta"
     _last_moved = variable(0)
     _gradient_row = table(ACTIONS)
-    _chance_table = table(STATES, ACTIONS, fill=UNKNOWN, when="_keeps_chances")
+    _odds_table = table(STATES, ACTIONS, when="_keeps_odds")
+    _odds_total = table(STATES, fill=UNKNOWN, when="_keeps_odds")
 
     def preferences(self, s: int) -> Row:
         return linear.values(self, self.theta, s, self._value_row)
@@ -47,36 +48,37 @@ class LinearActor(PolicyAgent):
         return linear.value(self, self.w, s)
 
     def act(self, s: int) -> int:
-        return self.sample(self._chances(s))
+        odds, total = self._odds(s)
+        return choosing.drawn(odds, self.random() * total)
 
-    def _chances(self, s: int) -> Row:
-        """pi(. | s). A table of them spares the next step from waiting for its exponentials."""
-        if not self._keeps_chances or self._is_masked:
-            return choosing.chances_in(self, s)
-        if self._chance_table[s, 0] == UNKNOWN:
-            self._note_chances(s)
-        return self._chance_table[s]
+    def _odds(self, s: int) -> tuple[Row, float]:
+        """pi(. | s) as a row and its sum. A table of them spares a step from waiting for its exponentials."""
+        if not self._keeps_odds or self._is_masked:
+            return choosing.chances_in(self, s), 1.0
+        if self._odds_total[s] == UNKNOWN:
+            self._note_odds(s)
+        return self._odds_table[s], self._odds_total[s]
 
-    def _note_chances(self, s: int) -> None:
-        row = self._chance_table[s]
-        choosing.policy_softmax(self, linear.values(self, self.theta, s, row), s, row)
+    def _note_odds(self, s: int) -> None:
+        row = self._odds_table[s]
+        self._odds_total[s] = choosing.policy_odds(self, linear.values(self, self.theta, s, row), s, row)
 
     def log_gradient(self, s: int, a: int) -> Row:
         """The gradient of ln pi(a | s) with respect to each h(s, b): 1[a = b] - pi(b | s)."""
-        pi = self._chances(s)
+        odds, total = self._odds(s)
         for b in range(self.n_actions):
-            self._gradient_row[b] = (a == b) - pi[b]
+            self._gradient_row[b] = odds[b] * (-1 / total)  # one division serves all the actions
+        self._gradient_row[a] += 1
         return self._gradient_row
 
     def reinforce(self, s: int, a: int, amount: float) -> None:
         """theta <- theta + alpha amount grad ln pi(a | s)."""
-        if self._keeps_chances and not self._is_masked:
-            self._note_chances(self._last_moved)  # a step late, so that it need not wait for this delta
         gradient, step = self.log_gradient(s, a), self.step_size(s, a) * amount
+        if self._keeps_odds and not self._is_masked:
+            self._note_odds(self._last_moved)  # a step late, so that it need not wait for this delta
+            self._odds_total[s], self._last_moved = UNKNOWN, s
         for b in range(self.n_actions):
             linear.add(self, self.theta[b], s, step * gradient[b])
-        if self._keeps_chances and not self._is_masked:
-            self._chance_table[s, 0], self._last_moved = UNKNOWN, s
 
     def shift(self, s: int, error: float) -> None:
         """w <- w + critic_alpha error x(s)."""
@@ -92,7 +94,7 @@ class LinearActor(PolicyAgent):
         return fitted | {"_mean_square": mean_square}
 
     @cached_property
-    def _keeps_chances(self) -> bool:
+    def _keeps_odds(self) -> bool:
         """Only where `reinforce` alone changes the policy, and in one state at a time."""
         return self._given_features is None and not self._is_users and getattr(self, "lam", 0) == 0
 

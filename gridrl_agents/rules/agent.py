@@ -185,4 +185,4 @@ class PolicyAgent(Algorithm):
 
     def probabilities(self, s: int) -> Row:
         """pi(a | s) = exp h(s, a) / sum_b exp h(s, b), over the legal actions."""
-        return choosing.kept(self, choosing.policy_softmax(self, self.preferences(s), s, self._chance_row))
+        return choosing.kept(self, choosing.policy_softmax(self, self.preferences(s), s))

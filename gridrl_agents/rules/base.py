@@ -18,7 +18,7 @@ import numpy as np
 import gridrl_agents
 from gridrl_agents.core.features import Features
 from gridrl_agents.rules.bookkeeping import ABOUT, Bookkeeping
-from gridrl_agents.rules.choosing import Row, given_chances, kept
+from gridrl_agents.rules.choosing import Row, drawn, given_chances, kept
 from gridrl_agents.rules.declare import (
     ACTIONS,
     STATES,
@@ -126,10 +126,7 @@ class Algorithm(Bookkeeping):
 
     def sample(self, probabilities: Row) -> int:
         """An action drawn with these probabilities."""
-        a = sampling.pick_outcome(probabilities, 0, len(probabilities), self.random())
-        while probabilities[a] == 0 and a > 0:  # rounding can leave the sum just short of 1
-            a -= 1
-        return int(a)
+        return drawn(probabilities, self.random())
 
     def start(self, env: gym.Env, seed: int | None = 0, **options: bool) -> Learner:
         """A learner with `act` and `learn`, to write the training loop by hand."""

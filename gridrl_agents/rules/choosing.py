@@ -103,6 +103,14 @@ def any_action(agent: Algorithm, s: int, tiebreak: int) -> int:
     return picked
 
 
+def drawn(chances: Row, u: float) -> int:
+    """The action that `u` falls on, when the chances are laid end to end."""
+    a = sampling.pick_outcome(chances, 0, len(chances), u)
+    while chances[a] == 0 and a > 0:  # rounding can leave their sum just short of `u`
+        a -= 1
+    return int(a)
+
+
 # ---- Probabilities. They are written to one row that the run keeps, which the next call overwrites. ----
 
 
@@ -133,11 +141,19 @@ def softmax(agent: Algorithm, values: Row, s: int, temperature: float) -> Row:
     return pi
 
 
-def policy_softmax(agent: Algorithm, preferences: Row, s: int, pi: Row) -> Row:
-    """The softmax of a learned policy, written to `pi`. It may differ from `softmax` in the last bit."""
+def policy_odds(agent: Algorithm, preferences: Row, s: int, odds: Row) -> float:
+    """Write a learned policy's softmax to `odds`, not yet divided by its sum. Gives that sum."""
     for a in range(agent.n_actions):
-        pi[a] = preferences[a] if agent.allowed(s, a) else -math.inf
-    exponential.softmax(pi, agent.n_actions, best_value(agent, pi, s))
+        odds[a] = preferences[a] if agent.allowed(s, a) else -math.inf
+    return exponential.odds(odds, agent.n_actions, best_value(agent, odds, s))
+
+
+def policy_softmax(agent: Algorithm, preferences: Row, s: int) -> Row:
+    """The softmax of a learned policy. It may differ from `softmax` in the last bit."""
+    pi = agent._chance_row
+    total = policy_odds(agent, preferences, s, pi)
+    for a in range(agent.n_actions):
+        pi[a] /= total
     return pi
 
 

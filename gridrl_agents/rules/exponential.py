@@ -35,9 +35,9 @@ def split[Number: Arithmetic](x: Number) -> tuple[Number, Number]:
     return ((r * c[1] + 1.0) + low * r2) + (middle + high * r4) * (r4 * r2), shifted
 
 
-def softmax(pi: linear.Vector, n: int, best: float) -> None:
-    """Replace n preferences, of which `best` is the largest, with their softmax."""
-    for i, x in enumerate((pi[:n] - best).tolist()):
+def odds(row: linear.Vector, n: int, best: float) -> float:
+    """Replace each of n preferences h, of which `best` is the largest, with e^(h - best). Gives their sum."""
+    for i, x in enumerate((row[:n] - best).tolist()):
         near_one, shifted = split(x)
-        pi[i] = 0.0 if x < LOWEST else near_one * 2.0 ** (shifted - ROUNDER)
-    pi[:n] /= linear.dot(pi, np.ones(n), n)
+        row[i] = 0.0 if x < LOWEST else near_one * 2.0 ** (shifted - ROUNDER)
+    return linear.dot(row, np.ones(n), n)

@@ -30,7 +30,8 @@ NOT_KEPT = (
     "_chance_row",
     "_value_row",
     "_gradient_row",
-    "_chance_table",
+    "_odds_table",
+    "_odds_total",
     "_last_moved",
     "_greedy_guesses",
     "_active_place",
@@ -148,7 +149,7 @@ class Engine:
         before = vars(self).copy()
         try:
             self._adopt(agent)
-            stale = {*self.outdated_by(changes), "_visits_in_force", "_chance_table"}
+            stale = {*self.outdated_by(changes), "_visits_in_force", "_odds_total"}
             self.agents.restore({name: value for name, value in state.items() if name not in stale})
         except Exception:
             vars(self).update(before)
