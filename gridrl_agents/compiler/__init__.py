@@ -6,7 +6,7 @@
 - mending.py and library/ add the Python and NumPy that numba lacks.
 - guarding.py, powers.py, origins.py and replacing.py keep a user's compiled code true to Python.
 - obstacles.py and tracebacks.py say, by line, what does not compile and what went wrong.
-- scratch.py keeps a user's small arrays off the heap.
+- scratch.py keeps a user's small arrays off the heap, and heap.py makes the others cheap.
 - sharing.py finds which compiled parts one rule can take over from another.
 - pipeline.py orders these steps, which edit a function through body.py.
 - program.py puts them together.

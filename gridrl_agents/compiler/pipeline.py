@@ -18,6 +18,7 @@ from gridrl_agents.compiler.binding import Binder, make_indexes_unsigned
 from gridrl_agents.compiler.body import Body, operation
 from gridrl_agents.compiler.bytecode import readable
 from gridrl_agents.compiler.drafts import keep_on_disk, make_draft
+from gridrl_agents.compiler.heap import RuleLibrary
 from gridrl_agents.compiler.sharing import Dependencies
 from gridrl_agents.compiler.sources import Obstacle, is_our_file, is_ours, our_digest
 from gridrl_agents.compiler.tracebacks import NotingLower
@@ -71,6 +72,9 @@ class Compilation:
                     ]
                 elif state.flags.forceinline and is_ours(state.func_id.func):
                     make_draft(state, passes)
+                elif compilation.codes and not state.flags.forceinline:
+                    state.library = RuleLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
+                    state.library.enable_object_caching()
                 passes.finalize()
                 return [passes]
 

@@ -14,19 +14,19 @@ from numba.core import cgutils
 from numba.core.lowering import Lower
 from numba.np.arrayobj import _call_allocator
 
+from gridrl_agents.compiler.heap import COUNT, DATA
 from gridrl_agents.compiler.native import Pointer, address_of
 from gridrl_agents.compiler.store import aligned_zeros
 
 SLOTS, SLOT_WORDS, HEADER_WORDS = 32, 72, 8
-COUNT_AT, DATA_AT = 0, 3  # the words of numba's NRT_MemInfo that compiled code reads
 _PLACES = count()
 
 
 def new_slots() -> np.ndarray:
     """The table `_array_slots`, which all the runs of a Store share."""
     slots = aligned_zeros((SLOTS, SLOT_WORDS), np.dtype(np.int64))
-    slots[:, COUNT_AT] = 1
-    slots[:, DATA_AT] = slots[:, HEADER_WORDS:].ctypes.data + np.arange(SLOTS) * slots.strides[0]
+    slots[:, COUNT] = 1
+    slots[:, DATA] = slots[:, HEADER_WORDS:].ctypes.data + np.arange(SLOTS) * slots.strides[0]
     return slots
 
 

@@ -1,6 +1,9 @@
-"""Small arrays lie in slots that are used again, which must never show."""
+"""A rule's arrays lie in slots that are used again, or in memory of our own, which must never show."""
 
 import gc
+import mmap
+import sys
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -38,10 +41,11 @@ def test_runs_that_take_turns_and_threads_keep_theirs():
 
 
 @pytest.mark.slow
-def test_an_array_in_an_error_outlives_its_run():
+@pytest.mark.parametrize("size", [4, 5000])
+def test_an_array_in_an_error_outlives_its_run(size):
     class Complains(Agent):
         def learn(self, s, a, reward, next_s, terminated):
-            raise KeyError(self.q[s] + 7)
+            raise KeyError(np.zeros(size + s - s) + 7)
 
     with pytest.raises(KeyError) as caught:
         train(Complains(), gym.make("CliffWalk-v0"), steps=1)
@@ -49,4 +53,30 @@ def test_an_array_in_an_error_outlives_its_run():
     del caught
     gc.collect()
     filler = [np.ones(2312) for _ in range(50)]  # these would take the place of slots that were freed
-    assert array.tolist() == [7, 7, 7, 7] and all(each.all() for each in filler)
+    assert array.tolist() == [7] * size and all(each.all() for each in filler)
+
+
+class Spender(Agent):
+    """Makes about 50 kB of arrays a step, in NumPy's functions, in a list and in numba's own code."""
+
+    def learn(self, s, a, reward, next_s, terminated):
+        wide = np.ones((2, 1000 + self.t % 3)) * reward
+        parts = [wide.sum(axis=0), np.sort(wide[0]), np.concatenate((wide[0], wide[1]))]
+        self.update(s, a, parts[self.t % 3][a] + self.q[next_s : next_s + 1].min(axis=0).max())
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the size of the process from /proc")
+def test_large_arrays_are_freed():
+    def megabytes():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE / 1e6
+
+    env = gym.make("CliffWalk-v0")
+    compiled, plain = (
+        train(Spender(), env, steps=300, compiled=True),
+        train(Spender(), env, steps=300, debug=True),
+    )
+    assert np.array_equal(compiled.q, plain.q)
+    before = megabytes()
+    train(Spender(), env, steps=20_000)  # losing one array in each step would be 160 MB
+    assert megabytes() - before < 50
