@@ -31,7 +31,7 @@ def kernel(function: Callable[..., object], *, key: str = "", **options: object)
     # A name of its own gives each version its own cache files.
     key += f"{options}{numba.config.BOUNDSCHECK}"
     function.__qualname__ = f"{function.__name__}_{_digest(key.encode()).hex()[:20]}"
-    compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
+    compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, error_model="numpy", **options)
     with suppress(RuntimeError, OSError):  # no folder is writable, so each process compiles afresh
         compiled._cache = CheckedCache(function)
     return compiled

@@ -25,7 +25,9 @@ class RuleLibrary(JITCodeLibrary):
             is_replaced = function.name in own.globals and not function.is_declaration
             if is_replaced or function.linkage == binding.Linkage.linkonce_odr:
                 function.linkage = "internal"
-        super()._optimize_final_module()
+        # numba would first make a pass to pair off the counts, which LLVM can now do for itself.
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(module, builder)
 
 
 def _functions(module: ir.Module) -> ir.Module:
