@@ -7,8 +7,7 @@
 - If only a few states are left unsettled, they are repaired one by one.
 - If that order was poor, states are sorted by value. If sweeps are slow, the greedy policy is evaluated
   exactly between them. Where that is quick, as on most slippery maps, the sweeps are kept brief.
-- A model with no ending may mix fast. Its values then soon differ from the truth by a constant, which
-  can be added in one go.
+- A model with no ending may mix fast, and then mixing.py solves it.
 - On a map where the best plan is a loop that pays, the states around that loop are solved exactly first.
 
 None of this is trusted: the answer is judged by the residual of a plain backup.
@@ -22,7 +21,8 @@ from gridrl_agents.core.policies import greedy_actions
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.chain import Chain, GainAndBias
 from gridrl_agents.planning._numerics.dynamics import Dynamics
-from gridrl_agents.planning._numerics.kernels import Backup, Flags, Floats, Integers, Tiered, frozen
+from gridrl_agents.planning._numerics.kernels import Backup, Flags, Floats, Integers, frozen
+from gridrl_agents.planning._numerics.mixing import extrapolate
 from gridrl_agents.planning._numerics.passes import best_first, is_done, low_start, settle
 from gridrl_agents.planning._numerics.window import WINDOW, is_large_map, ranks
 from gridrl_agents.planning.improvement import improvements, loops_cost
@@ -30,13 +30,12 @@ from gridrl_agents.planning.problem import Problem
 
 NEARLY_ONE = 1 - 1e-8
 LOOP_EVALUATIONS, LOOP_SWEEPS = 8, 30  # around a loop that pays: the most evaluations, and the sweeps to each
-PATIENCE = 6  # steps in which an error must halve, for extrapolation to go on
 
 
 def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Backup]:
     """Values within `tol` of optimal, and their backup. At gamma 1 they are only a good start."""
     if not (problem.epsilon or problem.can_end or is_large_map(problem)):
-        v, backup = _extrapolate(problem, tol, budget)
+        v, backup = extrapolate(problem, tol, budget)
         if budget.exceeded or is_done(problem, v, backup, tol):
             return v, backup
 
@@ -70,45 +69,6 @@ def finish(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> tup
         if np.array_equal(tried, policy):
             break
     return value, policy
-
-
-def _extrapolate(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Backup]:
-    """Truncated policy iteration that finds the error common to all states at once, while that helps."""
-    gamma, states = problem.gamma, np.arange(problem.n_states, dtype=np.uint32)
-    policy: Integers = greedy_actions(problem.reward)
-    v, rounds = problem.dynamics.reward[states * problem.n_actions + policy], []  # the backup of zeros
-    while True:
-        _, new_v, greedy = backup = problem.back_up(v)
-        change = new_v - v
-        lowest, highest = float(change.min()), float(change.max())
-        rounds.append(highest - lowest)
-        if not budget.spend() or problem.settled(v, max(highest, -lowest), tol) or not _halving(rounds):
-            return v, backup
-        # Evaluate roughly while the policy is still changing much.
-        changing = np.count_nonzero(greedy != policy) / len(v)
-        enough = max(3 * rounds[-1] * changing * (changing > 1e-3), problem.residual_for(tol) / 2)
-        following = problem.dynamics.select(states * problem.n_actions + greedy, 1, states[:0], gamma)
-        policy, changes = greedy, rounds[-1:]
-        v, drift = new_v, gamma * float(change.mean())
-        while changes[-1] > enough and _halving(changes) and budget.spend():
-            largest, mean = _relax(len(following.onward), following, drift, v)
-            changes.append(largest)
-            drift += mean / 2  # sweeping in place about doubles a common change
-        v += drift / (1 - gamma)
-
-
-@Tiered
-def _relax(dynamics: Dynamics, drift: float, v: Floats) -> tuple[float, float]:
-    """One sweep of a policy in place, with `drift` off each reward. Gives the largest and mean change."""
-    offsets, next_state, weight, reward, _ = dynamics
-    largest = total = 0.0
-    for s in range(len(v)):
-        value = reward[s] - drift
-        for outcome in range(offsets[s], offsets[s + 1]):
-            value += weight[outcome] * v[next_state[outcome]]
-        largest, total = max(largest, abs(value - v[s])), total + (value - v[s])
-        v[s] = value
-    return largest, total / len(v)
 
 
 def _around_a_paying_loop(problem: Problem, v: Floats, low: float) -> Integers | None:
@@ -153,10 +113,6 @@ def _solve_apart(problem: Problem, order: Integers, count: int, low: float) -> F
         if np.allclose(v, before, 1e-12, 0):
             break
     return v
-
-
-def _halving(errors: list[float]) -> bool:
-    return len(errors) <= PATIENCE or errors[-1] < errors[-1 - PATIENCE] / 2
 
 
 def _has_loops_of_worth(problem: Problem) -> bool:
