@@ -14,7 +14,7 @@ from gridrl_envs.envs.model_env import OPTIONS, Info, ModelEnv, levels_of_layers
 from gridrl_envs.envs.observations import SHOW_THE_MAP
 from gridrl_envs.envs.seeding import OwnStreams, begins_run, env_stream
 from gridrl_envs.envs.specs import PlainSpec
-from gridrl_envs.envs.vector_kernel import BAD_ACTION, DUE, ENV, PLAYING, pack, step_all
+from gridrl_envs.envs.vector_kernel import BAD_ACTION, DUE, ENV, PLAYING, compiled_step, pack
 from gridrl_envs.models import MAX_STEP
 from gridrl_envs.worlds import rules
 
@@ -69,7 +69,8 @@ class ModelVectorEnv(PlainSpec, OwnStreams, gym.vector.VectorEnv):
         self._reseed()
         self._seeded: dict[int, tuple[int, int]] = {}  # for a copy: its last reset's seed, and its clock then
         self._envs["status"] = DUE
-        self._fixed = (*pack(self.model), self._envs, self.model.n_actions, time_limit)
+        n_ways = 0 if self.model.changes else self.model.n_ways
+        self._fixed = (*pack(self.model), self._envs, self.model.n_actions, n_ways, time_limit)
         self._shape = (self.num_envs,)
         self._everyone = np.ones(self._shape, _BOOL)
         self._blocked = True  # some copy must be reset before the next step
@@ -90,7 +91,7 @@ class ModelVectorEnv(PlainSpec, OwnStreams, gym.vector.VectorEnv):
             actions = self._as_actions(actions)
         states, rewards = np.empty(shape, _INT64), np.zeros(shape)
         terminated, truncated = np.zeros(shape, _BOOL), np.zeros(shape, _BOOL)
-        ended = step_all(*self._fixed, True, actions, states, rewards, terminated, truncated)
+        ended = compiled_step()(*self._fixed, True, actions, states, rewards, terminated, truncated)
         if ended == BAD_ACTION:
             bad = np.argmax((actions < 0) | (actions >= self.model.n_actions))
             raise ValueError(
@@ -180,7 +181,7 @@ class ModelVectorEnv(PlainSpec, OwnStreams, gym.vector.VectorEnv):
         actions = np.asarray(given)
         if actions.dtype.kind not in "iu" or actions.shape != self._shape:
             raise ValueError(f"actions must be {self.num_envs} whole numbers in one row, not {given!r:.60}")
-        return actions.astype(np.int64)
+        return actions.astype(np.int64, order="C")
 
     def _seeds(self, seed: object) -> list[int | None]:
         if seed is None:
@@ -197,7 +198,7 @@ class ModelVectorEnv(PlainSpec, OwnStreams, gym.vector.VectorEnv):
     def _restart(self, chosen: Flags) -> NDArray[np.int64]:
         self._envs["status"][chosen] = DUE
         states, unused = np.zeros(self._shape, _INT64), np.empty(self._shape, _BOOL)
-        step_all(*self._fixed, False, states.copy(), states, np.empty(self._shape), unused, unused)
+        compiled_step()(*self._fixed, False, states.copy(), states, np.empty(self._shape), unused, unused)
         return states
 
     def _final(self, states: NDArray[np.int64], ended: Flags) -> Info:

@@ -1,5 +1,9 @@
 """Stepping many copies of a Model in compiled code. Importing this loads numba."""
 
+from collections.abc import Callable
+from functools import cache
+
+import numba
 import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
@@ -30,7 +34,7 @@ _PHASE = _record(until="i8", first_start="i8", end_start="i8")
 
 
 def pack(model: Model) -> tuple[NDArray[np.uint32], Records, Records, Records]:
-    """All the phases of a model in four arrays for `step_all`, since each argument of a kernel costs time."""
+    """All the phases of a model in four arrays for `_step_all`, since each of its arguments costs time."""
     phases = model.phases
     outcome_bounds = np.cumsum([0, *(len(phase.prob) for phase in phases)])
     start_bounds = np.cumsum([0, *(len(phase.start_states) for phase in phases)])
@@ -56,6 +60,7 @@ def _step_all(
     phases: Records,
     envs: Records,
     n_actions: int,
+    n_ways: int,
     time_limit: int,
     stepping: bool,
     actions: NDArray[np.int64],
@@ -66,12 +71,13 @@ def _step_all(
 ) -> int:
     """Reset each env that waits for it and, if `stepping`, step the rest. Gives how many episodes ended.
 
+    `n_ways` is the Model's, or 0 if it has several phases; only then does an env's clock matter.
     Every env's state goes to `states`; the other results must start as zeros. With an action out of
     range, it gives BAD_ACTION and changes nothing.
     """
-    bad = False
+    bad: np.bool_ = np.False_
     for i in range(len(envs)):
-        bad |= (actions[i] < 0) | (actions[i] >= n_actions)
+        bad |= np.uint64(actions[i]) >= np.uint64(n_actions)
     if bad:
         return BAD_ACTION
 
@@ -79,38 +85,53 @@ def _step_all(
     ended, one = 0, np.uint64(1)  # unsigned indices spare numba a test for negative ones
     for i in range(len(envs)):
         env = envs[i]
-        stream = env.stream
         if stepping and env.status == PLAYING:
-            pair = np.uint64(env.state * n_actions + actions[i])
-            first, end = np.int64(offsets[env.phase, pair]), np.int64(offsets[env.phase, pair + one])
-            if end - first > 1:
-                stream = advance(stream)
-                first = pick(cumulative, first, end, uniform(stream))
-            outcome = outcomes[np.uint64(first)]
+            action = actions[i]
+            pair = np.uint64(env.state * n_actions + action)
+            if n_ways:  # every pair has the same odds, so the first pair's serve for all
+                picked = np.int64(pair) * n_ways
+                if n_ways > 1:
+                    env.stream = advance(env.stream)
+                    picked += pick(cumulative, 0, n_ways, uniform(env.stream))
+            else:
+                picked, end = np.int64(offsets[env.phase, pair]), np.int64(offsets[env.phase, pair + one])
+                if end - picked > 1:
+                    env.stream = advance(env.stream)
+                    picked = pick(cumulative, picked, end, uniform(env.stream))
+                env.clock += 1
+                if env.clock == phases[env.phase].until:
+                    env.phase += 1
+            outcome = outcomes[np.uint64(picked)]
             reward = outcome.reward
-            if outcome.noise:
-                u = uniform(advance(stream))
-                stream = advance(advance(stream))
-                reward += outcome.noise * normal(u, uniform(stream))
-            env.state, env.action = outcome.next_state, actions[i]
-            env.elapsed += 1
-            env.clock += 1
-            if env.clock == phases[env.phase].until:
-                env.phase += 1
-            done, late = outcome.terminated, env.elapsed == time_limit
-            rewards[i], terminated[i], truncated[i] = reward, done, late
-            env.status = done | late  # OVER, without a branch
-            ended += done | late
-        elif stepping or env.status == DUE:
+            if not n_ways and outcome.noise:
+                u = uniform(advance(env.stream))
+                env.stream = advance(advance(env.stream))
+                reward += outcome.noise * normal(u, uniform(env.stream))
+            state, done, elapsed = outcome.next_state, outcome.terminated, env.elapsed + 1
+            env.state, env.action, env.elapsed = state, action, elapsed
+            states[i], rewards[i] = state, reward
+            if done | (elapsed == time_limit):
+                terminated[i], truncated[i], env.status = done, elapsed == time_limit, OVER
+                ended += 1
+            continue
+        if stepping or env.status == DUE:
             first, end = phases[env.phase].first_start, phases[env.phase].end_start
             if end - first > 1:
-                stream = advance(stream)
-                first += np.searchsorted(start_cumulative[first : end - 1], uniform(stream), "right")
+                env.stream = advance(env.stream)
+                first = pick(start_cumulative, first, end, uniform(env.stream))
             env.state = start_states[first]
             env.elapsed, env.action, env.status = 0, -1, PLAYING
-        env.stream = stream
         states[i] = env.state
     return ended
 
 
-step_all = kernel(_step_all, key=source_key(sampling))
+@cache
+def compiled_step() -> Callable[..., int]:
+    """`_step_all`, which trusts the types of its arguments. Checking them would be a third of a step."""
+    step_all = kernel(_step_all, key=source_key(sampling), _nrt=False)  # it makes no arrays
+    if numba.config.DISABLE_JIT:
+        return step_all
+    records = [numba.from_dtype(record)[::1] for record in (_OUTCOME, _START, _PHASE, ENV)]
+    numbers = numba.int64, numba.int64, numba.int64, numba.boolean
+    rows = [kind[::1] for kind in (numba.int64, numba.int64, numba.float64, numba.boolean, numba.boolean)]
+    return step_all.compile((numba.uint32[:, ::1], *records, *numbers, *rows))

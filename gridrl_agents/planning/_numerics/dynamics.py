@@ -28,7 +28,7 @@ class Dynamics(NamedTuple):
     @classmethod
     def of(cls, model: Model, legal: Flags | None) -> Dynamics:
         offsets, pairs = model.offsets.view(np.uint32), model.n_states * model.n_actions
-        onward: Floats = model.prob * ~model.terminated if model.terminated.any() else model.prob
+        onward = np.multiply(model.prob, ~model.terminated) if model.terminated.any() else model.prob
         reward, ending = np.empty(pairs), np.empty(pairs)
         _expect(len(onward), offsets, model.prob, model.reward, model.terminated, reward, ending)
         if legal is not None:
