@@ -54,15 +54,17 @@ class Dynamics(NamedTuple):
         return self._replace(reward=frozen(np.ascontiguousarray(reward).ravel()))
 
     def select(
-        self, pairs: Integers, width: int, rank: Integers, gamma: float, solve_stays: bool = False
+        self, pairs: Integers, width: int, rank: Integers, gamma: float, stays: Integers | None = None
     ) -> Dynamics:
         """`width` rows from each of `pairs` on, with states renumbered by `rank` and `gamma` multiplied in.
 
         An empty `rank` keeps the numbers.
-        With `solve_stays`, an action is repeated until it leaves the state, which keeps the optimal values.
+        `stays` gives the new number of each of `pairs`' states. An action is then repeated until it leaves
+        its state, which keeps the optimal values.
         """
         new = self._blank(len(pairs) * width, len(self.onward))
-        _select(len(self.onward), self, pairs.astype(np.uint32), width, rank, gamma, solve_stays, new)
+        pairs = pairs.astype(np.uint32)
+        _select(len(self.onward), self, pairs, width, rank, gamma, pairs[:0] if stays is None else stays, new)
         return Dynamics._make(map(frozen, new))
 
     def following(self, policies: PolicyTable) -> tuple[Dynamics, Integers]:
@@ -135,7 +137,7 @@ def _sweep_in_place(dynamics: Dynamics, gamma: float, greedy: float, chances: Fl
 
 @Tiered
 def _select(
-    old: Dynamics, pairs: Integers, width: int, rank: Integers, gamma: float, solve_stays: bool, new: Dynamics
+    old: Dynamics, pairs: Integers, width: int, rank: Integers, gamma: float, stays: Integers, new: Dynamics
 ) -> None:
     offsets, next_state, onward, reward, _ = old
     new_offsets, new_next_state, new_onward, new_reward, _ = new
@@ -152,11 +154,11 @@ def _select(
             new_next_state[slot] = rank[next_state[outcome]] if len(rank) else next_state[outcome]
             new_onward[slot] = gamma * onward[outcome]
             slot = np.uint32(slot + 1)
-    for s in range(len(pairs) if solve_stays else 0):
+    for s in range(len(stays)):
         for row in range(np.uint32(s * width), np.uint32(s * width + width)):
             leaves = 1.0
             for entry in range(new_offsets[row], new_offsets[row + 1]):
-                if new_next_state[entry] == s:  # keep the outcome: rows of one length are swept faster
+                if new_next_state[entry] == stays[s]:  # keep the outcome: rows of one length are swept faster
                     leaves, new_onward[entry] = leaves - new_onward[entry], 0.0
             if leaves < 1:
                 leaves = max(leaves, 1e-15)

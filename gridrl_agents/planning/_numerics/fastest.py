@@ -7,7 +7,8 @@
 - If only a few states are left unsettled, they are repaired one by one.
 - If that order was poor, states are sorted by value. If sweeps are slow, the greedy policy is evaluated
   exactly between them. Where that is quick, as on most slippery maps, the sweeps are kept brief.
-- A model with no ending may mix fast, and then mixing.py solves it.
+- A model with no goal to start from goes to mixing.py first. So does one whose moves are too long for a
+  window, after a few sweeps of all its states.
 - On a map where the best plan is a loop that pays, the states around that loop are solved exactly first.
 
 None of this is trusted: the answer is judged by the residual of a plain backup.
@@ -22,9 +23,9 @@ from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.chain import Chain, GainAndBias
 from gridrl_agents.planning._numerics.dynamics import Dynamics
 from gridrl_agents.planning._numerics.kernels import Backup, Flags, Floats, Integers, frozen
-from gridrl_agents.planning._numerics.mixing import extrapolate
+from gridrl_agents.planning._numerics.mixing import extrapolate, is_large_and_discounted, may_mix
 from gridrl_agents.planning._numerics.passes import best_first, is_done, low_start, settle
-from gridrl_agents.planning._numerics.window import WINDOW, is_large_map, ranks
+from gridrl_agents.planning._numerics.window import WINDOW, is_large_map, ranks, sweep_outwards
 from gridrl_agents.planning.improvement import improvements, loops_cost
 from gridrl_agents.planning.problem import Problem
 
@@ -34,7 +35,7 @@ LOOP_EVALUATIONS, LOOP_SWEEPS = 8, 30  # around a loop that pays: the most evalu
 
 def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Backup]:
     """Values within `tol` of optimal, and their backup. At gamma 1 they are only a good start."""
-    if not (problem.epsilon or problem.can_end or is_large_map(problem)):
+    if may_mix(problem):
         v, backup = extrapolate(problem, tol, budget)
         if budget.exceeded or is_done(problem, v, backup, tol):
             return v, backup
@@ -43,6 +44,13 @@ def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Back
     if problem.has_chance:
         around_a_loop = _around_a_paying_loop(problem, v, low)
         order = _outwards(problem) if around_a_loop is None else around_a_loop
+        if problem.can_end and is_large_and_discounted(problem) and not is_large_map(problem):
+            sweep_outwards(
+                problem, v, order, problem.n_states, low, tol, budget, on_a_map=False, briefly=False
+            )
+            mixed, backup = extrapolate(problem, tol, budget, start=v)
+            if budget.exceeded or is_done(problem, mixed, backup, tol):
+                return mixed, backup
     else:
         if _has_loops_of_worth(problem):  # sweeps would take long to find that worth
             v = np.maximum(problem.evaluate(greedy_actions(problem.reward)).v, v)

@@ -1,7 +1,9 @@
-"""Solving a model that has no ending and mixes fast.
+"""Solving a model whose values do not spread out from a goal, such as a queue, a shop or a random MDP.
 
-Its values soon differ from the truth by a constant, which a plain sweep would shrink only by gamma. So sweeps
-take a *drift* off every reward, which holds the mean value still, and the drift's worth is added at the end.
+This is truncated policy iteration, with two short cuts to where the sweeps are heading:
+
+- The error that all states share would shrink only by gamma in a sweep, so it is estimated and removed.
+- The last few sweeps are mixed so that their changes nearly cancel (reduced rank extrapolation).
 """
 
 import numpy as np
@@ -10,94 +12,143 @@ from gridrl_agents.core.policies import best_values
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.dynamics import Dynamics
 from gridrl_agents.planning._numerics.kernels import Backup, Floats, Integers, Tiered
+from gridrl_agents.planning._numerics.window import WINDOW, is_large_map
 from gridrl_agents.planning.problem import Problem
 
-PATIENCE = 6  # steps in which an error must at least halve, or the model does not mix fast
 FULL_SWEEPS = 3  # of all the actions, at the start, while the best ones are still changing much
 MARGIN = 0.7  # of the range of a backup's changes; an action that is further behind seldom catches up
 MOST_CONTENDERS = 1.5  # for each state, on average
+CYCLE = 6  # sweeps that are mixed
+PATIENCE = 6  # backups in which the error must halve
 
 
-def extrapolate(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Backup]:
-    """Values and their backup. They are within `tol` of optimal, unless the model proves to mix slowly.
+def may_mix(problem: Problem) -> bool:
+    """Whether to try `extrapolate` first. On a map, the window of window.py is far quicker."""
+    if not (problem.epsilon or problem.can_end or is_large_map(problem)):
+        return True
+    if not is_large_and_discounted(problem):
+        return False
+    # A map has a few kinds of cell, or one place that pays far better than the rest, or a few goals.
+    sample = problem.reward[np.linspace(0, problem.n_states - 1, 100, dtype=np.intp)].max(axis=1)
+    low, high = np.sort(sample)[[5, -6]]
+    if len(set(sample.tolist())) < 50 or problem.best_step > high + 2 * (high - low):
+        return False
+    ending = problem.dynamics.ending
+    return not problem.can_end or bool(np.count_nonzero((ending > 0) & (ending < 1)) > 50)
 
-    Between two backups of all the actions, it sweeps only those that may turn out to be best.
+
+def is_large_and_discounted(problem: Problem) -> bool:
+    """Whether exact evaluations would be slow, and sweeps can do without them."""
+    is_large = problem.has_chance and problem.n_states > WINDOW**2
+    return is_large and problem.gamma <= 0.9999 and not problem.epsilon
+
+
+def extrapolate(
+    problem: Problem, tol: float, budget: Budget, start: Floats | None = None
+) -> tuple[Floats, Backup]:
+    """Values and their backup. They are within `tol` of optimal, unless this way proves slow.
+
+    It begins at the values `start`, if some are known to be near.
     """
-    gamma, pairs = problem.gamma, np.arange(problem.reward.size, dtype=np.uint32)
-    v, rounds, policy = np.array(best_values(problem.reward)), [], np.array(-1)  # the backup of zeros
-    _sweep(problem, pairs, v, gamma * float(v.mean()), budget, most=FULL_SWEEPS)
+    pairs, actions = np.arange(problem.reward.size, dtype=np.uint32), problem.n_actions
+    sweeper, rounds, policy = Sweeper(problem, budget), [], np.array(-1)
+    if (v := start) is None:
+        v = np.array(best_values(problem.reward))  # the backup of zeros
+        sweeper.sweep(pairs, v, float(v.mean()), most=FULL_SWEEPS)
     while True:
         q, new_v, greedy = backup = problem.back_up(v)
         change = new_v - v
         lowest, highest = float(change.min()), float(change.max())
         rounds.append(highest - lowest)
-        if not budget.spend() or problem.settled(v, max(highest, -lowest), tol) or not _shrinking(rounds, 2):
+        if not budget.spend() or problem.settled(v, max(highest, -lowest), tol) or _has_stalled(rounds):
             return v, backup
-        contenders = pairs[np.flatnonzero(q >= (new_v - MARGIN * rounds[-1])[:, None])]
+        # If few actions are near the best at the first backup, sweeping just those may finish the job.
+        is_near = q >= (new_v - MARGIN * rounds[-1])[:, None] if len(rounds) == 1 else None
         enough = problem.residual_for(tol) / 2
-        if len(contenders) > MOST_CONTENDERS * len(v):
-            # Follow the greedy policy alone, and only roughly while it is still changing much.
+        if is_near is not None and np.count_nonzero(is_near) <= MOST_CONTENDERS * len(v):
+            swept = pairs[np.flatnonzero(is_near)]
+        else:  # follow the greedy policy, and only roughly while it is still changing much
             changing = np.count_nonzero(greedy != policy) / len(v)
-            contenders = pairs[:: problem.n_actions] + greedy.astype(np.uint32)
+            swept = pairs[::actions] + greedy.astype(np.uint32)
             enough = max(min(3 * changing, 0.5) * rounds[-1] * (changing > 1e-3), enough)
         v, policy = new_v, greedy
-        _sweep(problem, contenders, v, gamma * float(change.mean()), budget, enough=enough)
+        sweeper.sweep(swept, v, float(change.mean()), enough=enough)
 
 
-def _sweep(
-    problem: Problem,
-    pairs: Integers,
-    v: Floats,
-    drift: float,
-    budget: Budget,
-    *,
-    enough: float = 0.0,
-    most: float = np.inf,
-) -> None:
-    """Sweep these pairs in place, at `most` so many times, until no value changes by more than `enough`."""
-    gamma, rows, changes = problem.gamma, problem.dynamics, [np.inf]
-    if len(pairs) < problem.reward.size:
-        rows = rows.select(pairs, 1, pairs[:0], 1.0)
-    states = pairs // np.uint32(problem.n_actions)
-    pace = 8 if len(pairs) > 1.02 * len(v) else 2  # a backup now would spare slow sweeps their extra rows
-    gain = 0.5  # since sweeping in place about doubles a common change
-    while changes[-1] > enough and len(changes) <= most and _shrinking(changes, pace) and budget.spend():
-        largest, mean = _relax(len(rows.onward), rows, states, gamma, drift, changes[-1] / 4, v)
-        gain /= 2 if largest > changes[-1] else 1  # on a cycle, correcting the drift can feed a swing
-        drift += gain * mean
-        changes.append(largest)
-    v += drift / (1 - gamma)
+def _has_stalled(errors: list[float]) -> bool:
+    is_slow = len(errors) > PATIENCE and not errors[-1] < max(errors[-1 - PATIENCE :]) / 2
+    return is_slow or errors[-1] > 1000 * min(errors)
 
 
-def _shrinking(errors: list[float], pace: float) -> bool:
-    return len(errors) <= PATIENCE or errors[-1] < errors[-1 - PATIENCE] / pace
+class Sweeper:
+    """Sweeps chosen pairs of state and action in place, and takes the two short cuts."""
+
+    def __init__(self, problem: Problem, budget: Budget) -> None:
+        self.problem, self.budget = problem, budget
+        # How many times a sweep in place carries on a shared change. It is 2 if the states are in no order.
+        self.echoes = 2.0
+
+    def sweep(
+        self, pairs: Integers, v: Floats, shared: float, *, enough: float = 0, most: float = np.inf
+    ) -> None:
+        """Improve `v`, at `most` so many times, until no value changes by more than `enough`.
+
+        `shared` is the mean change in the backup that gave `v`.
+        """
+        problem, states = self.problem, pairs // np.uint32(self.problem.n_actions)
+        gamma, rows = problem.gamma, problem.dynamics
+        # `leak` is the share of a value that one step loses, to the discount and to endings.
+        leak = 1 - gamma + (gamma * float(rows.ending[pairs].mean()) if problem.can_end else 0.0)
+        v += shared * (1 - leak) / leak
+        if len(pairs) < problem.reward.size:
+            gamma, rows = 1.0, rows.select(pairs, 1, pairs[:0], gamma, states)
+            leak = max(1 - float(rows.onward[: rows.offsets[-1]].sum()) / len(pairs), 1 - problem.gamma)
+        pace = 8 if len(pairs) > 1.02 * len(v) else 1.3  # a backup would spare slow sweeps their extra rows
+        recent: list[Floats] = []
+        changes: list[float] = []
+        last_mean = 0.0
+        while len(changes) < most and self.budget.spend():
+            largest, mean = _relax(len(rows.onward), rows, states, gamma, v)
+            changes.append(largest)
+            if largest <= enough or largest > 1000 * changes[0]:
+                return
+            matters = abs(mean) > largest / 10 or largest > max(changes[-3:-1], default=np.inf)
+            if matters and last_mean and mean / last_mean < -0.7:  # the last correction overshot
+                self.echoes *= 1 - mean / last_mean
+            v += mean * (1 - leak) / leak / self.echoes
+            last_mean = mean
+            if len(changes) % CYCLE == 0 and len(changes) > CYCLE and largest > changes[-1 - CYCLE] / pace:
+                return
+            if len(changes) > 2 and (recent or largest > changes[-3] / 2):
+                recent.append(v.copy())
+            if len(recent) > CYCLE:
+                v += _remaining(np.array(recent), leak)
+                recent, last_mean = [], 0.0
+
+
+def _remaining(recent: Floats, leak: float) -> Floats:
+    """How far the limit of these successive values lies from the last of them."""
+    steps = np.diff(recent, axis=0)
+    sizes = steps - (1 - leak) * steps.mean(
+        axis=1, keepdims=True
+    )  # or the shared change would swamp the rest
+    sizes /= np.abs(sizes[-1]).max() or 1.0
+    products = np.einsum("is,js->ij", sizes, sizes)  # `@` would wait for BLAS's threads
+    weights = np.linalg.solve(products + 1e-14 * (1 + products.trace()) * np.eye(CYCLE), np.ones(CYCLE))
+    return -np.einsum("i,is->s", np.cumsum(weights[:-1]) / weights.sum(), steps[1:])
 
 
 @Tiered
-def _relax(
-    rows: Dynamics, states: Integers, gamma: float, drift: float, large: float, v: Floats
-) -> tuple[float, float]:
-    """Give each state in turn the value of its best row, less `drift`. Gives the largest and mean change.
-
-    A state that often leads back to itself would be the last to settle, so a `large` change is repeated.
-    """
+def _relax(rows: Dynamics, states: Integers, gamma: float, v: Floats) -> tuple[float, float]:
+    """Give each state in turn the value of the best of its rows. Gives the largest and the mean change."""
     offsets, next_state, onward, reward, _ = rows
-    largest = total = 0.0
-    best, chosen = -np.inf, 0
+    best, largest, total = -np.inf, 0.0, 0.0
     for row in range(len(states)):
         future = 0.0
         for outcome in range(offsets[row], offsets[row + 1]):
             future += onward[outcome] * v[next_state[outcome]]
-        value, s = reward[row] - drift + gamma * future, states[row]
-        chosen = row if value > best else chosen
-        best = max(best, value)
+        best, s = max(best, reward[row] + gamma * future), states[row]
         if row + 1 == len(states) or states[row + 1] != s:
-            change = best - v[s]
-            largest, total = max(largest, abs(change)), total + change
-            if abs(change) > large:
-                stay = 0.0
-                for outcome in range(offsets[chosen], offsets[chosen + 1]):
-                    stay += gamma * onward[outcome] * (next_state[outcome] == s)
-                best += change * (stay + stay * stay)  # what two more backups of it would add
+            largest, total = max(largest, abs(best - v[s])), total + (best - v[s])
             v[s], best = best, -np.inf
     return largest, total / len(v)

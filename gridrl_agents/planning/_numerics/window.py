@@ -40,7 +40,8 @@ def sweep_outwards(
     """
     states = problem.n_states
     actions, rank = problem.n_actions, ranks(order)
-    dynamics = problem.dynamics.select(order * actions, actions, rank, problem.gamma, not problem.epsilon)
+    stays = None if problem.epsilon else np.arange(states, dtype=np.uint32)
+    dynamics = problem.dynamics.select(order * actions, actions, rank, problem.gamma, stays)
     ordered, greedy = v[order], np.empty(states, np.uint32)
     # The allowance is about what an exact evaluation would cost, which is little if the model is no map.
     on_a_map = on_a_map or not is_tangled(dynamics, states)
