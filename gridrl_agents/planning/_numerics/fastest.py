@@ -23,7 +23,7 @@ from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.chain import Chain, GainAndBias
 from gridrl_agents.planning._numerics.dynamics import Dynamics
 from gridrl_agents.planning._numerics.kernels import Backup, Flags, Floats, Integers, frozen
-from gridrl_agents.planning._numerics.mixing import extrapolate, is_large_and_discounted, may_mix
+from gridrl_agents.planning._numerics.mixing import MOST_GAMMA, extrapolate, may_mix
 from gridrl_agents.planning._numerics.passes import best_first, is_done, low_start, settle
 from gridrl_agents.planning._numerics.window import WINDOW, is_large_map, ranks, sweep_outwards
 from gridrl_agents.planning.improvement import improvements, loops_cost
@@ -44,13 +44,12 @@ def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Back
     if problem.has_chance:
         around_a_loop = _around_a_paying_loop(problem, v, low)
         order = _outwards(problem) if around_a_loop is None else around_a_loop
-        if problem.can_end and is_large_and_discounted(problem) and not is_large_map(problem):
-            sweep_outwards(
-                problem, v, order, problem.n_states, low, tol, budget, on_a_map=False, briefly=False
-            )
-            mixed, backup = extrapolate(problem, tol, budget, start=v)
-            if budget.exceeded or is_done(problem, mixed, backup, tol):
-                return mixed, backup
+        if _is_tangled_with_a_goal(problem):
+            sweep_outwards(problem, v, order, len(v), low, tol, budget, on_a_map=False, briefly=False)
+            if problem.gamma <= MOST_GAMMA:
+                mixed, backup = extrapolate(problem, tol, budget, start=v)
+                if budget.exceeded or is_done(problem, mixed, backup, tol):
+                    return mixed, backup
     else:
         if _has_loops_of_worth(problem):  # sweeps would take long to find that worth
             v = np.maximum(problem.evaluate(greedy_actions(problem.reward)).v, v)
@@ -77,6 +76,12 @@ def finish(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> tup
         if np.array_equal(tried, policy):
             break
     return value, policy
+
+
+def _is_tangled_with_a_goal(problem: Problem) -> bool:
+    """Whether episodes end, but most moves are too long for a window, as on a racetrack."""
+    is_large = problem.n_states > WINDOW**2
+    return problem.can_end and is_large and not problem.epsilon and not is_large_map(problem)
 
 
 def _around_a_paying_loop(problem: Problem, v: Floats, low: float) -> Integers | None:

@@ -18,15 +18,18 @@ from gridrl_agents.planning.problem import Problem
 FULL_SWEEPS = 3  # of all the actions, at the start, while the best ones are still changing much
 MARGIN = 0.7  # of the range of a backup's changes; an action that is further behind seldom catches up
 MOST_CONTENDERS = 1.5  # for each state, on average
+MOST_GAMMA = 0.9999  # nearer 1, it is tried only on a model that has no ending and is no large map
 CYCLE = 6  # sweeps that are mixed
 PATIENCE = 6  # backups in which the error must halve
 
 
 def may_mix(problem: Problem) -> bool:
     """Whether to try `extrapolate` first. On a map, the window of window.py is far quicker."""
-    if not (problem.epsilon or problem.can_end or is_large_map(problem)):
+    if problem.epsilon:
+        return False
+    if not (problem.can_end or is_large_map(problem)):
         return True
-    if not is_large_and_discounted(problem):
+    if not problem.has_chance or problem.n_states <= WINDOW**2 or problem.gamma > MOST_GAMMA:
         return False
     # A map has a few kinds of cell, or one place that pays far better than the rest, or a few goals.
     sample = problem.reward[np.linspace(0, problem.n_states - 1, 100, dtype=np.intp)].max(axis=1)
@@ -35,12 +38,6 @@ def may_mix(problem: Problem) -> bool:
         return False
     ending = problem.dynamics.ending
     return not problem.can_end or bool(np.count_nonzero((ending > 0) & (ending < 1)) > 50)
-
-
-def is_large_and_discounted(problem: Problem) -> bool:
-    """Whether exact evaluations would be slow, and sweeps can do without them."""
-    is_large = problem.has_chance and problem.n_states > WINDOW**2
-    return is_large and problem.gamma <= 0.9999 and not problem.epsilon
 
 
 def extrapolate(
@@ -119,7 +116,7 @@ class Sweeper:
             last_mean = mean
             if len(changes) % CYCLE == 0 and len(changes) > CYCLE and largest > changes[-1 - CYCLE] / pace:
                 return
-            if len(changes) > 2 and (recent or largest > changes[-3] / 2):
+            if len(changes) > 2 and (recent or largest > changes[-3] / 2):  # quick sweeps need no mixing
                 recent.append(v.copy())
             if len(recent) > CYCLE:
                 v += _remaining(np.array(recent), leak)
@@ -129,9 +126,8 @@ class Sweeper:
 def _remaining(recent: Floats, leak: float) -> Floats:
     """How far the limit of these successive values lies from the last of them."""
     steps = np.diff(recent, axis=0)
-    sizes = steps - (1 - leak) * steps.mean(
-        axis=1, keepdims=True
-    )  # or the shared change would swamp the rest
+    # A step includes the correction of the shared error, which would swamp the rest.
+    sizes = steps - (1 - leak) * steps.mean(axis=1, keepdims=True)
     sizes /= np.abs(sizes[-1]).max() or 1.0
     products = np.einsum("is,js->ij", sizes, sizes)  # `@` would wait for BLAS's threads
     weights = np.linalg.solve(products + 1e-14 * (1 + products.trace()) * np.eye(CYCLE), np.ones(CYCLE))
