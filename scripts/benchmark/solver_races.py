@@ -13,6 +13,7 @@ from typing import Any
 import gymnasium as gym
 import mdpsolver
 import numpy as np
+import other_models
 from quantecon.markov import DiscreteDP
 from race import Side, race
 from scipy import sparse
@@ -116,13 +117,6 @@ def uneven_maps() -> Iterator[tuple[str, Model, float, float]]:
             yield f"{'slippery ' * bool(slip)}260x260, {name}, gamma 0.999", model, 0.999, target
 
 
-def random_mdp(states: int = 100_000, actions: int = 4, outcomes: int = 5) -> Model:
-    rng, pairs = np.random.default_rng(0), states * actions
-    entries = np.repeat(np.arange(pairs), outcomes), rng.integers(states, size=pairs * outcomes)
-    matrix = sparse.csr_array((rng.dirichlet(np.ones(outcomes), pairs).ravel(), entries), (pairs, states))
-    return Model.from_arrays(matrix, rng.random((states, actions)), 0)
-
-
 def ours(model: Model, gamma: float) -> Side:
     solve = partial(rl.solve, gamma=gamma, tol=TOL)
     return Side("gridrl", solve, lambda best: (1, best.v), partial(dataclasses.replace, model))
@@ -137,7 +131,7 @@ if __name__ == "__main__":
         ("300x300, gamma 0.999", open_grid(0), 0.999, 20),
         ("slippery 300x300, gamma 0.999", open_grid(0.2), 0.999, 3),
         ("Taxi, gamma 0.99", taxi, 0.99, 2),
-        ("random MDP of 100,000 states, gamma 0.99", random_mdp(), 0.99, 2),
+        *((f"{name}, gamma 0.99", model, 0.99, 2) for name, model in other_models.by_name().items()),
         *uneven_maps(),
     ]
     # Every trial comes before any race, since mdpsolver's threads do not survive a fork.

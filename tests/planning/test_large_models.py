@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
 from gridrl_agents.planning import Truth, policy_value, solve
-from gridrl_agents.planning._numerics import chain_kernels, drift, mixing, passes
+from gridrl_agents.planning._numerics import chain_kernels, drift, passes
 from gridrl_agents.planning.problem import Problem
 from gridrl_envs import Model, World, maze, model_of, obstacles
 
@@ -248,16 +248,6 @@ def test_a_truth_that_has_scored_a_large_map_can_be_sent_to_another_process():
 
 def test_a_random_mdp_is_extrapolated():
     check(random_mdp(5000, 5), 0.999, 70)
-
-
-def test_an_action_that_was_left_out_of_the_sweeps_can_still_turn_out_best(monkeypatch):
-    monkeypatch.setattr(mixing, "MARGIN", 0.0)
-    check(random_mdp(5000, 5), 0.999, 200)
-
-
-@pytest.mark.parametrize("gamma", [0.8, 0.9, 0.99, 0.999])
-def test_a_model_whose_best_plan_is_a_cycle_does_not_make_the_drift_swing(gamma):
-    check(model_of(gym.make("JumpGrid-v0")), gamma, 100)
 
 
 @pytest.mark.parametrize("gamma", [0.99, 1])

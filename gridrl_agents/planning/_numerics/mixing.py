@@ -67,7 +67,8 @@ def extrapolate(
         else:  # follow the greedy policy, and only roughly while it is still changing much
             changing = np.count_nonzero(greedy != policy) / len(v)
             swept = pairs[::actions] + greedy.astype(np.uint32)
-            enough = max(min(3 * changing, 0.5) * rounds[-1] * (changing > 1e-3), enough)
+            roughness = min(3 * changing, 0.5) * min(4 / actions, 1) ** 2  # many actions make backups dear
+            enough = max(roughness * rounds[-1] * (changing > 1e-3), enough)
         v, policy = new_v, greedy
         sweeper.sweep(swept, v, float(change.mean()), enough=enough)
 
@@ -116,7 +117,8 @@ class Sweeper:
             last_mean = mean
             if len(changes) % CYCLE == 0 and len(changes) > CYCLE and largest > changes[-1 - CYCLE] / pace:
                 return
-            if len(changes) > 2 and (recent or largest > changes[-3] / 2):  # quick sweeps need no mixing
+            # Mixing pays if the sweeps are slow to settle, or if each of them is much work.
+            if len(changes) > 2 and (recent or largest > changes[-3] / 2 or rows.offsets[-1] > 15 * len(v)):
                 recent.append(v.copy())
             if len(recent) > CYCLE:
                 v += _remaining(np.array(recent), leak)

@@ -1,0 +1,117 @@
+"""Queues, stocks and random models. SciPy values each policy exactly, and no action may improve on it."""
+
+import dataclasses
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+from scipy.sparse import linalg
+
+from gridrl_agents.planning import solve
+from gridrl_agents.planning._numerics import mixing
+from gridrl_agents.planning.problem import Problem
+from gridrl_envs import Model, model_of
+
+
+def ring(states, reach, *, outcomes=5, stay=0.0, ends=0.0, seed=0):
+    """Random moves of up to `reach` states round a ring, each with its own reward."""
+    rng, pairs = np.random.default_rng(seed), states * 4
+    here = np.arange(pairs)[:, None] // 4
+    next_state = np.hstack([here, (here + rng.integers(-reach, reach + 1, (pairs, outcomes))) % states])
+    prob = np.hstack([np.full((pairs, 1), stay), (1 - stay) * rng.dirichlet(np.ones(outcomes), pairs)])
+    next_state, prob = (table[:, 0 if stay else 1 :] for table in (next_state, prob))
+    return Model(
+        n_states=states,
+        n_actions=4,
+        offsets=np.arange(0, prob.size + 1, prob.shape[1]),
+        prob=prob.ravel(),
+        next_state=next_state.ravel(),
+        reward=rng.random(pairs).repeat(prob.shape[1]),
+        terminated=rng.random(prob.size) < ends,
+        start=np.eye(1, states)[0],
+    )
+
+
+def shop(room):
+    def outcomes(stock, boxes):
+        held = min(stock + 5 * boxes, room)
+        for demand in range(10):
+            yield 0.1, max(held - demand, 0), 3 * min(held, demand) - 0.02 * held - 6 * boxes, False
+
+    return Model.from_dynamics(outcomes, start=0, actions=list(range(6)))
+
+
+def check(model, gamma, most_sweeps=np.inf):
+    best = solve(model, gamma=gamma, tol=1e-6)
+    assert best.converged and best.sweeps <= most_sweeps
+    states, actions = model.n_states, model.n_actions
+    onward = sparse.csr_array((model.prob * ~model.terminated, model.next_state, model.offsets))
+    onward.resize(states * actions, states)
+    reward = np.add.reduceat(model.prob * model.reward, model.offsets[:-1])
+    taken = np.arange(states) * actions + best.policy
+    exact = linalg.spsolve(sparse.eye_array(states, format="csr") - gamma * onward[taken], reward[taken])
+    np.testing.assert_allclose(best.v, exact, 0, 3e-6)
+    q = (reward + gamma * (onward @ exact)).reshape(states, actions)
+    assert (q if model.mask is None else np.where(model.mask, q, -np.inf)).max(axis=1) == pytest.approx(
+        exact, abs=3e-6
+    )
+
+
+@pytest.fixture
+def no_exact_evaluation(monkeypatch):
+    monkeypatch.setattr(Problem, "evaluate", lambda *_: pytest.fail("it fell back on exact factors"))
+
+
+@pytest.mark.usefixtures("no_exact_evaluation")
+@pytest.mark.parametrize(
+    ("model", "most_sweeps"),
+    [
+        (lambda: ring(2000, 50), 200),
+        (lambda: ring(2000, 50, ends=0.005), 200),
+        (lambda: ring(2000, 1000, stay=0.9), 60),
+        (lambda: ring(2000, 1000, ends=0.002), 60),
+        (lambda: shop(300), 120),
+        (lambda: model_of(gym.make("Racetrack-v0")), 15),
+    ],
+    ids=["slow to mix", "with endings", "often stays put", "tangled", "shop", "racetrack"],
+)
+def test_sweeps_alone_solve_them(model, most_sweeps):
+    check(model(), 0.99, most_sweeps)
+
+
+@pytest.mark.usefixtures("no_exact_evaluation")
+def test_a_tangled_model_in_which_every_step_costs_the_same():
+    model = ring(2000, 1000, ends=0.002)
+    check(dataclasses.replace(model, reward=-np.ones_like(model.reward)), 0.99, 120)
+
+
+def test_an_action_that_was_left_out_of_the_sweeps_can_still_turn_out_best(monkeypatch):
+    monkeypatch.setattr(mixing, "MARGIN", 0.0)
+    check(ring(1000, 500), 0.999, 200)
+
+
+@pytest.mark.parametrize("gamma", [0.8, 0.9, 0.99, 0.999])
+def test_a_best_plan_that_is_a_cycle_does_not_make_the_values_swing(gamma):
+    check(model_of(gym.make("JumpGrid-v0")), gamma, 100)
+
+
+def test_mixing_finds_the_limit_of_a_few_geometric_series():
+    limit, parts = np.arange(9.0), np.random.default_rng(0).normal(size=(3, 9))
+    recent = limit + np.array([0.9, -0.5, 0.7]) ** np.arange(mixing.CYCLE + 1)[:, None] @ parts
+    np.testing.assert_allclose(recent[-1] + mixing._remaining(recent, 1.0), limit, atol=1e-6)
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(
+    st.sampled_from([1, 2, 9, 200]),
+    st.sampled_from([1, 4, 100]),
+    st.integers(1, 4),
+    st.sampled_from([0, 0.5, 0.99]),
+    st.sampled_from([0, 0.5, 0.9, 0.999]),
+    st.integers(0, 99),
+)
+def test_any_ring_is_solved_exactly(states, reach, outcomes, stay, gamma, seed):
+    check(ring(states, reach, outcomes=outcomes, stay=stay, seed=seed), gamma)
