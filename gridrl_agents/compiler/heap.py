@@ -21,11 +21,12 @@ class RuleLibrary(JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         module, own = self._final_module, _functions(self.create_ir_module("heap"))
         module.link_in(binding.parse_assembly(str(own)))
-        for function in module.functions:  # other compiled code, which may use threads, must not find them
+        # They are made private, because other compiled code may share arrays between threads.
+        for function in module.functions:
             is_replaced = function.name in own.globals and not function.is_declaration
             if is_replaced or function.linkage == binding.Linkage.linkonce_odr:
                 function.linkage = "internal"
-        # numba would first make a pass to pair off the counts, which LLVM can now do for itself.
+        # numba would first look for counts that go up and straight down again. LLVM now finds those itself.
         passes, builder = self._codegen._module_pass_manager()
         passes.run(module, builder)
 

@@ -145,7 +145,7 @@ def _constant(kind: ir.Type, number: float) -> ir.Value:
 
 
 def _from_memory(builder: ir.IRBuilder, kind: ir.Type, number: float) -> ir.Value:
-    """A constant that an instruction reads as it works. The usual kind takes two instructions to fetch."""
+    """A constant kept in memory four times over. An ordinary one takes two more instructions at each use."""
     name = f"gridrl.{number!r}"
     if (stored := builder.module.globals.get(name)) is None:
         stored = cgutils.add_global_variable(builder.module, VECTOR, name)

@@ -43,7 +43,7 @@ def solve(
     """The optimal values and actions of an env, a World or a Model.
 
     gamma: the discount; by default the world's own.
-    tol: how far a value may be from the truth.
+    tol: how far a value may be from the truth, if rounding allows: about 2e-15 |v| / (1 - gamma).
     method: "auto" (the fastest), "value-iteration", "policy-iteration" or "truncated-policy-iteration".
     horizon: count only this many steps. Without it, an env's time limit is ignored.
     epsilon: find the best policy among the epsilon-greedy ones, which is what Sarsa learns.

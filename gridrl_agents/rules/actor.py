@@ -52,7 +52,10 @@ class LinearActor(PolicyAgent):
         return choosing.drawn(odds, self.random() * total)
 
     def _odds(self, s: int) -> tuple[Row, float]:
-        """pi(. | s) as a row and its sum. A table of them spares a step from waiting for its exponentials."""
+        """A number for each action, and their sum. Dividing by the sum gives pi(. | s).
+
+        A table of them spares a step from waiting for its exponentials.
+        """
         if not self._keeps_odds or self._is_masked:
             return choosing.chances_in(self, s), 1.0
         if self._odds_total[s] == UNKNOWN:

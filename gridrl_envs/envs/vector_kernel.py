@@ -71,13 +71,15 @@ def _step_all(
 ) -> int:
     """Reset each env that waits for it and, if `stepping`, step the rest. Gives how many episodes ended.
 
-    `n_ways` is the Model's, or 0 if it has several phases; only then does an env's clock matter.
+    `n_ways` is the number of outcomes of every action, if all have the same chances, with no noise and no
+    change of map. Otherwise it is 0, and only then do the envs' clocks run.
+
     Every env's state goes to `states`; the other results must start as zeros. With an action out of
     range, it gives BAD_ACTION and changes nothing.
     """
     bad: np.bool_ = np.False_
     for i in range(len(envs)):
-        bad |= np.uint64(actions[i]) >= np.uint64(n_actions)
+        bad |= np.uint64(actions[i]) >= np.uint64(n_actions)  # as unsigned, a negative action is huge
     if bad:
         return BAD_ACTION
 
@@ -88,7 +90,7 @@ def _step_all(
         if stepping and env.status == PLAYING:
             action = actions[i]
             pair = np.uint64(env.state * n_actions + action)
-            if n_ways:  # every pair has the same odds, so the first pair's serve for all
+            if n_ways:  # every pair has the same chances, so the first pair's serve for all
                 picked = np.int64(pair) * n_ways
                 if n_ways > 1:
                     env.stream = advance(env.stream)

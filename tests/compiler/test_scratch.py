@@ -2,6 +2,8 @@
 
 import gc
 import mmap
+import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -80,3 +82,30 @@ def test_large_arrays_are_freed():
     before = megabytes()
     train(Spender(), env, steps=20_000)  # losing one array in each step would be 160 MB
     assert megabytes() - before < 50
+
+
+RAISES_AN_ARRAY = """
+import gc, gymnasium as gym, gridrl_envs
+from gridrl_agents import Agent, train
+
+class Complains(Agent):
+    def learn(self, s, a, reward, next_s, terminated):
+        if self.steps == 500:
+            raise KeyError(0 * self.q[s] + 7)
+
+train(Complains(), gym.make("CliffWalk-v0"), steps=1, compiled=True)
+gc.collect()
+try:
+    train(Complains(), gym.make("CliffWalk-v0"), steps=1000)
+except KeyError as error:
+    print(error.args[0].tolist())
+"""
+
+
+@pytest.mark.slow
+def test_a_rule_from_the_disk_cache_can_raise_an_array(tmp_path):
+    (script := tmp_path / "rule.py").write_text(RAISES_AN_ARRAY)
+    for _ in range(2):
+        variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        printed = subprocess.check_output([sys.executable, script], env=variables, text=True)
+        assert printed.strip() == "[7.0, 7.0, 7.0, 7.0]"

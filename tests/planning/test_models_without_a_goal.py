@@ -115,3 +115,18 @@ def test_mixing_finds_the_limit_of_a_few_geometric_series():
 )
 def test_any_ring_is_solved_exactly(states, reach, outcomes, stay, gamma, seed):
     check(ring(states, reach, outcomes=outcomes, stay=stay, seed=seed), gamma)
+
+
+@pytest.mark.parametrize(("slip", "most_sweeps"), [(0, 10), (0.01, 250)])
+def test_a_long_cycle_is_soon_left_to_exact_evaluation(slip, most_sweeps):
+    onward = (1 - slip) * np.roll(np.eye(200), 1, axis=1) + slip * np.eye(200)
+    rewards = np.random.default_rng(0).random((200, 3))
+    check(Model.from_arrays(np.repeat(onward[:, None], 3, axis=1), rewards, 0), 0.99, most_sweeps)
+
+
+@pytest.mark.parametrize(("states", "reach", "reward"), [(50, 25, 1.0), (200, 100, -0.3), (1000, 3, 7.0)])
+def test_policies_that_all_earn_the_same_do_not_take_turns(states, reach, reward):
+    model = ring(states, reach)
+    best = solve(dataclasses.replace(model, reward=np.full_like(model.reward, reward)), criterion="average")
+    assert best.converged and best.sweeps < 50
+    assert best.gain == pytest.approx(reward) and not best.v.any()

@@ -89,7 +89,9 @@ class Chain:
             at_risk = self.may_reach(self.loops)
             return GainAndBias(np.where(at_risk, -1.0, 0.0), self._total(reward * ~at_risk))
         gain = self._gain(reward)
-        relative = self._total(reward - gain, guess=guess)  # to the anchors
+        excess = reward - gain
+        excess *= abs(excess) * 10**14 > abs(gain)  # mere rounding would make equal policies look different
+        relative = self._total(excess, guess=guess)  # to the anchors
         return GainAndBias(gain, relative - self._on_arrival(self._loop_mean(relative)))
 
     def values(self, *, only_v: bool = False) -> GainAndBias:

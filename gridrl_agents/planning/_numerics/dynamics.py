@@ -54,17 +54,18 @@ class Dynamics(NamedTuple):
         return self._replace(reward=frozen(np.ascontiguousarray(reward).ravel()))
 
     def select(
-        self, pairs: Integers, width: int, rank: Integers, gamma: float, stays: Integers | None = None
+        self, pairs: Integers, width: int, rank: Integers, gamma: float, own_states: Integers | None = None
     ) -> Dynamics:
         """`width` rows from each of `pairs` on, with states renumbered by `rank` and `gamma` multiplied in.
 
         An empty `rank` keeps the numbers.
-        `stays` gives the new number of each of `pairs`' states. An action is then repeated until it leaves
-        its state, which keeps the optimal values.
+        `own_states` are the states that `pairs` belong to, by their new numbers. If they are given, an action
+        is repeated until it leaves its state, which keeps the optimal values.
         """
         new = self._blank(len(pairs) * width, len(self.onward))
         pairs = pairs.astype(np.uint32)
-        _select(len(self.onward), self, pairs, width, rank, gamma, pairs[:0] if stays is None else stays, new)
+        own_states = pairs[:0] if own_states is None else own_states
+        _select(len(self.onward), self, pairs, width, rank, gamma, own_states, new)
         return Dynamics._make(map(frozen, new))
 
     def following(self, policies: PolicyTable) -> tuple[Dynamics, Integers]:
@@ -137,7 +138,13 @@ def _sweep_in_place(dynamics: Dynamics, gamma: float, greedy: float, chances: Fl
 
 @Tiered
 def _select(
-    old: Dynamics, pairs: Integers, width: int, rank: Integers, gamma: float, stays: Integers, new: Dynamics
+    old: Dynamics,
+    pairs: Integers,
+    width: int,
+    rank: Integers,
+    gamma: float,
+    own_states: Integers,
+    new: Dynamics,
 ) -> None:
     offsets, next_state, onward, reward, _ = old
     new_offsets, new_next_state, new_onward, new_reward, _ = new
@@ -154,11 +161,11 @@ def _select(
             new_next_state[slot] = rank[next_state[outcome]] if len(rank) else next_state[outcome]
             new_onward[slot] = gamma * onward[outcome]
             slot = np.uint32(slot + 1)
-    for s in range(len(stays)):
+    for s in range(len(own_states)):
         for row in range(np.uint32(s * width), np.uint32(s * width + width)):
             leaves = 1.0
             for entry in range(new_offsets[row], new_offsets[row + 1]):
-                if new_next_state[entry] == stays[s]:  # keep the outcome: rows of one length are swept faster
+                if new_next_state[entry] == own_states[s]:  # it is kept, as equal rows are swept faster
                     leaves, new_onward[entry] = leaves - new_onward[entry], 0.0
             if leaves < 1:
                 leaves = max(leaves, 1e-15)

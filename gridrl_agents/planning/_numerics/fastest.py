@@ -79,7 +79,7 @@ def finish(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> tup
 
 
 def _is_tangled_with_a_goal(problem: Problem) -> bool:
-    """Whether episodes end, but most moves are too long for a window, as on a racetrack."""
+    """Whether episodes end, but a typical move skips many states, so that sweeping a few at a time fails."""
     is_large = problem.n_states > WINDOW**2
     return problem.can_end and is_large and not problem.epsilon and not is_large_map(problem)
 

@@ -15,29 +15,29 @@ from gridrl_agents.planning._numerics.kernels import Backup, Floats, Integers, T
 from gridrl_agents.planning._numerics.window import WINDOW, is_large_map
 from gridrl_agents.planning.problem import Problem
 
-FULL_SWEEPS = 3  # of all the actions, at the start, while the best ones are still changing much
-MARGIN = 0.7  # of the range of a backup's changes; an action that is further behind seldom catches up
-MOST_CONTENDERS = 1.5  # for each state, on average
-MOST_GAMMA = 0.9999  # nearer 1, it is tried only on a model that has no ending and is no large map
+FULL_SWEEPS = 3  # sweeps of all the actions at the start, while the best ones are still changing much
+MARGIN = 0.7  # an action seldom catches up if it is behind by this share of the range of a backup's changes
+MOST_NEAR = 1.5  # actions within that margin are swept together if a state has at most so many on average
+MOST_GAMMA = 0.9999  # nearer 1, sweeps seldom finish the job on a large map or a model with endings
 CYCLE = 6  # sweeps that are mixed
 PATIENCE = 6  # backups in which the error must halve
+MOST_SWEEPS, MOST_SMALL_SWEEPS = 2000, 150  # then exact evaluation takes over; on a small model it is cheap
 
 
 def may_mix(problem: Problem) -> bool:
-    """Whether to try `extrapolate` first. On a map, the window of window.py is far quicker."""
-    if problem.epsilon:
+    """Whether to try `extrapolate` first. Where values spread out from a goal, window.py is far quicker."""
+    if problem.epsilon or not problem.has_chance:
         return False
     if not (problem.can_end or is_large_map(problem)):
         return True
-    if not problem.has_chance or problem.n_states <= WINDOW**2 or problem.gamma > MOST_GAMMA:
+    if problem.n_states <= WINDOW**2 or problem.gamma > MOST_GAMMA:
         return False
-    # A map has a few kinds of cell, or one place that pays far better than the rest, or a few goals.
     sample = problem.reward[np.linspace(0, problem.n_states - 1, 100, dtype=np.intp)].max(axis=1)
-    low, high = np.sort(sample)[[5, -6]]
-    if len(set(sample.tolist())) < 50 or problem.best_step > high + 2 * (high - low):
-        return False
-    ending = problem.dynamics.ending
-    return not problem.can_end or bool(np.count_nonzero((ending > 0) & (ending < 1)) > 50)
+    (low, high), ending = np.sort(sample)[[5, -6]], problem.dynamics.ending
+    has_few_kinds_of_cell = len(set(sample.tolist())) < 50
+    has_a_prize = problem.best_step > high + 2 * (high - low)  # one place pays far better than the rest
+    has_few_exits = problem.can_end and np.count_nonzero((ending > 0) & (ending < 1)) <= 50
+    return not (has_few_kinds_of_cell or has_a_prize or has_few_exits)
 
 
 def extrapolate(
@@ -49,20 +49,22 @@ def extrapolate(
     """
     pairs, actions = np.arange(problem.reward.size, dtype=np.uint32), problem.n_actions
     sweeper, rounds, policy = Sweeper(problem, budget), [], np.array(-1)
+    last_sweep = budget.spent + (MOST_SWEEPS if problem.n_states > WINDOW**2 else MOST_SMALL_SWEEPS)
     if (v := start) is None:
         v = np.array(best_values(problem.reward))  # the backup of zeros
-        sweeper.sweep(pairs, v, float(v.mean()), most=FULL_SWEEPS)
+        sweeper.sweep(pairs, v, float(v.mean()), FULL_SWEEPS)
     while True:
         q, new_v, greedy = backup = problem.back_up(v)
         change = new_v - v
         lowest, highest = float(change.min()), float(change.max())
         rounds.append(highest - lowest)
-        if not budget.spend() or problem.settled(v, max(highest, -lowest), tol) or _has_stalled(rounds):
+        is_over = not budget.spend() or budget.spent > last_sweep or _has_stalled(rounds)
+        if is_over or problem.settled(v, max(highest, -lowest), tol):
             return v, backup
         # If few actions are near the best at the first backup, sweeping just those may finish the job.
         is_near = q >= (new_v - MARGIN * rounds[-1])[:, None] if len(rounds) == 1 else None
         enough = problem.residual_for(tol) / 2
-        if is_near is not None and np.count_nonzero(is_near) <= MOST_CONTENDERS * len(v):
+        if is_near is not None and np.count_nonzero(is_near) <= MOST_NEAR * len(v):
             swept = pairs[np.flatnonzero(is_near)]
         else:  # follow the greedy policy, and only roughly while it is still changing much
             changing = np.count_nonzero(greedy != policy) / len(v)
@@ -70,7 +72,7 @@ def extrapolate(
             roughness = min(3 * changing, 0.5) * min(4 / actions, 1) ** 2  # many actions make backups dear
             enough = max(roughness * rounds[-1] * (changing > 1e-3), enough)
         v, policy = new_v, greedy
-        sweeper.sweep(swept, v, float(change.mean()), enough=enough)
+        sweeper.sweep(swept, v, float(change.mean()), last_sweep - budget.spent, enough)
 
 
 def _has_stalled(errors: list[float]) -> bool:
@@ -83,13 +85,12 @@ class Sweeper:
 
     def __init__(self, problem: Problem, budget: Budget) -> None:
         self.problem, self.budget = problem, budget
-        # How many times a sweep in place carries on a shared change. It is 2 if the states are in no order.
+        # A sweep in place reads values that it has already changed, so a change that all states share is
+        # counted more than once. If half of a state's successors come before it, that is twice.
         self.echoes = 2.0
 
-    def sweep(
-        self, pairs: Integers, v: Floats, shared: float, *, enough: float = 0, most: float = np.inf
-    ) -> None:
-        """Improve `v`, at `most` so many times, until no value changes by more than `enough`.
+    def sweep(self, pairs: Integers, v: Floats, shared: float, count: int, enough: float = 0.0) -> None:
+        """Improve `v` by up to `count` sweeps, and stop once no value changes by more than `enough`.
 
         `shared` is the mean change in the backup that gave `v`.
         """
@@ -101,11 +102,13 @@ class Sweeper:
         if len(pairs) < problem.reward.size:
             gamma, rows = 1.0, rows.select(pairs, 1, pairs[:0], gamma, states)
             leak = max(1 - float(rows.onward[: rows.offsets[-1]].sum()) / len(pairs), 1 - problem.gamma)
-        pace = 8 if len(pairs) > 1.02 * len(v) else 1.3  # a backup would spare slow sweeps their extra rows
+        # Each CYCLE sweeps must divide the change by `pace`, or it is time for a backup. With several actions
+        # to a state they must do better, since after a backup only one is swept.
+        pace = 8 if len(pairs) > 1.02 * len(v) else 1.3
         recent: list[Floats] = []
         changes: list[float] = []
         last_mean = 0.0
-        while len(changes) < most and self.budget.spend():
+        while len(changes) < count and self.budget.spend():
             largest, mean = _relax(len(rows.onward), rows, states, gamma, v)
             changes.append(largest)
             if largest <= enough or largest > 1000 * changes[0]:
@@ -126,7 +129,11 @@ class Sweeper:
 
 
 def _remaining(recent: Floats, leak: float) -> Floats:
-    """How far the limit of these successive values lies from the last of them."""
+    """How far the limit of these successive values lies from the last of them.
+
+    Least squares finds the weights, adding up to 1, under which the steps between them most nearly cancel.
+    The values under the same weights are the estimate of the limit.
+    """
     steps = np.diff(recent, axis=0)
     # A step includes the correction of the shared error, which would swamp the rest.
     sizes = steps - (1 - leak) * steps.mean(axis=1, keepdims=True)

@@ -40,8 +40,8 @@ def sweep_outwards(
     """
     states = problem.n_states
     actions, rank = problem.n_actions, ranks(order)
-    stays = None if problem.epsilon else np.arange(states, dtype=np.uint32)
-    dynamics = problem.dynamics.select(order * actions, actions, rank, problem.gamma, stays)
+    own_states = None if problem.epsilon else np.arange(states, dtype=np.uint32)
+    dynamics = problem.dynamics.select(order * actions, actions, rank, problem.gamma, own_states)
     ordered, greedy = v[order], np.empty(states, np.uint32)
     # The allowance is about what an exact evaluation would cost, which is little if the model is no map.
     on_a_map = on_a_map or not is_tangled(dynamics, states)
