@@ -18,6 +18,8 @@ from numba.core.serialize import dumps
 
 from gridrl_envs.atomic import atomic_write
 
+_DISPATCHERS: list[Any] = []  # these own the Python objects that compiled code points to, so they are kept
+
 
 def kernel(function: Callable[..., object], *, key: str = "", **options: object) -> Any:
     """Compile `function` on first call, to run without the GIL, and keep the code on disk if there is room.
@@ -34,6 +36,7 @@ def kernel(function: Callable[..., object], *, key: str = "", **options: object)
     compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, error_model="numpy", **options)
     with suppress(RuntimeError, OSError):  # no folder is writable, so each process compiles afresh
         compiled._cache = CheckedCache(function)
+    _DISPATCHERS.append(compiled)
     return compiled
 
 

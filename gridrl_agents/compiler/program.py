@@ -19,7 +19,6 @@ from gridrl_agents.rules.declare import ACTIONS
 
 Program = Callable[..., Any]
 _ENTRIES: dict[tuple, Program | str] = {}  # compiled functions, or the reasons why they could not be
-_DISPATCHERS: list[Any] = []  # these own the Python objects that compiled code points to, so they are kept
 _COMPILING = threading.Lock()
 
 
@@ -113,8 +112,7 @@ def _compile(function: Program, stores: tuple[Store, ...], sources: Sources, dig
             if sources.obstacles:  # the code cannot be used, but compiling it finds the other obstacles
                 numba.njit(copy, **compilation.options).compile(tuple(signature))
                 return _report(sources.obstacles)
-            _DISPATCHERS.append(kernel(copy, key=repr(identities), **compilation.options))
-            entry = _DISPATCHERS[-1].compile(tuple(signature))
+            entry = kernel(copy, key=repr(identities), **compilation.options).compile(tuple(signature))
     except Exception:
         if not sources.digest:
             raise

@@ -181,7 +181,7 @@ class ModelVectorEnv(PlainSpec, OwnStreams, gym.vector.VectorEnv):
         actions = np.asarray(given)
         if actions.dtype.kind not in "iu" or actions.shape != self._shape:
             raise ValueError(f"actions must be {self.num_envs} whole numbers in one row, not {given!r:.60}")
-        return actions.astype(np.int64, order="C")
+        return actions.astype(np.int64)
 
     def _seeds(self, seed: object) -> list[int | None]:
         if seed is None:
