@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from gridrl_agents.core.policies import as_probabilities, legal_actions
 from gridrl_agents.planning._numerics.chain import Chain, GainAndBias
-from gridrl_agents.planning._numerics.dynamics import Dynamics
+from gridrl_agents.planning._numerics.dynamics import WINDOW, Dynamics
 from gridrl_agents.planning._numerics.kernels import ROUNDING, Flags, Floats, Integers, PolicyTable
 from gridrl_agents.planning._numerics.routes import Routes
 from gridrl_agents.planning._numerics.visits import anchor_where_often_visited
@@ -78,6 +78,16 @@ class Problem:
     def episodic(self) -> bool:
         """Whether any policy can finish."""
         return self.can_end and bool(self.dynamics.ending.reshape(self.shape)[self.model.reachable].any())
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the states are more than a window holds."""
+        return self.n_states > WINDOW**2
+
+    @cached_property
+    def is_large_map(self) -> bool:
+        """Whether it is large, and most moves are short."""
+        return self.is_large and not self.dynamics.is_tangled(self.n_states)
 
     def require_continuing(self) -> None:
         """Refuse a task that has no reward per step in the long run."""

@@ -1,5 +1,6 @@
 """Dynamics in the form that planning needs, and the loops that back values up through them."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from gridrl_agents.planning._numerics.kernels import (
     frozen,
 )
 from gridrl_envs.models import Model
+
+WINDOW = 40  # rings of states that window.py sweeps at once; the low values beyond barely reach the first
 
 
 class Dynamics(NamedTuple):
@@ -48,6 +51,12 @@ class Dynamics(NamedTuple):
         v = np.array(v)
         _sweep_in_place(len(self.onward), self, gamma, greedy, np.array(chances, order="C"), v)
         return v
+
+    def is_tangled(self, states: int) -> bool:
+        """Whether a typical move leaves the window."""
+        sample = np.linspace(0, len(self.reward) - 1, 101, dtype=np.intp)
+        jumps = self.next_state[self.offsets[sample]] - sample // (len(self.reward) // states)
+        return bool(np.median(np.abs(jumps)) > WINDOW / 4 * math.sqrt(states))
 
     def paying(self, reward: Floats) -> Dynamics:
         """The same moves with other rewards."""

@@ -21,11 +21,11 @@ import numpy as np
 from gridrl_agents.core.policies import greedy_actions
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.chain import Chain, GainAndBias
-from gridrl_agents.planning._numerics.dynamics import Dynamics
+from gridrl_agents.planning._numerics.dynamics import WINDOW, Dynamics
 from gridrl_agents.planning._numerics.kernels import Backup, Flags, Floats, Integers, frozen
 from gridrl_agents.planning._numerics.mixing import MOST_GAMMA, extrapolate, may_mix
 from gridrl_agents.planning._numerics.passes import best_first, is_done, low_start, settle
-from gridrl_agents.planning._numerics.window import WINDOW, is_large_map, ranks, sweep_outwards
+from gridrl_agents.planning._numerics.window import ranks, sweep_outwards
 from gridrl_agents.planning.improvement import improvements, loops_cost
 from gridrl_agents.planning.problem import Problem
 
@@ -35,7 +35,7 @@ LOOP_EVALUATIONS, LOOP_SWEEPS = 8, 30  # around a loop that pays: the most evalu
 
 def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Backup]:
     """Values within `tol` of optimal, and their backup. At gamma 1 they are only a good start."""
-    if may_mix(problem):
+    if mixes_first := may_mix(problem):
         v, backup = extrapolate(problem, tol, budget)
         if budget.exceeded or is_done(problem, v, backup, tol):
             return v, backup
@@ -46,7 +46,7 @@ def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Back
         order = _outwards(problem) if around_a_loop is None else around_a_loop
         if _is_tangled_with_a_goal(problem):
             sweep_outwards(problem, v, order, len(v), low, tol, budget, on_a_map=False, briefly=False)
-            if problem.gamma <= MOST_GAMMA:
+            if problem.gamma <= MOST_GAMMA and not mixes_first:
                 mixed, backup = extrapolate(problem, tol, budget, start=v)
                 if budget.exceeded or is_done(problem, mixed, backup, tol):
                     return mixed, backup
@@ -80,8 +80,7 @@ def finish(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> tup
 
 def _is_tangled_with_a_goal(problem: Problem) -> bool:
     """Whether episodes end, but a typical move skips many states, so that sweeping a few at a time fails."""
-    is_large = problem.n_states > WINDOW**2
-    return problem.can_end and is_large and not problem.epsilon and not is_large_map(problem)
+    return problem.can_end and problem.is_large and not problem.epsilon and not problem.is_large_map
 
 
 def _around_a_paying_loop(problem: Problem, v: Floats, low: float) -> Integers | None:
@@ -89,7 +88,7 @@ def _around_a_paying_loop(problem: Problem, v: Floats, low: float) -> Integers |
 
     The nearest of them then get their values in `v`.
     """
-    if problem.epsilon or problem.gamma == 1 or not is_large_map(problem):
+    if problem.epsilon or problem.gamma == 1 or not problem.is_large_map:
         return None
     for_ever = problem.best_step / (1 - problem.gamma)
     # A tenth of that is more than a reward which is paid only once, such as a coin, would bring.

@@ -12,7 +12,6 @@ from gridrl_agents.core.policies import best_values
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.dynamics import Dynamics
 from gridrl_agents.planning._numerics.kernels import Backup, Floats, Integers, Tiered
-from gridrl_agents.planning._numerics.window import WINDOW, is_large_map
 from gridrl_agents.planning.problem import Problem
 
 FULL_SWEEPS = 3  # sweeps of all the actions at the start, while the best ones are still changing much
@@ -28,9 +27,9 @@ def may_mix(problem: Problem) -> bool:
     """Whether to try `extrapolate` first. Where values spread out from a goal, window.py is far quicker."""
     if problem.epsilon or not problem.has_chance:
         return False
-    if not (problem.can_end or is_large_map(problem)):
+    if not (problem.can_end or problem.is_large_map):
         return True
-    if problem.n_states <= WINDOW**2 or problem.gamma > MOST_GAMMA:
+    if not problem.is_large or problem.gamma > MOST_GAMMA:
         return False
     sample = problem.reward[np.linspace(0, problem.n_states - 1, 100, dtype=np.intp)].max(axis=1)
     (low, high), ending = np.sort(sample)[[5, -6]], problem.dynamics.ending
@@ -49,7 +48,7 @@ def extrapolate(
     """
     pairs, actions = np.arange(problem.reward.size, dtype=np.uint32), problem.n_actions
     sweeper, rounds, policy = Sweeper(problem, budget), [], np.array(-1)
-    last_sweep = budget.spent + (MOST_SWEEPS if problem.n_states > WINDOW**2 else MOST_SMALL_SWEEPS)
+    last_sweep = budget.spent + (MOST_SWEEPS if problem.is_large else MOST_SMALL_SWEEPS)
     if (v := start) is None:
         v = np.array(best_values(problem.reward))  # the backup of zeros
         sweeper.sweep(pairs, v, float(v.mean()), FULL_SWEEPS)

@@ -8,7 +8,7 @@ from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.drift import drifting_value
 from gridrl_agents.planning._numerics.kernels import ROUNDING, Backup, Floats, Integers, highest_first
 from gridrl_agents.planning._numerics.repair import repaired
-from gridrl_agents.planning._numerics.window import WINDOW, is_large_map, sweep_outwards
+from gridrl_agents.planning._numerics.window import sweep_outwards
 from gridrl_agents.planning.problem import Problem, distance
 
 LONG_EPISODE = 1e9  # steps; it sets the low start at gamma 1
@@ -56,7 +56,7 @@ def _settle(
     """
     low, evaluated, residual, passes = low_start(problem), np.full_like(v, -np.inf), math.inf, 0
     tried: set[int] = set()
-    on_a_map, ring = problem.n_states <= WINDOW**2, math.isqrt(problem.n_states)
+    on_a_map, ring = not problem.is_large, math.isqrt(problem.n_states)
     aim, briefly = tol, False
     while True:
         on_time, on_a_map = sweep_outwards(problem, v, order, ring, low, aim, budget, on_a_map, briefly)
@@ -95,10 +95,10 @@ def _settle(
 
 def _soon_settles(problem: Problem, residual: float, tol: float) -> bool:
     """Whether the discount alone would finish the job in less time than factorising a large map takes."""
-    return residual * problem.gamma**FEW_SWEEPS < problem.residual_for(tol) and is_large_map(problem)
+    return residual * problem.gamma**FEW_SWEEPS < problem.residual_for(tol) and problem.is_large_map
 
 
 def _may_drift(problem: Problem) -> bool:
     """Whether `drifting_value` is worth trying. It gains nothing on fewer states, or with gamma nearer 1."""
     is_suited = problem.n_states > 10_000 and problem.gamma <= 0.9999
-    return is_suited and problem.has_chance and not problem.epsilon and is_large_map(problem)
+    return is_suited and problem.has_chance and not problem.epsilon and problem.is_large_map

@@ -5,7 +5,6 @@ import numpy as np
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.dynamics import Dynamics
 from gridrl_agents.planning._numerics.kernels import ROUNDING, Backup, Flags, Floats, Integers, Tiered
-from gridrl_agents.planning._numerics.window import WINDOW
 from gridrl_agents.planning.problem import Problem
 
 FEW = 1 / 50  # of the states
@@ -14,7 +13,7 @@ FEW = 1 / 50  # of the states
 def repaired(problem: Problem, v: Floats, tol: float, budget: Budget) -> tuple[Floats, Backup]:
     """`v` and its backup, after raising any few values that are too low, and those that depend on them."""
     backup, enough = problem.back_up(v), problem.residual_for(tol) / 2
-    if problem.epsilon or len(v) <= WINDOW**2:
+    if problem.epsilon or not problem.is_large:
         return v, backup
     is_waiting = backup[1] > v + np.maximum(enough, ROUNDING / 2 * np.abs(v))
     if not (0 < is_waiting.sum() <= FEW * len(v) and budget.spend()):

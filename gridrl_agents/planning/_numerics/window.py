@@ -5,11 +5,10 @@ import math
 import numpy as np
 
 from gridrl_agents.planning._numerics.budget import Budget
-from gridrl_agents.planning._numerics.dynamics import Dynamics
+from gridrl_agents.planning._numerics.dynamics import WINDOW, Dynamics
 from gridrl_agents.planning._numerics.kernels import ROUNDING, Floats, Integers, Tiered
 from gridrl_agents.planning.problem import Problem
 
-WINDOW = 40  # rings of states; the low values beyond them barely reach the first ring
 WARM_UP = 30  # sweeps before the window must have begun to move
 BRIEF = 20  # sweeps between two quick evaluations
 FOLLOW_UPS = 3  # sweeps of the greedy actions alone, after each sweep of all actions
@@ -44,7 +43,7 @@ def sweep_outwards(
     dynamics = problem.dynamics.select(order * actions, actions, rank, problem.gamma, own_states)
     ordered, greedy = v[order], np.empty(states, np.uint32)
     # The allowance is about what an exact evaluation would cost, which is little if the model is no map.
-    on_a_map = on_a_map or not is_tangled(dynamics, states)
+    on_a_map = on_a_map or not dynamics.is_tangled(states)
     allowance = BRIEF if briefly else math.isqrt(states) / 2 if on_a_map else 0
     warm_up = 3 if briefly else min(WARM_UP, 3 + allowance)
     first, started, on_time, enough = 0, budget.spent, True, problem.residual_for(tol) / 4
@@ -56,18 +55,6 @@ def sweep_outwards(
         )
     v[order] = ordered
     return on_time, on_a_map
-
-
-def is_large_map(problem: Problem) -> bool:
-    """Whether the states are more than a window holds, and most moves are short."""
-    return problem.n_states > WINDOW**2 and not is_tangled(problem.dynamics, problem.n_states)
-
-
-def is_tangled(dynamics: Dynamics, states: int) -> bool:
-    """Whether a typical move leaves the window."""
-    sample = np.linspace(0, len(dynamics.reward) - 1, 101, dtype=np.intp)
-    jumps = dynamics.next_state[dynamics.offsets[sample]] - sample // (len(dynamics.reward) // states)
-    return bool(np.median(np.abs(jumps)) > WINDOW / 4 * math.sqrt(states))
 
 
 @Tiered
