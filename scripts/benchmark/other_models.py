@@ -53,6 +53,43 @@ def shop(room: int) -> Model:
     return Model.from_dynamics(outcomes, start=0, actions=list(range(12)))
 
 
+def forest(ages: int) -> Model:
+    """A stand of trees is left to grow, or cut. In one year of ten, a fire takes it."""
+
+    def outcomes(age: int, cuts: bool) -> list[tuple]:
+        is_oldest = age == ages - 1
+        if cuts:
+            return [(1.0, 0, min(age, 1) + is_oldest, False)]
+        return [(0.1, 0, 4 * is_oldest, False), (0.9, min(age + 1, ages - 1), 4 * is_oldest, False)]
+
+    return Model.from_dynamics(outcomes, start=0, actions=[False, True])
+
+
+def engine(miles: int) -> Model:
+    """An engine costs more to run with every mile, until it is replaced."""
+
+    def outcomes(worn: int, replaces: bool) -> Iterator[tuple]:
+        worn, cost = (0, 10) if replaces else (worn, 0.002 * worn)
+        for driven, chance in enumerate((0.35, 0.6, 0.05)):
+            yield chance, min(worn + driven, miles - 1), -cost, False
+
+    return Model.from_dynamics(outcomes, start=0, actions=[False, True])
+
+
+def savings(levels: int) -> Model:
+    """An economy chooses next year's capital, and consumes the rest of a harvest that varies."""
+    capital, weather = np.linspace(0.01, 2, levels), [[0.8, 0.2, 0], [0.1, 0.8, 0.1], [0, 0.2, 0.8]]
+
+    def outcomes(state: tuple[int, int], kept: int) -> Iterator[tuple]:
+        held, season = capital[state[0]], state[1]
+        consumed = (0.9 + 0.1 * season) * held**0.65 + 0.5 * held - capital[kept]
+        for next_season in np.flatnonzero(weather[season]).tolist():
+            utility = np.log(consumed) if consumed > 0 else -50.0
+            yield weather[season][next_season], (kept, next_season), utility, False
+
+    return Model.from_dynamics(outcomes, start=(0, 0), actions=list(range(levels)))
+
+
 def by_name() -> dict[str, Model]:
     return {
         "random MDP of 100,000 states": random_mdp(100_000),
@@ -60,6 +97,11 @@ def by_name() -> dict[str, Model]:
         "random ring of 11,000 states": random_mdp(11_000, reach=50),
         "two queues, 10,201 states": two_queues(100),
         "a shop's stock, 1,001 states": shop(1000),
+        "a forest, 5,000 states": forest(5000),
+        "an engine's wear, 2,000 states": engine(2000),
+        "savings, 450 states and 150 actions": savings(150),
+        "dense random MDP of 200 states": random_mdp(200, actions=10, outcomes=600),
+        "the walk of 1,000 states": model_of(gym.make("ThousandWalk-v0")),
         "Racetrack": model_of(gym.make("Racetrack-v0"), masks=False),
         "the car rental": model_of(gym.make("CarRental-v0"), masks=False),
     }

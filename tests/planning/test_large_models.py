@@ -6,6 +6,7 @@ import tracemalloc
 import gymnasium as gym
 import numpy as np
 import pytest
+from matrices import matrices
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
@@ -43,9 +44,7 @@ def random_mdp(states, successors, ends=0.0):
 
 
 def action_values(model, v, gamma):
-    onward = sparse.csr_array((model.prob * ~model.terminated, model.next_state, model.offsets))
-    onward.resize(model.n_states * model.n_actions, model.n_states)
-    reward = np.add.reduceat(model.prob * model.reward, model.offsets[:-1])
+    onward, reward = matrices(model)
     return (reward + gamma * (onward @ v)).reshape(model.n_states, -1)
 
 

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matrices import matrices
 from scipy import sparse
 from scipy.sparse import linalg
 
 from gridrl_agents.planning import solve
-from gridrl_agents.planning._numerics import mixing
+from gridrl_agents.planning._numerics import mixing, sweeper
 from gridrl_agents.planning.problem import Problem
 from gridrl_envs import Model, model_of
 
@@ -47,10 +48,7 @@ def shop(room):
 def check(model, gamma, most_sweeps=np.inf):
     best = solve(model, gamma=gamma, tol=1e-6)
     assert best.converged and best.sweeps <= most_sweeps
-    states, actions = model.n_states, model.n_actions
-    onward = sparse.csr_array((model.prob * ~model.terminated, model.next_state, model.offsets))
-    onward.resize(states * actions, states)
-    reward = np.add.reduceat(model.prob * model.reward, model.offsets[:-1])
+    (onward, reward), states, actions = matrices(model), model.n_states, model.n_actions
     taken = np.arange(states) * actions + best.policy
     exact = linalg.spsolve(sparse.eye_array(states, format="csr") - gamma * onward[taken], reward[taken])
     np.testing.assert_allclose(best.v, exact, 0, 3e-6)
@@ -100,8 +98,8 @@ def test_a_best_plan_that_is_a_cycle_does_not_make_the_values_swing(gamma):
 
 def test_mixing_finds_the_limit_of_a_few_geometric_series():
     limit, parts = np.arange(9.0), np.random.default_rng(0).normal(size=(3, 9))
-    recent = limit + np.array([0.9, -0.5, 0.7]) ** np.arange(mixing.CYCLE + 1)[:, None] @ parts
-    np.testing.assert_allclose(recent[-1] + mixing._remaining(recent, 1.0), limit, atol=1e-6)
+    recent = limit + np.array([0.9, -0.5, 0.7]) ** np.arange(sweeper.CYCLE + 1)[:, None] @ parts
+    np.testing.assert_allclose(recent[-1] + sweeper._remaining(recent, 1.0), limit, atol=1e-6)
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)
@@ -130,3 +128,38 @@ def test_policies_that_all_earn_the_same_do_not_take_turns(states, reach, reward
     best = solve(dataclasses.replace(model, reward=np.full_like(model.reward, reward)), criterion="average")
     assert best.converged and best.sweeps < 50
     assert best.gain == pytest.approx(reward) and not best.v.any()
+
+
+@pytest.mark.parametrize("outcomes", [16, 17, 18, 61])
+@pytest.mark.parametrize("ends", [0, 0.01])
+def test_actions_with_many_outcomes(outcomes, ends):
+    check(ring(300, 100, outcomes=outcomes, ends=ends), 0.99)
+
+
+def test_a_policy_that_changes_in_one_state_at_a_time_is_swept_only_roughly():
+    def outcomes(age, cuts):
+        if cuts:
+            return [(1.0, 0, min(age, 1), False)]
+        return [(0.1, 0, 4 * (age == 2999), False), (0.9, min(age + 1, 2999), 4 * (age == 2999), False)]
+
+    check(Model.from_dynamics(outcomes, start=0, actions=[False, True]), 0.96, 120)
+
+
+def test_a_model_that_mixes_slowly_in_a_narrow_band_is_left_to_policy_iteration():
+    states = np.arange(400)
+    centres = states[:, None, None] + np.array([-2, 0, 2])[:, None]
+    chances = np.exp(-(((states - centres) / 8) ** 2)) * (abs(states - centres) < 25)
+    rewards = np.sin(states / 30)[:, None] - np.array([0.02, 0, 0.02])
+    check(Model.from_arrays(chances / chances.sum(axis=2, keepdims=True), rewards, 0), 0.99, 80)
+
+
+def test_a_walk_with_long_steps_is_evaluated_after_a_few_sweeps():
+    check(model_of(gym.make("ThousandWalk-v0")), 0.99, 35)
+
+
+@pytest.mark.usefixtures("no_exact_evaluation")
+def test_a_model_with_one_action_is_swept_in_strands_like_any_other():
+    rng = np.random.default_rng(0)
+    chances = sparse.random_array((1001, 1001), density=0.01, rng=rng) + sparse.eye_array(1001) / 10
+    chances = sparse.diags_array(1 / chances.sum(axis=1)) @ chances
+    check(Model.from_arrays(chances.tocsr(), rng.random((1001, 1)), 0), 0.99, 30)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridrl_agents.planning._numerics.kernels import (
+    LONG_ROW,
     ROUNDING,
     Flags,
     Floats,
@@ -13,6 +14,7 @@ from gridrl_agents.planning._numerics.kernels import (
     PolicyTable,
     Tiered,
     frozen,
+    weighted_sum,
 )
 from gridrl_envs.models import Model
 
@@ -43,7 +45,7 @@ class Dynamics(NamedTuple):
         states = len(v)
         q = np.empty((states, len(self.reward) // states))
         best, action = np.empty(states), np.empty(states, np.int32)
-        _back_up(len(self.onward), self, gamma, v, bool(np.isfinite(v).all()), q, best, action)
+        _back_up(len(self.onward), self, gamma, v, q, best, action)
         return q, best, action
 
     def sweep_in_place(self, v: Floats, gamma: float, greedy: float, chances: Floats) -> Floats:
@@ -52,11 +54,20 @@ class Dynamics(NamedTuple):
         _sweep_in_place(len(self.onward), self, gamma, greedy, np.array(chances, order="C"), v)
         return v
 
+    @property
+    def row_length(self) -> float:
+        """The mean number of outcomes to a pair."""
+        return int(self.offsets[-1]) / len(self.reward)
+
+    def jumps(self, states: int) -> Integers:
+        """For an even sample of the pairs, the change in the state's number by the first and last outcome."""
+        pairs = np.arange(101) * (len(self.reward) - 1) // 100
+        outcomes = np.array([self.offsets[pairs], self.offsets[pairs + 1] - 1])
+        return self.next_state[outcomes] - pairs // (len(self.reward) // states)
+
     def is_tangled(self, states: int) -> bool:
         """Whether a typical move leaves the window."""
-        sample = np.linspace(0, len(self.reward) - 1, 101, dtype=np.intp)
-        jumps = self.next_state[self.offsets[sample]] - sample // (len(self.reward) // states)
-        return bool(np.median(np.abs(jumps)) > WINDOW / 4 * math.sqrt(states))
+        return bool(np.sort(np.abs(self.jumps(states)[0]))[50] > WINDOW / 4 * math.sqrt(states))
 
     def paying(self, reward: Floats) -> Dynamics:
         """The same moves with other rewards."""
@@ -107,21 +118,20 @@ def _expect(offsets: Integers, prob: Floats, reward: Floats, done: Flags, means:
 
 
 @Tiered
-def _back_up(
-    dynamics: Dynamics, gamma: float, v: Floats, is_finite: bool, q: Floats, best: Floats, action: Integers
-) -> None:
+def _back_up(dynamics: Dynamics, gamma: float, v: Floats, q: Floats, best: Floats, action: Integers) -> None:
     offsets, next_state, onward, reward, _ = dynamics
-    states, actions = q.shape
+    (states, actions), is_long = q.shape, offsets[-1] > LONG_ROW * len(reward)
     for s in range(states):
         most, chosen = -np.inf, 0
         for a in range(actions):
             pair = np.uint32(s * actions + a)
-            future = 0.0
-            for outcome in range(offsets[pair], offsets[pair + 1]):
-                if is_finite or onward[outcome] > 0:  # 0 times an infinite value is 0
-                    future += onward[outcome] * v[next_state[outcome]]
+            future = weighted_sum(onward, next_state, v, offsets[pair], offsets[pair + 1], is_long)
             value = reward[pair] + gamma * future
-            value = value if value == value else -np.inf  # inf - inf
+            if value != value:  # some values are infinite, and 0 times those must count as 0
+                value = reward[pair]
+                for outcome in range(offsets[pair], offsets[pair + 1]):
+                    value += gamma * onward[outcome] * v[next_state[outcome]] if onward[outcome] > 0 else 0.0
+                value = value if value == value else -np.inf  # inf - inf
             q[s, a] = value
             chosen = a if value > most else chosen
             most = max(most, value)

@@ -9,6 +9,8 @@
   exactly between them. Where that is quick, as on most slippery maps, the sweeps are kept brief.
 - A model with no goal to start from goes to mixing.py first. So does one whose moves are too long for a
   window, after a few sweeps of all its states.
+- If mixing gives up, policy iteration goes on from its policy. Policy iteration also solves a model whose
+  actions have many outcomes, all of them near.
 - On a map where the best plan is a loop that pays, the states around that loop are solved exactly first.
 
 None of this is trusted: the answer is judged by the residual of a plain backup.
@@ -22,31 +24,44 @@ from gridrl_agents.core.policies import greedy_actions
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.chain import Chain, GainAndBias
 from gridrl_agents.planning._numerics.dynamics import WINDOW, Dynamics
-from gridrl_agents.planning._numerics.kernels import Backup, Flags, Floats, Integers, frozen
+from gridrl_agents.planning._numerics.kernels import (
+    LONG_ROW,
+    Backup,
+    Flags,
+    Floats,
+    Integers,
+    frozen,
+    highest_first,
+)
 from gridrl_agents.planning._numerics.mixing import MOST_GAMMA, extrapolate, may_mix
 from gridrl_agents.planning._numerics.passes import best_first, is_done, low_start, settle
+from gridrl_agents.planning._numerics.sweeper import EACH_SWEEP
 from gridrl_agents.planning._numerics.window import ranks, sweep_outwards
 from gridrl_agents.planning.improvement import improvements, loops_cost
 from gridrl_agents.planning.problem import Problem
 
 NEARLY_ONE = 1 - 1e-8
 LOOP_EVALUATIONS, LOOP_SWEEPS = 8, 30  # around a loop that pays: the most evaluations, and the sweeps to each
+QUICK = 30  # sweeps; an exact evaluation that costs less needs none in between
+QUICK_ROUNDS = 8  # of plain policy iteration, which on a long chain may mend only one state in a round
 
 
 def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Backup]:
     """Values within `tol` of optimal, and their backup. At gamma 1 they are only a good start."""
-    if mixes_first := may_mix(problem):
+    if may_mix(problem):
         v, backup = extrapolate(problem, tol, budget)
-        if budget.exceeded or is_done(problem, v, backup, tol):
-            return v, backup
+        return _by_evaluations(problem, v, backup, tol, budget)
 
     v = np.full(problem.n_states, low := low_start(problem))
     if problem.has_chance:
         around_a_loop = _around_a_paying_loop(problem, v, low)
         order = _outwards(problem) if around_a_loop is None else around_a_loop
-        if _is_tangled_with_a_goal(problem):
+        is_quick = _spreads_widely(problem) and _is_quick_to_evaluate(problem)
+        if is_quick or _is_tangled_with_a_goal(problem):
             sweep_outwards(problem, v, order, len(v), low, tol, budget, on_a_map=False, briefly=False)
-            if problem.gamma <= MOST_GAMMA and not mixes_first:
+            if is_quick:
+                return _by_evaluations(problem, v, problem.back_up(v), tol, budget)
+            if problem.gamma <= MOST_GAMMA:
                 mixed, backup = extrapolate(problem, tol, budget, start=v)
                 if budget.exceeded or is_done(problem, mixed, backup, tol):
                     return mixed, backup
@@ -76,6 +91,30 @@ def finish(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> tup
         if np.array_equal(tried, policy):
             break
     return value, policy
+
+
+def _by_evaluations(
+    problem: Problem, v: Floats, backup: Backup, tol: float, budget: Budget
+) -> tuple[Floats, Backup]:
+    """Go on from any values by policy iteration, and after a few rounds of that, with sweeps in between."""
+    rounds, tried = QUICK_ROUNDS if _is_quick_to_evaluate(problem) else 1, np.array(-1)
+    while not (budget.exceeded or is_done(problem, v, backup, tol)):
+        if not rounds or np.array_equal(backup[2], tried):
+            return settle(problem, v, highest_first(v), tol, budget)
+        if budget.spend():
+            tried, rounds = backup[2], rounds - 1
+            v = np.maximum(problem.evaluate(tried, v).v, low_start(problem))
+            backup = problem.back_up(v)
+    return v, backup
+
+
+def _spreads_widely(problem: Problem) -> bool:
+    """Whether an action has so many outcomes that even a poor policy may reach the goal."""
+    return problem.dynamics.row_length > LONG_ROW and problem.gamma < 1 and not problem.epsilon
+
+
+def _is_quick_to_evaluate(problem: Problem) -> bool:
+    return problem.evaluation_work < QUICK * (len(problem.dynamics.onward) + EACH_SWEEP)
 
 
 def _is_tangled_with_a_goal(problem: Problem) -> bool:

@@ -1,6 +1,8 @@
 """The types of arrays, and loops that are compiled only once that pays, so that a small world never waits."""
 
+import sys
 from collections.abc import Callable
+from functools import cache, partial
 from types import FunctionType
 from typing import Any
 
@@ -17,6 +19,7 @@ ROUNDING = 8 * 2.0**-52  # the relative error of one backup
 SMALL = 2_000  # outcomes in one call
 ALLOWANCE = 30_000  # outcomes in all: far less work than compiling
 EACH_CALL = 100  # outcomes' worth of work, however small its job
+LONG_ROW = 16  # outcomes of one action, on average
 
 
 class Tiered:
@@ -34,11 +37,35 @@ class Tiered:
             if work <= SMALL and self.interpreted <= ALLOWANCE:
                 with np.errstate(all="ignore"):
                     return self.function(*arguments)
-            from gridrl_envs.jit import kernel
-
             # kernel() renames its function, so two threads must not hand it the same one.
-            self.compiled = kernel(FunctionType(self.function.__code__, self.function.__globals__))
+            self.compiled = _compiler()(FunctionType(self.function.__code__, self.function.__globals__))
         return self.compiled(*arguments)
+
+
+def weighted_sum(weight: Floats, state: Integers, v: Floats, first: int, end: int, is_long: bool) -> float:
+    """The sum of weight[i] * v[state[i]] for i from `first` to `end - 1`. Any kernel may call it."""
+    total = other = -0.0  # the compiler can skip adding to minus zero
+    if not is_long:
+        for i in range(first, end):
+            total += weight[i] * v[state[i]]
+        return total
+    even, one = np.uint64(first), np.uint64(1)
+    while even + one < end:  # two sums at once, since each addition waits for the last
+        total += weight[even] * v[state[even]]
+        other += weight[even + one] * v[state[even + one]]
+        even += one + one
+    return total + other + (weight[even] * v[state[even]] if even < end else 0.0)
+
+
+@cache
+def _compiler() -> Callable[..., Any]:
+    """`kernel`, for functions that may call `weighted_sum`."""
+    from numba.extending import register_jitable
+
+    from gridrl_envs.jit import kernel, source_key
+
+    register_jitable(forceinline=True, _nrt=False)(weighted_sum)
+    return partial(kernel, key=source_key(sys.modules[__name__]))
 
 
 def frozen[Scalar: np.generic](array: NDArray[Scalar]) -> NDArray[Scalar]:

@@ -1,0 +1,110 @@
+"""Sweeping a few actions of each state in place, with the two short cuts that mixing.py describes."""
+
+import numpy as np
+
+from gridrl_agents.planning._numerics.budget import Budget
+from gridrl_agents.planning._numerics.dynamics import Dynamics
+from gridrl_agents.planning._numerics.kernels import LONG_ROW, Floats, Integers, Tiered, weighted_sum
+from gridrl_agents.planning.problem import Problem
+
+CYCLE = 6  # sweeps that are mixed
+EACH_SWEEP = 16_000  # outcomes' worth of work that Python adds
+READ_IN_PLACE = 3 * LONG_ROW  # outcomes; shorter rows are swept faster if they are first copied together
+
+
+class Sweeper:
+    """Sweeps chosen pairs of state and action, and counts the `work` in outcomes."""
+
+    def __init__(self, problem: Problem, budget: Budget) -> None:
+        self.problem, self.budget, self.work = problem, budget, 0.0
+        # A sweep in place reads values that it has already changed, so a change that all states share is
+        # counted more than once. If half of a state's successors come before it, that is twice.
+        self.echoes = 2.0
+        self.recent = np.empty((CYCLE + 1, problem.n_states))  # the values after each of the last sweeps
+
+    def sweep(self, pairs: Integers, v: Floats, shared: float, count: int, enough: float = 0.0) -> None:
+        """Improve `v` by up to `count` sweeps, and stop once no value changes by more than `enough`.
+
+        `shared` is the mean change in the backup that gave `v`.
+        """
+        problem, states = self.problem, pairs // np.uint32(self.problem.n_actions)
+        dynamics, gamma, size = problem.dynamics, problem.gamma, len(problem.dynamics.onward)
+        outcomes = size * len(pairs) / problem.reward.size
+        # `leak` is the share of a value that one step loses, to the discount and to endings.
+        leak = 1 - gamma + (gamma * float(dynamics.ending[pairs].mean()) if problem.can_end else 0.0)
+        v += shared * (1 - leak) / leak
+        is_whole = len(v) < len(pairs) == problem.reward.size
+        if dynamics.row_length < READ_IN_PLACE and not is_whole:
+            gamma, dynamics = 1.0, dynamics.select(pairs, 1, pairs[:0], gamma, states)
+            pairs, onward = np.arange(len(pairs), dtype=np.uint32), dynamics.onward[: dynamics.offsets[-1]]
+            leak = max(1 - float(onward.sum()) / len(pairs), 1 - problem.gamma)
+        changes: list[float] = []
+        kept, last_mean = 0, 0.0
+        while len(changes) < count and self.budget.spend():
+            largest, mean = _relax(size, dynamics, pairs, states, gamma, v)
+            changes.append(largest)
+            self.work += outcomes + EACH_SWEEP
+            if largest <= enough or largest > 1000 * changes[0]:
+                return
+            self._note_any_overshoot(changes, mean, last_mean)
+            v += mean * (1 - leak) / leak / self.echoes
+            last_mean = mean
+            if _is_time_for_a_backup(changes, len(states) / len(v)):
+                return
+            # Mixing pays if the sweeps are slow to settle, or if each of them is much work.
+            if len(changes) > 2 and (kept or largest > changes[-3] / 2 or outcomes > 15 * len(v)):
+                self.recent[kept], kept = v, kept + 1
+            if kept > CYCLE:
+                v += _remaining(self.recent, leak)
+                kept, last_mean = 0, 0.0
+
+    def _note_any_overshoot(self, changes: list[float], mean: float, last_mean: float) -> None:
+        """If a sweep took back most of the last correction of the shared error, correct less from now on."""
+        is_reversed = last_mean and mean / last_mean < -0.7
+        if is_reversed and (abs(mean) > changes[-1] / 10 or changes[-1] > max(changes[-3:-1])):
+            self.echoes *= 1 - mean / last_mean
+
+
+def _is_time_for_a_backup(changes: list[float], actions: float) -> bool:
+    """Whether the last cycle gained little. Several `actions` must gain more, as a backup would leave one."""
+    pace = 8 if actions > 1.02 else 1.15
+    return len(changes) % CYCLE == 0 and len(changes) > CYCLE and changes[-1] > changes[-1 - CYCLE] / pace
+
+
+def _remaining(recent: Floats, leak: float) -> Floats:
+    """How far the limit of these successive values lies from the last of them.
+
+    Least squares finds the weights, adding up to 1, under which the steps between them most nearly cancel.
+    The values under the same weights are the estimate of the limit.
+    """
+    steps = recent[1:] - recent[:-1]
+    # A step includes the correction of the shared error, which would swamp the rest.
+    shared = steps.sum(axis=1) * ((1 - leak) / steps.shape[1])
+    steps -= shared[:, None]
+    size = np.abs(steps[-1]).max() or 1.0
+    steps /= size
+    products = np.einsum("is,js->ij", steps, steps)  # `@` would wait for BLAS's threads
+    weights = np.linalg.solve(products + 1e-14 * (1 + products.trace()) * np.eye(CYCLE), np.ones(CYCLE))
+    undone = weights[:-1].cumsum() / weights.sum()  # the share of each later step that is taken back
+    return np.einsum("i,is->s", -size * undone, steps[1:]) - undone @ shared[1:]
+
+
+@Tiered
+def _relax(
+    dynamics: Dynamics, pairs: Integers, states: Integers, gamma: float, v: Floats
+) -> tuple[float, float]:
+    """Give each of `states` in turn the value of its best pair. Gives the largest and the mean change.
+
+    Unless the rows are long, `pairs` must be all of them, in order.
+    """
+    offsets, next_state, onward, reward, _ = dynamics
+    is_long = offsets[-1] > LONG_ROW * len(reward)
+    best, largest, total = -np.inf, 0.0, 0.0
+    for i in range(len(states)):
+        pair, s = np.int64(pairs[i]) if is_long else i, states[i]
+        future = weighted_sum(onward, next_state, v, offsets[pair], offsets[pair + 1], is_long)
+        best = max(best, reward[pair] + gamma * future)
+        if i + 1 == len(states) or states[i + 1] != s:
+            largest, total = max(largest, abs(best - v[s])), total + (best - v[s])
+            v[s], best = best, -np.inf
+    return largest, total / len(v)
