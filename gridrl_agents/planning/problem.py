@@ -91,7 +91,10 @@ class Problem:
 
     @cached_property
     def evaluation_work(self) -> float:
-        """About how many outcomes could be swept in the time that `evaluate` takes."""
+        """About how many outcomes could be swept in the time that `evaluate` takes.
+
+        The band is judged from a sample, and the numbers were fitted to timings. An error costs only time.
+        """
         jumps = self.dynamics.jumps(self.n_states)
         below, above = max(-int(jumps.min()), 0), max(int(jumps.max()), 0)
         banded = below * above / 5 + 2 * (below + above) + 60

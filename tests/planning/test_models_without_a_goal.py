@@ -71,10 +71,19 @@ def no_exact_evaluation(monkeypatch):
         (lambda: ring(2000, 50, ends=0.005), 200),
         (lambda: ring(2000, 1000, stay=0.9), 60),
         (lambda: ring(2000, 1000, ends=0.002), 60),
+        (lambda: ring(1500, 700, outcomes=60, stay=0.999), 40),
         (lambda: shop(300), 120),
         (lambda: model_of(gym.make("Racetrack-v0")), 15),
     ],
-    ids=["slow to mix", "with endings", "often stays put", "tangled", "shop", "racetrack"],
+    ids=[
+        "slow to mix",
+        "with endings",
+        "often stays put",
+        "tangled",
+        "dense and stays put",
+        "shop",
+        "racetrack",
+    ],
 )
 def test_sweeps_alone_solve_them(model, most_sweeps):
     check(model(), 0.99, most_sweeps)

@@ -9,8 +9,8 @@
   exactly between them. Where that is quick, as on most slippery maps, the sweeps are kept brief.
 - A model with no goal to start from goes to mixing.py first. So does one whose moves are too long for a
   window, after a few sweeps of all its states.
-- If mixing gives up, policy iteration goes on from its policy. Policy iteration also solves a model whose
-  actions have many outcomes, all of them near.
+- If mixing gives up, policy iteration goes on from its policy. Policy iteration also solves a small model
+  whose actions have many outcomes, all of them near.
 - On a map where the best plan is a loop that pays, the states around that loop are solved exactly first.
 
 None of this is trusted: the answer is judged by the residual of a plain backup.
@@ -42,7 +42,7 @@ from gridrl_agents.planning.problem import Problem
 
 NEARLY_ONE = 1 - 1e-8
 LOOP_EVALUATIONS, LOOP_SWEEPS = 8, 30  # around a loop that pays: the most evaluations, and the sweeps to each
-QUICK = 30  # sweeps; an exact evaluation that costs less needs none in between
+QUICK = 30  # an exact evaluation is quick if it costs less than this many sweeps
 QUICK_ROUNDS = 8  # of plain policy iteration, which on a long chain may mend only one state in a round
 
 
@@ -58,7 +58,7 @@ def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Back
         order = _outwards(problem) if around_a_loop is None else around_a_loop
         is_quick = _spreads_widely(problem) and _is_quick_to_evaluate(problem)
         if is_quick or _is_tangled_with_a_goal(problem):
-            sweep_outwards(problem, v, order, len(v), low, tol, budget, on_a_map=False, briefly=False)
+            sweep_outwards(problem, v, order, len(v), low, tol, budget, on_a_map=False, briefly=is_quick)
             if is_quick:
                 return _by_evaluations(problem, v, problem.back_up(v), tol, budget)
             if problem.gamma <= MOST_GAMMA:
@@ -109,8 +109,9 @@ def _by_evaluations(
 
 
 def _spreads_widely(problem: Problem) -> bool:
-    """Whether an action has so many outcomes that even a poor policy may reach the goal."""
-    return problem.dynamics.row_length > LONG_ROW and problem.gamma < 1 and not problem.epsilon
+    """Whether the states are so few, and an action's outcomes so many, that any policy may reach the goal."""
+    is_plain = problem.gamma < 1 and not problem.epsilon
+    return is_plain and not problem.is_large and problem.dynamics.row_length > LONG_ROW
 
 
 def _is_quick_to_evaluate(problem: Problem) -> bool:

@@ -1,6 +1,5 @@
 """The types of arrays, and loops that are compiled only once that pays, so that a small world never waits."""
 
-import sys
 from collections.abc import Callable
 from functools import cache, partial
 from types import FunctionType
@@ -60,12 +59,13 @@ def weighted_sum(weight: Floats, state: Integers, v: Floats, first: int, end: in
 @cache
 def _compiler() -> Callable[..., Any]:
     """`kernel`, for functions that may call `weighted_sum`."""
-    from numba.extending import register_jitable
+    import numba  # the package first: to begin with one of its modules could deadlock with another thread
 
-    from gridrl_envs.jit import kernel, source_key
+    from gridrl_envs.jit import kernel
 
-    register_jitable(forceinline=True, _nrt=False)(weighted_sum)
-    return partial(kernel, key=source_key(sys.modules[__name__]))
+    numba.extending.register_jitable(forceinline=True, _nrt=False)(weighted_sum)
+    code = weighted_sum.__code__
+    return partial(kernel, key=repr((code.co_code, code.co_consts, code.co_names, LONG_ROW, ROUNDING)))
 
 
 def frozen[Scalar: np.generic](array: NDArray[Scalar]) -> NDArray[Scalar]:

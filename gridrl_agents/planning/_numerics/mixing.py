@@ -5,7 +5,8 @@ This is truncated policy iteration, with two short cuts to where the sweeps are 
 - The error that all states share would shrink only by gamma in a sweep, so it is estimated and removed.
 - The last few sweeps are mixed so that their changes nearly cancel (reduced rank extrapolation).
 
-It gives up once it has cost as much as a few exact evaluations would, unless the end is in sight.
+Unless the end is in sight, it gives up once it has cost as much as three exact evaluations would, or a
+quarter of one if it has stalled.
 """
 
 import numpy as np
@@ -83,8 +84,8 @@ def _is_slow(errors: list[float], spent: float) -> bool:
     """Whether to give up, with these errors after each backup, and the work of `spent` exact evaluations."""
     has_stalled = len(errors) > PATIENCE and not errors[-1] < max(errors[-1 - PATIENCE :]) / 2
     is_closing_in = errors[-1] < errors[-3] / 10
-    patience = 0.25 if has_stalled else np.inf if is_closing_in else 3
-    return spent > patience or not errors[-1] <= 1000 * min(errors)
+    allowed = 0.25 if has_stalled else np.inf if is_closing_in else 3
+    return spent > allowed or not errors[-1] <= 1000 * min(errors)
 
 
 def _roughness(problem: Problem, changing: float, errors: list[float]) -> float:
@@ -99,6 +100,6 @@ def _roughness(problem: Problem, changing: float, errors: list[float]) -> float:
 
 
 def _in_strands(pairs: Integers) -> Integers:
-    """A state must wait for the new value of the one before it. In this order, several can wait at once."""
+    """Interleave a few stretches of states, so that one update need not wait for the one before it."""
     even = len(pairs) - len(pairs) % STRANDS
     return np.concatenate([pairs[:even].reshape(STRANDS, -1).T.ravel(), pairs[even:]])

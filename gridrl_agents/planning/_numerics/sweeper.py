@@ -9,7 +9,7 @@ from gridrl_agents.planning.problem import Problem
 
 CYCLE = 6  # sweeps that are mixed
 EACH_SWEEP = 16_000  # outcomes' worth of work that Python adds
-READ_IN_PLACE = 3 * LONG_ROW  # outcomes; shorter rows are swept faster if they are first copied together
+READ_IN_PLACE = 3 * LONG_ROW  # outcomes; a row that is this long need not be copied next to the others
 
 
 class Sweeper:
@@ -20,6 +20,7 @@ class Sweeper:
         # A sweep in place reads values that it has already changed, so a change that all states share is
         # counted more than once. If half of a state's successors come before it, that is twice.
         self.echoes = 2.0
+        self.copies = True  # the chosen rows, which also solves staying put in closed form
         self.recent = np.empty((CYCLE + 1, problem.n_states))  # the values after each of the last sweeps
 
     def sweep(self, pairs: Integers, v: Floats, shared: float, count: int, enough: float = 0.0) -> None:
@@ -34,10 +35,12 @@ class Sweeper:
         leak = 1 - gamma + (gamma * float(dynamics.ending[pairs].mean()) if problem.can_end else 0.0)
         v += shared * (1 - leak) / leak
         is_whole = len(v) < len(pairs) == problem.reward.size
-        if dynamics.row_length < READ_IN_PLACE and not is_whole:
+        if self.copies and not is_whole:
             gamma, dynamics = 1.0, dynamics.select(pairs, 1, pairs[:0], gamma, states)
             pairs, onward = np.arange(len(pairs), dtype=np.uint32), dynamics.onward[: dynamics.offsets[-1]]
-            leak = max(1 - float(onward.sum()) / len(pairs), 1 - problem.gamma)
+            plain_leak, leak = leak, max(1 - float(onward.sum()) / len(pairs), 1 - problem.gamma)
+            often_stays = leak > 1.1 * plain_leak
+            self.copies = often_stays or problem.dynamics.row_length < READ_IN_PLACE
         changes: list[float] = []
         kept, last_mean = 0, 0.0
         while len(changes) < count and self.budget.spend():
@@ -61,7 +64,9 @@ class Sweeper:
     def _note_any_overshoot(self, changes: list[float], mean: float, last_mean: float) -> None:
         """If a sweep took back most of the last correction of the shared error, correct less from now on."""
         is_reversed = last_mean and mean / last_mean < -0.7
-        if is_reversed and (abs(mean) > changes[-1] / 10 or changes[-1] > max(changes[-3:-1])):
+        if is_reversed and (
+            abs(mean) > changes[-1] / 10 or changes[-1] > max(changes[-3:-1], default=np.inf)
+        ):
             self.echoes *= 1 - mean / last_mean
 
 
@@ -95,7 +100,7 @@ def _relax(
 ) -> tuple[float, float]:
     """Give each of `states` in turn the value of its best pair. Gives the largest and the mean change.
 
-    Unless the rows are long, `pairs` must be all of them, in order.
+    `pairs` is read only if the rows are longer than LONG_ROW. Otherwise it must be all of them, in order.
     """
     offsets, next_state, onward, reward, _ = dynamics
     is_long = offsets[-1] > LONG_ROW * len(reward)
