@@ -89,19 +89,6 @@ class Problem:
         """Whether it is large, and most moves are short."""
         return self.is_large and not self.dynamics.is_tangled(self.n_states)
 
-    @cached_property
-    def evaluation_work(self) -> float:
-        """About how many outcomes could be swept in the time that `evaluate` takes.
-
-        The band is judged from a sample, and the numbers were fitted to timings. An error costs only time.
-        """
-        jumps = self.dynamics.jumps(self.n_states)
-        below, above = max(-int(jumps.min()), 0), max(int(jumps.max()), 0)
-        banded = below * above / 5 + 2 * (below + above) + 60
-        sparse = min(2000 + 8 * float(np.sort(np.abs(jumps), axis=None)[jumps.size // 2]) ** 2, 10_000)
-        finding_the_chain = 8 * len(self.dynamics.onward) / self.n_actions + 250_000
-        return self.n_states * min(banded, sparse) + finding_the_chain
-
     def require_continuing(self) -> None:
         """Refuse a task that has no reward per step in the long run."""
         if self.episodic:

@@ -23,6 +23,7 @@ import numpy as np
 from gridrl_agents.core.policies import greedy_actions
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.chain import Chain, GainAndBias
+from gridrl_agents.planning._numerics.costs import is_quick_to_evaluate
 from gridrl_agents.planning._numerics.dynamics import WINDOW, Dynamics
 from gridrl_agents.planning._numerics.kernels import (
     LONG_ROW,
@@ -35,14 +36,12 @@ from gridrl_agents.planning._numerics.kernels import (
 )
 from gridrl_agents.planning._numerics.mixing import MOST_GAMMA, extrapolate, may_mix
 from gridrl_agents.planning._numerics.passes import best_first, is_done, low_start, settle
-from gridrl_agents.planning._numerics.sweeper import EACH_SWEEP
 from gridrl_agents.planning._numerics.window import ranks, sweep_outwards
 from gridrl_agents.planning.improvement import improvements, loops_cost
 from gridrl_agents.planning.problem import Problem
 
 NEARLY_ONE = 1 - 1e-8
 LOOP_EVALUATIONS, LOOP_SWEEPS = 8, 30  # around a loop that pays: the most evaluations, and the sweeps to each
-QUICK = 30  # an exact evaluation is quick if it costs less than this many sweeps
 QUICK_ROUNDS = 8  # of plain policy iteration, which on a long chain may mend only one state in a round
 
 
@@ -56,7 +55,7 @@ def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Back
     if problem.has_chance:
         around_a_loop = _around_a_paying_loop(problem, v, low)
         order = _outwards(problem) if around_a_loop is None else around_a_loop
-        is_quick = _spreads_widely(problem) and _is_quick_to_evaluate(problem)
+        is_quick = _spreads_widely(problem) and is_quick_to_evaluate(problem)
         if is_quick or _is_tangled_with_a_goal(problem):
             sweep_outwards(problem, v, order, len(v), low, tol, budget, on_a_map=False, briefly=is_quick)
             if is_quick:
@@ -97,12 +96,13 @@ def _by_evaluations(
     problem: Problem, v: Floats, backup: Backup, tol: float, budget: Budget
 ) -> tuple[Floats, Backup]:
     """Go on from any values by policy iteration, and after a few rounds of that, with sweeps in between."""
-    rounds, tried = QUICK_ROUNDS if _is_quick_to_evaluate(problem) else 1, np.array(-1)
+    rounds, tried = 0, np.array(-1)
     while not (budget.exceeded or is_done(problem, v, backup, tol)):
-        if not rounds or np.array_equal(backup[2], tried):
+        is_dear = rounds == 1 and not is_quick_to_evaluate(problem, backup[2])
+        if is_dear or rounds == QUICK_ROUNDS or np.array_equal(backup[2], tried):
             return settle(problem, v, highest_first(v), tol, budget)
         if budget.spend():
-            tried, rounds = backup[2], rounds - 1
+            tried, rounds = backup[2], rounds + 1
             v = np.maximum(problem.evaluate(tried, v).v, low_start(problem))
             backup = problem.back_up(v)
     return v, backup
@@ -112,10 +112,6 @@ def _spreads_widely(problem: Problem) -> bool:
     """Whether the states are so few, and an action's outcomes so many, that any policy may reach the goal."""
     is_plain = problem.gamma < 1 and not problem.epsilon
     return is_plain and not problem.is_large and problem.dynamics.row_length > LONG_ROW
-
-
-def _is_quick_to_evaluate(problem: Problem) -> bool:
-    return problem.evaluation_work < QUICK * (len(problem.dynamics.onward) + EACH_SWEEP)
 
 
 def _is_tangled_with_a_goal(problem: Problem) -> bool:

@@ -13,8 +13,9 @@ import numpy as np
 
 from gridrl_agents.core.policies import best_values
 from gridrl_agents.planning._numerics.budget import Budget
+from gridrl_agents.planning._numerics.costs import EACH_SWEEP, evaluation_work, least_work
 from gridrl_agents.planning._numerics.kernels import Backup, Floats, Integers
-from gridrl_agents.planning._numerics.sweeper import EACH_SWEEP, Sweeper
+from gridrl_agents.planning._numerics.sweeper import Sweeper
 from gridrl_agents.planning.problem import Problem
 
 FULL_SWEEPS = 3  # sweeps of all the actions at the start, while the best ones are still changing much
@@ -52,6 +53,7 @@ def extrapolate(
     """
     pairs, outcomes = np.arange(problem.reward.size, dtype=np.uint32), len(problem.dynamics.onward)
     sweeper, errors, policy = Sweeper(problem, budget), [], np.array(-1)
+    price = 0.0  # of an exact evaluation; finding it out takes some work too
     if (v := start) is None:
         v = np.array(best_values(problem.reward))  # the backup of zeros
         is_cheap = outcomes <= MANY_OUTCOMES * len(v) + 5 * EACH_SWEEP
@@ -63,9 +65,10 @@ def extrapolate(
         errors.append(highest - lowest)
         if not budget.spend() or problem.settled(v, max(highest, -lowest), tol):
             return v, backup
-        work = sweeper.work + len(errors) * outcomes
-        if len(errors) > 2 and _is_slow(errors, work / problem.evaluation_work):
-            return v, backup
+        if len(errors) > 2 and _is_slow(errors, sweeper.work / least_work(problem)):
+            price = price or evaluation_work(problem, greedy)
+            if _is_slow(errors, sweeper.work / price):
+                return v, backup
         # If few actions are near the best at the first backup, sweeping just those may finish the job.
         is_near = q >= (new_v - MARGIN * errors[-1])[:, None] if len(errors) == 1 else None
         enough = problem.residual_for(tol) / 2

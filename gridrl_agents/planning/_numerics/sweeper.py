@@ -3,12 +3,12 @@
 import numpy as np
 
 from gridrl_agents.planning._numerics.budget import Budget
+from gridrl_agents.planning._numerics.costs import EACH_SWEEP
 from gridrl_agents.planning._numerics.dynamics import Dynamics
 from gridrl_agents.planning._numerics.kernels import LONG_ROW, Floats, Integers, Tiered, weighted_sum
 from gridrl_agents.planning.problem import Problem
 
 CYCLE = 6  # sweeps that are mixed
-EACH_SWEEP = 16_000  # outcomes' worth of work that Python adds
 READ_IN_PLACE = 3 * LONG_ROW  # outcomes; a row that is this long need not be copied next to the others
 
 
