@@ -32,9 +32,9 @@ env = gym.make("CliffWalk-v0")
 viewer = watch(QLearning(alpha=0.5), env, speed=100)""",
     """run, grid = viewer.result(), viewer.screen.grids[0]
 buttons = {each.key: (box.x + box.width / 2, box.y + box.height / 2) for box, each in viewer.screen.buttons}
-facts = {"buttons": buttons, "cell": grid.places([17])[0], "width": viewer.window.surface.get_width()}
+facts = {"buttons": buttons, "cells": grid.places([17, 18]), "width": viewer.window.surface.get_width()}
 facts |= {"steps": run.steps, "row": run.world.layout[1], "closed": viewer.closed, "show": viewer.stage.show}
-facts["paused"] = viewer.paused
+facts |= {"paused": viewer.paused, "state": viewer.subjects[0].training.state}
 with open("draft", "w") as file: json.dump(facts, file)
 os.replace("draft", "facts.json")""",
     "viewer = play(env, save='moves.csv')",
@@ -163,7 +163,7 @@ def test_a_student_watches_pauses_steps_paints_and_closes(page, tmp_path):
     assert frames > 1
     student.photograph("learning")
 
-    buttons, cell = student.facts()["buttons"], student.facts()["cell"]
+    buttons = student.facts()["buttons"]
     student.click(buttons["space"])
     until(lambda: student.facts()["paused"])
     steps = student.steady_steps()
@@ -173,13 +173,17 @@ def test_a_student_watches_pauses_steps_paints_and_closes(page, tmp_path):
     until(lambda: student.facts()["show"] == "actions")
     assert student.steady_steps() == steps + 2
 
+    # The paused agent would hide a wall that was painted under it.
+    free = int(student.facts()["state"] == 17)
+    cell = student.facts()["cells"][free]
+
     def is_wall():
         return np.abs(student.colour_at(cell) - palette.rgb(palette.TILES["wall"])).max() < 10
 
     assert not is_wall()
     student.click(cell)
     until(is_wall)
-    assert student.facts()["row"] == ".....#......"
+    assert student.facts()["row"] == (".....#......", "......#.....")[free]
     student.photograph("painted")
 
     student.click(buttons["space"])
