@@ -196,8 +196,7 @@ def test_rough_factors_give_the_exact_value_of_a_policy(seed):
     model, states = problem.model, problem.n_states
     policy = rng.integers(4, size=states) if seed % 3 else solve(world, gamma=0.9).policy
     pairs = 4 * np.arange(states) + policy
-    moves = sparse.csr_array((model.prob * ~model.terminated, model.next_state, model.offsets))[pairs]
-    reward = np.add.reduceat(model.prob * model.reward, model.offsets[:-1])[pairs]
+    moves, reward = (table[pairs] for table in matrices(model))
     exact = linalg.spsolve((sparse.eye_array(states) - problem.gamma * moves).tocsc(), reward)
     found = drift.drifting_value(problem, policy, np.zeros(states))
     np.testing.assert_allclose(found, exact, 0, 1e-11 * np.abs(exact).max())

@@ -172,3 +172,12 @@ def test_a_model_with_one_action_is_swept_in_strands_like_any_other():
     chances = sparse.random_array((1001, 1001), density=0.01, rng=rng) + sparse.eye_array(1001) / 10
     chances = sparse.diags_array(1 / chances.sum(axis=1)) @ chances
     check(Model.from_arrays(chances.tocsr(), rng.random((1001, 1)), 0), 0.99, 30)
+
+
+def test_a_model_with_few_states_on_cycles_is_soon_evaluated_exactly():
+    def outcomes(worn, replaces):
+        worn, cost = (0, 10) if replaces else (worn, 0.002 * worn)
+        for driven, chance in enumerate((0.35, 0.6, 0.05)):
+            yield chance, min(worn + driven, 1999), -cost, False
+
+    check(Model.from_dynamics(outcomes, start=0, actions=[False, True]), 0.99, 120)

@@ -67,7 +67,7 @@ class Dynamics(NamedTuple):
 
     def is_tangled(self, states: int) -> bool:
         """Whether a typical move leaves the window."""
-        return bool(np.sort(np.abs(self.jumps(states)[0]))[50] > WINDOW / 4 * math.sqrt(states))
+        return bool(np.median(np.abs(self.jumps(states)[0])) > WINDOW / 4 * math.sqrt(states))
 
     def paying(self, reward: Floats) -> Dynamics:
         """The same moves with other rewards."""

@@ -4,7 +4,15 @@ import numpy as np
 
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.dynamics import Dynamics
-from gridrl_agents.planning._numerics.kernels import ROUNDING, Backup, Flags, Floats, Integers, Tiered
+from gridrl_agents.planning._numerics.kernels import (
+    ROUNDING,
+    Backup,
+    Flags,
+    Floats,
+    Integers,
+    Tiered,
+    weighted_sum,
+)
 from gridrl_agents.planning.problem import Problem
 
 FEW = 1 / 50  # of the states
@@ -50,9 +58,7 @@ def _raise_waiting(
             state, best = now[i], -np.inf
             is_waiting[state] = False
             for pair in range(np.uint32(state * actions), np.uint32(state * actions + actions)):
-                future = 0.0
-                for outcome in range(offsets[pair], offsets[pair + 1]):
-                    future += onward[outcome] * v[next_state[outcome]]
+                future = weighted_sum(onward, next_state, v, offsets[pair], offsets[pair + 1], False)
                 best = max(best, reward[pair] + gamma * future)
             if best > v[state] + max(enough, ROUNDING / 2 * abs(best)):
                 v[state] = best
