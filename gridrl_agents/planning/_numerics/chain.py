@@ -42,22 +42,25 @@ class Chain:
         self.gamma, self.huge, self._made_from = gamma, HUGE, (dynamics, policies, roots)
         runs, states = policies.shape[:2]
         dynamics, pairs = dynamics.following(policies)
-        size, sizes = pairs.size, np.diff(dynamics.offsets).reshape(states, -1)
-        room = runs * int(best_values(sizes).sum()) if policies.ndim == 2 else int(dynamics.offsets[-1])
+        size, room = pairs.size, int(dynamics.offsets[-1])
+        if runs > 1 and policies.ndim == 2:
+            room = runs * int(best_values(np.diff(dynamics.offsets).reshape(states, -1)).sum())
         offsets, bounds = np.zeros((2, size + 1), np.uint32)
         successor, prob, closed = np.empty(room, np.uint32), np.empty(room), np.empty(size, bool)
-        found, scratch = np.empty((3, size), np.int32), np.empty((7, states + 1), np.int64)
+        found, scratch = np.empty((3, size), np.int32), np.empty((6, states + 1), np.uint32)
         found[0] = -1
         graph = kernels.Graph(offsets, successor, prob, bounds, closed)
-        nodes, parts = kernels.condense(room, dynamics, pairs, roots.astype(np.uint32), scratch, found, graph)
+        work = int(size * dynamics.row_length)
+        nodes, parts = kernels.condense(work, dynamics, pairs, roots.astype(np.uint32), scratch, found, graph)
         moves = offsets[nodes]
         self.graph = graph = kernels.Graph(
             offsets[: nodes + 1], successor[:moves], prob[:moves], bounds[: parts + 1], closed[:parts]
         )
         self.node = found[0].reshape(runs, states)  # of each run's each state, or -1 if it is not reached
         self.state, pair = found[1:, :nodes]
-        self.reward, self.ending = dynamics.reward[pair], dynamics.ending[pair]
-        self.loops = np.flatnonzero(graph.closed)
+        self.reward, self.ending = dynamics.reward.take(pair), dynamics.ending.take(pair)
+        self.sizes = graph.bounds[1:] - graph.bounds[:-1]  # of the components
+        self.loops = graph.closed.nonzero()[0]
         self.anchor_at(bounds[self.loops + 1] - 1)
 
     def anchor_at(self, anchors: Integers) -> None:
@@ -82,8 +85,7 @@ class Chain:
 
         With `only_v`, they need to be right only so far as they decide `v`.
         """
-        in_loop = np.repeat(self.graph.closed, np.diff(self.graph.bounds))
-        if self.gamma < 1 or not reward[in_loop].any():
+        if self.gamma < 1 or not reward[in_loop := np.repeat(self.graph.closed, self.sizes)].any():
             return GainAndBias(np.zeros(len(reward)), self._total(reward, guess=guess))
         if only_v and reward[in_loop].max() < 0:  # any risk of a loop is then worth minus infinity
             at_risk = self.may_reach(self.loops)
@@ -135,7 +137,7 @@ class Chain:
     def causes(self, short: Flags, excused: Flags) -> Flags:
         """The nodes of each component that falls `short` with no node `excused`, and leads to no other."""
         offsets, successor, _, bounds, _ = self.graph
-        component = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+        component = np.repeat(np.arange(len(bounds) - 1), self.sizes)
         source = np.repeat(component, np.diff(offsets))
         clear = np.zeros(len(bounds) - 1, bool)
         clear[source[short[successor] & (component[successor] != source)]] = clear[component[excused]] = True
@@ -174,7 +176,7 @@ class Chain:
 
     def _on_arrival(self, prize: Floats) -> Floats:
         """What each node can expect if each loop gives its prize once."""
-        sizes, closed = np.diff(self.graph.bounds), self.graph.closed
+        sizes, closed = self.sizes, self.graph.closed
         amount = np.zeros_like(self.ending)
         amount[np.repeat(closed, sizes)] = np.repeat(prize, sizes[self.loops])
         return self._total(amount, at_anchors=prize, components=np.flatnonzero(~closed))
@@ -191,7 +193,7 @@ class Chain:
         if self.gamma == 1:
             x[self.anchors] = at_anchors
         todo = np.arange(len(graph.closed)) if components is None else components
-        largest = int(np.diff(graph.bounds).max()) ** 2
+        largest = int(self.sizes.max()) ** 2
         scratch = np.empty(len(x) + min(kernels.MAX_BAND, 2 * largest), x.dtype)
         in_floats = partial(kernels.eliminate, len(graph.prob) + largest)
         eliminate = kernels.eliminate.function if x.dtype == object else in_floats

@@ -9,6 +9,7 @@ from gridrl_agents.planning._numerics.kernels import Flags, Floats, Integers, Ti
 
 MAX_BAND = 4_000_000  # numbers held while solving one component
 MAX_WORK = 200_000_000  # multiplications in one component, and between chances for Ctrl-C
+DONE = 2**31  # more than there are states
 
 
 class Graph(NamedTuple):
@@ -29,59 +30,60 @@ def condense(
     offsets, next_state, onward, _, ending = dynamics
     node_offsets, successor, prob, bounds, closed = graph
     node, node_state, node_pair = nodes_of[0], nodes_of[1], nodes_of[2]
-    seen, low, label, cursor = scratch[0], scratch[1], scratch[2], scratch[3]
-    path, waiting, slot = scratch[4], scratch[5], scratch[6]
+    seen, low, cursor = scratch[0], scratch[1], scratch[2]
+    path, waiting, slot = scratch[3], scratch[4], scratch[5]
     runs, states = pairs.shape
     nodes = components = moves = 0
     for run in range(runs):
         first_node, first_component = nodes, components
         for s in range(states):
-            seen[s], label[s] = 0, -1
+            low[s] = 0
 
         # Tarjan's algorithm, which completes a component only after all those that it leads to.
+        # `low` is 0 until a state is seen, and DONE plus its component's number once that is complete.
         clock = height = 0
         for root in roots:
-            path[0], depth = root, 0 if seen[root] else 1
+            path[0], depth = root, 0 if low[root] else 1
             while depth:
-                s = path[depth - 1]
-                if not seen[s]:
+                s = path[np.uint32(depth - 1)]
+                pair = pairs[run, s]
+                if not low[s]:
                     clock += 1
-                    seen[s], low[s], cursor[s], waiting[height] = clock, clock, offsets[pairs[run, s]], s
+                    seen[s], low[s], cursor[s], waiting[np.uint32(height)] = clock, clock, offsets[pair], s
                     height += 1
-                if cursor[s] < offsets[pairs[run, s] + 1]:
-                    target = next_state[cursor[s]]
-                    if onward[cursor[s]] > 0 and label[target] < 0:
-                        if not seen[target]:
-                            path[depth] = target
-                            depth += 1
-                            continue
-                        low[s] = min(low[s], low[target])
-                    cursor[s] += 1
-                    continue
-                depth -= 1
-                if low[s] == seen[s]:
+                lowest, is_explored = low[s], True
+                for outcome in range(cursor[s], offsets[pair + 1]):
+                    reached = low[next_state[outcome]] if onward[outcome] > 0 else lowest
+                    if not reached:
+                        cursor[s], path[np.uint32(depth)], is_explored = outcome, next_state[outcome], False
+                        break
+                    lowest = min(lowest, reached)
+                low[s], depth = lowest, depth - 1 if is_explored else depth + 1
+                if is_explored and lowest == seen[s]:
                     slot[components - first_component], closed[components] = nodes, True
-                    while label[s] < 0:
+                    while low[s] < DONE:
                         height -= 1
-                        label[waiting[height]] = components
+                        low[waiting[np.uint32(height)]] = DONE + components - first_component
                         nodes += 1
                     components += 1
                     bounds[components] = nodes
 
         # States keep their order within a component, so that a grid gives a narrow band.
-        for s in range(states):
-            if seen[s]:
-                i = slot[label[s] - first_component]
-                slot[label[s] - first_component] += 1
-                node[run * states + s], node_state[i], node_pair[i] = i, s, pairs[run, s]
-        for i in range(first_node, nodes):
-            pair, own = node_pair[i], label[node_state[i]]
-            closed[own] &= ending[pair] == 0
+        for s in range(np.uint32(states)):
+            if low[s]:
+                own = np.uint32(low[s] - DONE)
+                i, slot[own] = slot[own], slot[own] + 1
+                node[np.uint32(run * states + s)], node_state[i], node_pair[i] = i, s, pairs[run, s]
+        numbers = node[run * states :]
+        for i in range(np.uint32(first_node), np.uint32(nodes)):
+            pair, label = np.uint32(node_pair[i]), low[np.uint32(node_state[i])]
+            is_closed = ending[pair] == 0
             for outcome in range(offsets[pair], offsets[pair + 1]):
                 if onward[outcome] > 0:
-                    successor[moves], prob[moves] = node[run * states + next_state[outcome]], onward[outcome]
-                    closed[own] &= label[next_state[outcome]] == own
-                    moves += 1
+                    move, target = np.uint32(moves), next_state[outcome]
+                    successor[move], prob[move], moves = numbers[target], onward[outcome], moves + 1
+                    is_closed &= low[target] == label
+            closed[first_component + int(np.int64(label)) - DONE] &= is_closed
             node_offsets[i + 1] = moves
     return nodes, components
 

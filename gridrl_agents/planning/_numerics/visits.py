@@ -40,7 +40,7 @@ def visits_in_the_long_run(chain: Chain, start: Floats) -> Floats:
     visits = system.solve(mass * going_on)
     if len(anchors):
         arrivals, lap = (mass + visits @ moves)[anchors], system.solve(1 - going_on)
-        sizes, scale = np.diff(chain.graph.bounds), np.zeros(len(chain.graph.closed))
+        sizes, scale = chain.sizes, np.zeros(len(chain.graph.closed))
         scale[chain.loops] = arrivals / np.add.reduceat(lap, chain.graph.bounds[:-1])[chain.loops]
         visits = lap * np.repeat(scale, sizes)
     return np.maximum(visits, 0.0)
@@ -48,8 +48,7 @@ def visits_in_the_long_run(chain: Chain, start: Floats) -> Floats:
 
 def anchor_where_often_visited(chain: Chain) -> None:
     """A bias is summed over the steps to an anchor. If those are very many, rounding would swamp it."""
-    bounds, anchors = chain.graph.bounds, chain.anchors.copy()
-    sizes = np.diff(bounds)
+    bounds, sizes, anchors = chain.graph.bounds, chain.sizes, chain.anchors.copy()
     if chain.gamma < 1 or not chain.reward[np.repeat(chain.graph.closed & (sizes > 1), sizes)].any():
         return
     seldom = np.flatnonzero(~(chain.lap_steps <= LONG_LAP + sizes[chain.loops]))
