@@ -37,12 +37,16 @@ def as_matrices(model: Model) -> tuple[Any, Any]:
 
 def peers_for(model: Model, gamma: float) -> Iterator[Side]:
     (matrix, reward), states, actions = as_matrices(model), model.n_states, model.n_actions
-    dp = DiscreteDP(reward, matrix, gamma, *np.divmod(np.arange(len(reward)), actions))
-    solve = partial(dp.solve, epsilon=2 * TOL)  # its values are within epsilon / 2
-    for method, k in (("vi", 0), ("mpi", 5), ("mpi", 20), ("mpi", 100), ("pi", 0)):
-        name = f"QuantEcon {method}{f', k={k}' if k else ''}"
-        most = 250 if method == "pi" else 10**6  # its policy iteration can cycle between equal policies
-        yield Side(name, partial(solve, method, k=k, max_iter=most), lambda out: (1, out.v[:states]))
+    forms = {"": matrix}
+    if matrix.nnz > len(reward) * states / 20:  # full arrays may then be several times quicker
+        forms[", dense"] = matrix.toarray()
+    for form, chances in forms.items():
+        dp = DiscreteDP(reward, chances, gamma, *np.divmod(np.arange(len(reward)), actions))
+        solve = partial(dp.solve, epsilon=2 * TOL)  # its values are within epsilon / 2
+        for method, k in (("vi", 0), ("mpi", 5), ("mpi", 20), ("mpi", 100), ("pi", 0)):
+            name = f"QuantEcon {method}{f', k={k}' if k else ''}{form}"
+            most = 250 if method == "pi" else 10**6  # its policy iteration can cycle between equal policies
+            yield Side(name, partial(solve, method, k=k, max_iter=most), lambda out: (1, out.v[:states]))
 
     def nested(values: Any) -> list[Any]:
         rows = [row.tolist() for row in np.split(values, matrix.indptr[1:-1])]
