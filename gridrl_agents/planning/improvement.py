@@ -21,8 +21,8 @@ def improve(problem: Problem, policy: PolicyTable, value: GainAndBias) -> Intege
     """A better table of actions than `policy`, whose exact `value` is given, or the same if it is optimal."""
     states, candidates = np.arange(problem.n_states), problem.legal
     for reward, term in _terms(problem, policy, value):
-        q = np.where(candidates, problem.dynamics.paying(reward).back_up(term, problem.gamma)[0], -np.inf)
-        noise = NOISE * problem.dynamics.paying(np.abs(reward)).back_up(np.abs(term), problem.gamma)[0]
+        q = np.where(candidates, problem.lookahead.paying(reward).back_up(term, problem.gamma)[0], -np.inf)
+        noise = NOISE * problem.lookahead.paying(np.abs(reward)).back_up(np.abs(term), problem.gamma)[0]
         best = q.argmax(axis=1)
         candidates = candidates & (q + noise >= (q - noise)[states, best, None])
         if policy.ndim == 1 and not (keep := candidates[states, policy.astype(int)]).all():
@@ -63,10 +63,10 @@ def improvements(
 
 def action_values(problem: Problem, value: GainAndBias) -> Floats:
     """q for an exact value. An action that risks both infinities is worth the one that weighs more."""
-    q = problem.dynamics.back_up(value.v, problem.gamma)[0]
+    q = problem.lookahead.back_up(value.v, problem.gamma)[0]
     if value.gain.min() < 0 < value.gain.max():
-        moves = problem.dynamics.paying(np.zeros(problem.shape))
+        moves = problem.lookahead.paying(np.zeros(problem.shape))
         gain, size = (moves.back_up(term, 1.0)[0] for term in (value.gain, np.abs(value.gain)))
         gain[(np.abs(gain) <= NOISE * size) | ~problem.legal] = 0.0
-        q = GainAndBias(gain, problem.dynamics.back_up(value.bias, 1.0)[0]).v
+        q = GainAndBias(gain, problem.lookahead.back_up(value.bias, 1.0)[0]).v
     return q

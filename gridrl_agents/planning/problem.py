@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gridrl_agents.core.policies import as_probabilities, legal_actions
+from gridrl_agents.planning._numerics.afterstates import Afterstates, find_afterstates
 from gridrl_agents.planning._numerics.chain import Chain, GainAndBias
 from gridrl_agents.planning._numerics.dynamics import WINDOW, Dynamics
 from gridrl_agents.planning._numerics.kernels import ROUNDING, Flags, Floats, Integers, PolicyTable
@@ -53,6 +54,16 @@ class Problem:
         return Routes(self.dynamics, self.n_states)
 
     @cached_property
+    def lookahead(self) -> Dynamics | Afterstates:
+        """The form of the dynamics in which a backup is quickest."""
+        return find_afterstates(self.dynamics, self.n_states) or self.dynamics.noting_gaps()
+
+    @property
+    def has_afterstates(self) -> bool:
+        """Whether most pairs of state and action share their moves with others."""
+        return isinstance(self.lookahead, Afterstates)
+
+    @cached_property
     def uniform(self) -> Floats:
         """The policy that picks any legal action."""
         return self.legal / self.legal.sum(axis=1, keepdims=True)
@@ -65,7 +76,7 @@ class Problem:
     @cached_property
     def can_finish(self) -> bool:
         """`can_end`, leaving out states such as walls, where every action ends the episode and pays 0."""
-        pairs, (_, _, _, reward, ending) = self.routes.ending_pairs, self.dynamics
+        pairs, reward, ending = self.routes.ending_pairs, self.dynamics.reward, self.dynamics.ending
         states, is_idle = pairs // self.n_actions, (ending[pairs] == 1) & (reward[pairs] == 0)
         return bool((np.bincount(states, is_idle)[states] < self.n_actions).any())
 
@@ -99,7 +110,7 @@ class Problem:
 
     def back_up(self, v: Floats) -> tuple[Floats, Floats, Integers]:
         """The Bellman optimality backup: action values, new state values and greedy actions."""
-        q, best, action = self.dynamics.back_up(v, self.gamma)
+        q, best, action = self.lookahead.back_up(v, self.gamma)
         if self.mask is not None and self.gamma == 1:  # where all are worth -inf, take a legal one
             action = np.where(best > -np.inf, action, self.legal.argmax(axis=1)).astype(np.int32)
         return q, average(q, self.probabilities(action)) if self.epsilon else best, action

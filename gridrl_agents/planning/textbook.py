@@ -73,7 +73,7 @@ def policy_evaluation(
         if in_place:
             v = problem.dynamics.sweep_in_place(v, problem.gamma, 0.0, pi)
         else:
-            q, _, _ = problem.dynamics.back_up(v, problem.gamma)
+            q, _, _ = problem.lookahead.back_up(v, problem.gamma)
             v = _keeping_infinities(v, average(q, pi))
         yield (sweep := Sweep(problem, "evaluation", v, distance(v, old_v), policy))
         if stop(sweep):

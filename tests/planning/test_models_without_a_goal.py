@@ -11,9 +11,9 @@ from matrices import matrices
 from scipy import sparse
 from scipy.sparse import linalg
 
-from gridrl_agents.planning import solve
-from gridrl_agents.planning._numerics import mixing, sweeper
-from gridrl_agents.planning.problem import Problem
+from gridrl_agents.planning import policy_value, solve
+from gridrl_agents.planning._numerics import fastest, mixing, sweeper
+from gridrl_agents.planning._numerics.chain import Chain
 from gridrl_envs import Model, model_of
 
 
@@ -60,7 +60,8 @@ def check(model, gamma, most_sweeps=np.inf):
 
 @pytest.fixture
 def no_exact_evaluation(monkeypatch):
-    monkeypatch.setattr(Problem, "evaluate", lambda *_: pytest.fail("it fell back on exact factors"))
+    monkeypatch.setattr(fastest, "may_cost_less", lambda *_: False)
+    monkeypatch.setattr(Chain, "_eliminate", lambda *_: pytest.fail("it fell back on exact factors"))
 
 
 @pytest.mark.usefixtures("no_exact_evaluation")
@@ -145,13 +146,35 @@ def test_actions_with_many_outcomes(outcomes, ends):
     check(ring(300, 100, outcomes=outcomes, ends=ends), 0.99)
 
 
-def test_a_policy_that_changes_in_one_state_at_a_time_is_swept_only_roughly():
+def forest():
     def outcomes(age, cuts):
         if cuts:
             return [(1.0, 0, min(age, 1), False)]
         return [(0.1, 0, 4 * (age == 2999), False), (0.9, min(age + 1, 2999), 4 * (age == 2999), False)]
 
-    check(Model.from_dynamics(outcomes, start=0, actions=[False, True]), 0.96, 120)
+    return Model.from_dynamics(outcomes, start=0, actions=[False, True])
+
+
+@pytest.mark.usefixtures("no_exact_evaluation")
+def test_a_policy_that_changes_in_one_state_at_a_time_is_swept_only_roughly():
+    check(forest(), 0.96, 120)
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_such_a_change_is_carried_along_between_exact_evaluations(direction):
+    (onward, reward), states = matrices(forest()), np.arange(3000)[::direction]
+    pairs = (2 * states[:, None] + [0, 1]).ravel()
+    check(Model.from_arrays(onward[pairs][:, states], reward[pairs].reshape(-1, 2), 0), 0.99, 6)
+
+
+def test_sweeps_take_over_when_a_better_policy_is_slow_to_evaluate():
+    onward, reward = matrices(ring(3000, 1500))
+    restart = sparse.csr_array((np.ones(12_000), (np.arange(12_000), np.zeros(12_000, int))), onward.shape)
+    restarts = np.arange(12_000) % 4 == 0  # this pays the most at once, and leads to a state that costs
+    onward = sparse.diags_array(1.0 * restarts) @ restart + sparse.diags_array(1.0 * ~restarts) @ onward
+    reward = np.where(restarts, 1.5, reward).reshape(-1, 4)
+    reward[0] = -5
+    check(Model.from_arrays(onward.tocsr(), reward, 0), 0.99, 80)
 
 
 def test_a_model_that_mixes_slowly_in_a_narrow_band_is_left_to_policy_iteration():
@@ -162,8 +185,8 @@ def test_a_model_that_mixes_slowly_in_a_narrow_band_is_left_to_policy_iteration(
     check(Model.from_arrays(chances / chances.sum(axis=2, keepdims=True), rewards, 0), 0.99, 80)
 
 
-def test_a_walk_with_long_steps_is_evaluated_after_a_few_sweeps():
-    check(model_of(gym.make("ThousandWalk-v0")), 0.99, 35)
+def test_a_walk_with_long_steps_and_no_choice_is_evaluated_at_once():
+    check(model_of(gym.make("ThousandWalk-v0")), 0.99, 1)
 
 
 @pytest.mark.usefixtures("no_exact_evaluation")
@@ -180,4 +203,12 @@ def test_a_model_with_few_states_on_cycles_is_soon_evaluated_exactly():
         for driven, chance in enumerate((0.35, 0.6, 0.05)):
             yield chance, min(worn + driven, 1999), -cost, False
 
-    check(Model.from_dynamics(outcomes, start=0, actions=[False, True]), 0.99, 120)
+    check(Model.from_dynamics(outcomes, start=0, actions=[False, True]), 0.99, 8)
+
+
+def test_a_long_line_that_returns_to_its_start_needs_no_sparse_solver(monkeypatch):
+    monkeypatch.setattr(Chain, "_solve_large", lambda *_: pytest.fail("it took the line for a wide band"))
+    states = np.arange(20_000)
+    onward = sparse.csr_array((np.ones(20_000), (states, np.roll(states, -1))))
+    v = policy_value(Model.from_arrays(onward, 1.0 * (states == 19_999)[:, None], 0), "uniform", gamma=0.9999)
+    np.testing.assert_allclose(v, 0.9999 ** (19_999 - states) / (1 - 0.9999**20_000), 1e-10)

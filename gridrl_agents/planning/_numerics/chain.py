@@ -116,6 +116,11 @@ class Chain:
                 bias[unknown] = np.where(bias[unknown] > 0, np.inf, -np.inf)
         return GainAndBias(gain, bias)
 
+    def quick_values(self, most_work: float) -> Floats | None:
+        """The discounted value of each node, or None if that takes more than so many multiplications."""
+        v, count = np.array(self.reward), len(self.sizes)
+        return v if self._eliminate(np.arange(count), v, most_work)[0] == count else None
+
     def _in_decimals(self) -> GainAndBias:
         """Evaluate with the same code on numbers that neither overflow nor underflow."""
         with decimal.localcontext(decimal.Context(Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)) as context:
@@ -189,20 +194,25 @@ class Chain:
         guess: Floats | None = None,
     ) -> Floats:
         """Solve x = amount + gamma P x. At gamma 1 a loop leaves that open, so x is given at its anchor."""
-        x, (graph, ending) = np.array(amount), self._cut
+        x = np.array(amount)
         if self.gamma == 1:
             x[self.anchors] = at_anchors
-        todo = np.arange(len(graph.closed)) if components is None else components
-        largest = int(self.sizes.max()) ** 2
-        scratch = np.empty(len(x) + min(kernels.MAX_BAND, 2 * largest), x.dtype)
-        in_floats = partial(kernels.eliminate, len(graph.prob) + largest)
-        eliminate = kernels.eliminate.function if x.dtype == object else in_floats
+        todo = np.arange(len(self.sizes)) if components is None else components
         while len(todo):
-            done, too_large = eliminate(graph, ending, self.gamma, self.huge, todo, x, scratch)
+            done, too_large, leak = self._eliminate(todo, x, kernels.MAX_WORK)
             if too_large:
-                self._solve_large(int(todo[done]), x, scratch, guess)
+                self._solve_large(int(todo[done]), x, leak, guess)
             todo = todo[done + too_large :]
         return x
+
+    def _eliminate(self, todo: Integers, x: Floats, most_work: float) -> tuple[int, bool, Floats]:
+        """What `kernels.eliminate` returns, and the weight that leaves each node's component."""
+        (graph, ending), largest = self._cut, int(self.sizes.max()) ** 2
+        scratch = np.empty(2 * len(x) + min(kernels.MAX_BAND, largest), x.dtype)
+        in_floats = partial(kernels.eliminate, len(graph.prob) + largest)
+        eliminate = kernels.eliminate.function if x.dtype == object else in_floats
+        done, too_large = eliminate(graph, ending, self.gamma, self.huge, float(most_work), todo, x, scratch)
+        return done, too_large, scratch[: len(x)]
 
     def _solve_large(self, component: int, x: Floats, leak: Floats, guess: Floats | None) -> None:
         from gridrl_agents.planning._numerics.large_system import component_system

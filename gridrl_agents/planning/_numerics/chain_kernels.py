@@ -9,6 +9,8 @@ from gridrl_agents.planning._numerics.kernels import Flags, Floats, Integers, Ti
 
 MAX_BAND = 4_000_000  # numbers held while solving one component
 MAX_WORK = 200_000_000  # multiplications in one component, and between chances for Ctrl-C
+EACH_WEIGHT = 25  # multiplications that take as long as the rest of eliminating one weight
+SPARSE_WORK = 4000  # multiplications that take as long as a sparse solver needs for a node, at the least
 DONE = 2**31  # more than there are states
 
 
@@ -27,7 +29,7 @@ def condense(
     dynamics: Dynamics, pairs: Integers, roots: Integers, scratch: Integers, nodes_of: Integers, graph: Graph
 ) -> tuple[int, int]:
     """Number the states that each run reaches, by component, and write out their moves as one chain."""
-    offsets, next_state, onward, _, ending = dynamics
+    offsets, next_state, onward, _, ending, _ = dynamics
     node_offsets, successor, prob, bounds, closed = graph
     node, node_state, node_pair = nodes_of[0], nodes_of[1], nodes_of[2]
     seen, low, cursor = scratch[0], scratch[1], scratch[2]
@@ -90,7 +92,14 @@ def condense(
 
 @Tiered
 def eliminate(
-    graph: Graph, ending: Floats, gamma: float, huge: float, todo: Integers, x: Floats, scratch: Floats
+    graph: Graph,
+    ending: Floats,
+    gamma: float,
+    huge: float,
+    most_work: float,
+    todo: Integers,
+    x: Floats,
+    scratch: Floats,
 ) -> tuple[int, bool]:
     """Turn x from b into the solution of x = b + gamma P x, by banded Gaussian elimination.
 
@@ -101,61 +110,64 @@ def eliminate(
     Taksar and Heyman). Nothing cancels, so a policy that takes 1e50 steps to finish still gets its value.
     """
     offsets, successor, prob, bounds, _ = graph
-    leak, band, work = scratch[: len(x)], scratch[len(x) :], 0.0
+    nodes, work = len(x), 0.0
+    leak, row, band = scratch[:nodes], scratch[nodes : 2 * nodes], scratch[2 * nodes :]
     for done in range(len(todo)):
-        if work > MAX_WORK:
+        if work > most_work:
             return done, False
         first, end = np.int64(bounds[todo[done]]), np.int64(bounds[todo[done] + 1])
         size = int(end - first)
-        below = above = 0
+        below = above = weights = 0  # the band's reach on each side, and the places in it under the diagonal
         needed = False
         for i in range(first, end):
-            away = ending[i]
+            away, earliest = ending[i], i
             for move in range(offsets[i], offsets[i + 1]):
                 j = int(np.int64(successor[move]))
                 if j < first:
                     x[i] += gamma * prob[move] * x[j]
                     away += prob[move]
                 elif size > 1:
-                    below, above = max(below, i - j), max(above, j - i)
+                    earliest, above = min(earliest, j), max(above, j - i)
             leak[i] = (1 - gamma) + gamma * away
+            below, weights = max(below, int(i - earliest)), weights + int(i - earliest)
             needed |= x[i] != 0
         if size == 1 or not needed:
             if needed:
                 x[first] /= max(leak[first], 1 / huge)
             continue
 
-        width, cost = below + above + 1, 1.0 * size * below * above
-        if size * width > len(band) or cost > MAX_WORK:
+        width, cost = above + 1, 1.0 * weights * (above + EACH_WEIGHT)
+        is_wide = 1.0 * size * below * above > MAX_WORK and cost > SPARSE_WORK * size  # such as a ring
+        if size * width > len(band) or cost > most_work or is_wide:
             return done, True
         work += cost + size * width
         b, out = x[first:end], leak[first:end]
-        for entry in range(size * width):
-            band[entry] = 0
-        for i in range(size):  # the weight from i to j is at i * width + below + j - i
+        for i in range(size):
+            row[i] = 0
+        # Row by row, a move to an earlier node is replaced by that node's own moves, which all lead on.
+        # They are kept in `band`: the pivot of node k at k * width, and its weight to k + j at j past that.
+        for i in range(size):
+            earliest, total, leaving = i, b[i], out[i]
             for move in range(offsets[first + i], offsets[first + i + 1]):
-                if successor[move] >= first:
-                    band[i * width + below + np.int64(successor[move]) - first - i] += gamma * prob[move]
-        for k in range(size):
-            reach = min(above, size - 1 - k)
-            pivot_row = band[k * width + below + 1 :]
-            pivot = out[k]
-            for j in range(reach):
-                pivot += pivot_row[j]
-            pivot = max(pivot, 1 / huge)
-            band[k * width + below] = pivot
-            for i in range(k + 1, min(k + below + 1, size)):
-                row = band[i * width + below + k - i :]
-                if row[0] > 0:
-                    factor = row[0] / pivot
-                    b[i] += factor * b[k]
-                    out[i] += factor * out[k]
-                    for j in range(reach):
-                        row[j + 1] += factor * pivot_row[j]
+                j = int(np.int64(successor[move]) - first)
+                if j >= 0:
+                    row[j], earliest = row[j] + gamma * prob[move], min(earliest, j)
+            for k in range(earliest, i):
+                if row[k] > 0:
+                    factor, row[k] = row[k] / band[k * width], 0
+                    total, leaving = total + factor * b[k], leaving + factor * out[k]
+                    for j in range(1, min(width, size - k)):
+                        row[np.uint64(k + j)] += factor * band[np.uint64(k * width + j)]
+            b[i], out[i], row[i] = total, leaving, 0
+            for j in range(1, min(width, size - i)):
+                leaving += row[i + j]
+                band[i * width + j], row[i + j] = row[i + j], 0
+            band[i * width] = max(leaving, 1 / huge)
         for k in range(size - 1, -1, -1):
-            for j in range(1, min(above, size - 1 - k) + 1):
-                b[k] += band[k * width + below + j] * b[k + j]
-            b[k] = min(max(b[k] / band[k * width + below], -huge), huge)
+            total = b[k]
+            for j in range(1, min(width, size - k)):
+                total += band[k * width + j] * b[k + j]
+            b[k] = min(max(total / band[k * width], -huge), huge)
     return len(todo), False
 
 

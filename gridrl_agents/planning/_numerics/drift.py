@@ -68,7 +68,7 @@ def _factorise(following: Dynamics, leak: Floats, out: Factors) -> bool:
     A move to an earlier state is replaced by that state's own rewritten moves. A weight that is left out
     counts as staying put, so no probability is lost. `leak`, the weight that leads nowhere, is rewritten too.
     """
-    (offsets, next_state, onward, _, _), (bounds, state, weight, scale) = following, out
+    (offsets, next_state, onward, _, _, _), (bounds, state, weight, scale) = following, out
     n, kept, work = len(leak), np.uint32(0), 0
     row, earlier, later = np.zeros(n), np.empty(n, np.uint32), np.empty(n, np.uint32)
     for s in range(n):

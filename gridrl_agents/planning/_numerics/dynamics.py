@@ -8,6 +8,7 @@ import numpy as np
 from gridrl_agents.planning._numerics.kernels import (
     LONG_ROW,
     ROUNDING,
+    Backup,
     Flags,
     Floats,
     Integers,
@@ -19,6 +20,7 @@ from gridrl_agents.planning._numerics.kernels import (
 from gridrl_envs.models import Model
 
 WINDOW = 40  # rings of states that window.py sweeps at once; the low values beyond barely reach the first
+FEW_OUTCOMES = 30_000  # in all, which are summed too soon for any short cut to pay
 
 
 class Dynamics(NamedTuple):
@@ -29,20 +31,29 @@ class Dynamics(NamedTuple):
     onward: Floats  # (outcomes,), the outcome's probability, or 0 if it ends the episode
     reward: Floats  # (pairs,), the expected reward, or -inf if the action is illegal
     ending: Floats  # (pairs,), the probability that the episode ends
+    is_gapless: bool = False  # whether each row is known to lead to consecutive states
 
     @classmethod
     def of(cls, model: Model, legal: Flags | None) -> Dynamics:
         offsets, pairs = model.offsets.view(np.uint32), model.n_states * model.n_actions
         onward = np.multiply(model.prob, ~model.terminated) if model.terminated.any() else model.prob
         reward, ending = np.empty(pairs), np.empty(pairs)
-        _expect(len(onward), offsets, model.prob, model.reward, model.terminated, reward, ending)
+        expect = _expect_of_long_rows if len(onward) > max(LONG_ROW * pairs, FEW_OUTCOMES) else _expect
+        expect(len(onward), offsets, model.prob, model.reward, model.terminated, reward, ending)
         if legal is not None:
             reward[~legal.ravel()], ending[~legal.ravel()] = -np.inf, 0.0
-        return cls._make(map(frozen, (offsets, model.next_state.view(np.uint32), onward, reward, ending)))
+        return cls(offsets, model.next_state.view(np.uint32), onward, reward, ending).sealed()
 
-    def back_up(self, v: Floats, gamma: float) -> tuple[Floats, Floats, Integers]:
-        """q(s, a) = r(s, a) + gamma * sum of p(s' | s, a) v(s'); each state's best q and first best a."""
-        states = len(v)
+    def sealed(self) -> Dynamics:
+        """With read-only arrays, so that one compiled kernel serves all dynamics."""
+        return Dynamics._make((*map(frozen, self[:-1]), self.is_gapless))
+
+    def back_up(self, v: Floats, gamma: float, actions: int | None = None) -> Backup:
+        """q(s, a) = r(s, a) + gamma * sum of p(s' | s, a) v(s'); each state's best q and first best a.
+
+        Give the number of `actions` if the rows belong to other states than those that `v` values.
+        """
+        states = len(self.reward) // actions if actions else len(v)
         q = np.empty((states, len(self.reward) // states))
         best, action = np.empty(states), np.empty(states, np.int32)
         _back_up(len(self.onward), self, gamma, v, q, best, action)
@@ -59,15 +70,21 @@ class Dynamics(NamedTuple):
         """The mean number of outcomes to a pair."""
         return int(self.offsets[-1]) / len(self.reward)
 
-    def jumps(self, states: int) -> Integers:
-        """For an even sample of the pairs, the change in the state's number by the first and last outcome."""
+    def sample(self, states: int) -> tuple[Integers, Integers]:
+        """The first and the last next state of an even sample of the pairs, and the jumps to them."""
         pairs = np.arange(101) * (len(self.reward) - 1) // 100
-        outcomes = np.array([self.offsets[pairs], self.offsets[pairs + 1] - 1])
-        return self.next_state[outcomes] - pairs // (len(self.reward) // states)
+        targets = self.next_state.take([self.offsets[pairs], self.offsets[pairs + 1] - 1])
+        return targets, targets - pairs // (len(self.reward) // states)
 
     def is_tangled(self, states: int) -> bool:
         """Whether a typical move leaves the window."""
-        return bool(np.median(np.abs(self.jumps(states)[0])) > WINDOW / 4 * math.sqrt(states))
+        return bool(np.median(np.abs(self.sample(states)[1][0])) > WINDOW / 4 * math.sqrt(states))
+
+    def noting_gaps(self) -> Dynamics:
+        """The same dynamics, marked `is_gapless` if that is true and makes them quicker to back up."""
+        outcomes = int(self.offsets[-1])
+        may_gain = outcomes > FEW_OUTCOMES and self.row_length > 2 * LONG_ROW
+        return self._replace(is_gapless=True) if may_gain and _is_gapless(outcomes, self) else self
 
     def paying(self, reward: Floats) -> Dynamics:
         """The same moves with other rewards."""
@@ -82,11 +99,13 @@ class Dynamics(NamedTuple):
         `own_states` are the states that `pairs` belong to, by their new numbers. If they are given, an action
         is repeated until it leaves its state, which keeps the optimal values.
         """
-        new = self._blank(len(pairs) * width, len(self.onward))
-        pairs = pairs.astype(np.uint32)
+        pairs, room = pairs.astype(np.uint32), len(self.onward)
+        if self.row_length > LONG_ROW:  # then counting costs less than having too much fresh memory
+            room = int((self.offsets[pairs + width] - self.offsets[pairs]).sum())
+        new = self._blank(len(pairs) * width, room)
         own_states = pairs[:0] if own_states is None else own_states
         _select(len(self.onward), self, pairs, width, rank, gamma, own_states, new)
-        return Dynamics._make(map(frozen, new))
+        return new.sealed()
 
     def following(self, policies: PolicyTable) -> tuple[Dynamics, Integers]:
         """Dynamics, and the (runs, states) rows of them that tables of actions or of probabilities take."""
@@ -96,7 +115,7 @@ class Dynamics(NamedTuple):
             return self, (policies + firsts).astype(np.uint32, order="C")
         new = self._blank(runs * states, runs * len(self.onward))
         _mix(len(new.onward), self, np.array(policies, float, order="C"), np.full(states, -1), new)
-        return Dynamics._make(map(frozen, new)), np.arange(runs * states, dtype=np.uint32).reshape(runs, -1)
+        return new.sealed(), np.arange(runs * states, dtype=np.uint32).reshape(runs, -1)
 
     @classmethod
     def _blank(cls, rows: int, outcomes: int) -> Dynamics:
@@ -111,21 +130,39 @@ def _expect(offsets: Integers, prob: Floats, reward: Floats, done: Flags, means:
         for outcome in range(offsets[pair], offsets[pair + 1]):
             mean += prob[outcome] * reward[outcome]
             size += prob[outcome] * abs(reward[outcome])
-            ends += prob[outcome] * done[outcome]
+            ends += prob[outcome] if done[outcome] else 0.0
         # A fair bet must come to exactly 0, or repeating it would be worth infinity.
         means[pair] = mean if abs(mean) > ROUNDING * size else 0.0
         end[pair] = ends
 
 
+_expect_of_long_rows = Tiered(_expect.function, any_order=True)
+
+
+@Tiered
+def _is_gapless(dynamics: Dynamics) -> bool:
+    offsets, next_state = dynamics.offsets, dynamics.next_state
+    for row in range(len(offsets) - 1):
+        first, differences = offsets[row], np.uint32(0)
+        for step in range(offsets[row + 1] - first):
+            expected = np.uint32(next_state[first] + step)
+            differences = np.uint32(differences | (next_state[np.uint64(first + step)] ^ expected))
+        if differences:
+            return False
+    return True
+
+
 @Tiered
 def _back_up(dynamics: Dynamics, gamma: float, v: Floats, q: Floats, best: Floats, action: Integers) -> None:
-    offsets, next_state, onward, reward, _ = dynamics
+    offsets, next_state, onward, reward, _, is_gapless = dynamics
     (states, actions), is_long = q.shape, offsets[-1] > LONG_ROW * len(reward)
     for s in range(states):
         most, chosen = -np.inf, 0
         for a in range(actions):
             pair = np.uint32(s * actions + a)
-            future = weighted_sum(onward, next_state, v, offsets[pair], offsets[pair + 1], is_long)
+            future = weighted_sum(
+                onward, next_state, v, offsets[pair], offsets[pair + 1], is_long, is_gapless
+            )
             value = reward[pair] + gamma * future
             if value != value:  # some values are infinite, and 0 times those must count as 0
                 value = reward[pair]
@@ -140,7 +177,7 @@ def _back_up(dynamics: Dynamics, gamma: float, v: Floats, q: Floats, best: Float
 
 @Tiered
 def _sweep_in_place(dynamics: Dynamics, gamma: float, greedy: float, chances: Floats, v: Floats) -> None:
-    offsets, next_state, onward, reward, _ = dynamics
+    offsets, next_state, onward, reward, _, _ = dynamics
     states, actions = chances.shape
     for s in range(states):
         best, mean = -np.inf, 0.0
@@ -165,8 +202,8 @@ def _select(
     own_states: Integers,
     new: Dynamics,
 ) -> None:
-    offsets, next_state, onward, reward, _ = old
-    new_offsets, new_next_state, new_onward, new_reward, _ = new
+    offsets, next_state, onward, reward, _, _ = old
+    new_offsets, new_next_state, new_onward, new_reward, _, _ = new
     # The old rows lie far apart. Copying them in simple loops lets the processor fetch many at once.
     kept = np.uint32(0)
     for s in range(len(pairs)):
@@ -196,8 +233,8 @@ def _select(
 @Tiered
 def _mix(old: Dynamics, policies: Floats, slot: Integers, new: Dynamics) -> None:
     """One row for each run and state, with one outcome for each state that it may lead to."""
-    offsets, next_state, onward, reward, ending = old
-    new_offsets, new_next_state, new_onward, new_reward, new_ending = new
+    offsets, next_state, onward, reward, ending, _ = old
+    new_offsets, new_next_state, new_onward, new_reward, new_ending, _ = new
     runs, states, actions = policies.shape
     kept = 0
     for row in range(runs * states):

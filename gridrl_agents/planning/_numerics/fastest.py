@@ -7,8 +7,8 @@
 - If only a few states are left unsettled, they are repaired one by one.
 - If that order was poor, states are sorted by value. If sweeps are slow, the greedy policy is evaluated
   exactly between them. Where that is quick, as on most slippery maps, the sweeps are kept brief.
-- A model with no goal to start from goes to mixing.py first. So does one whose moves are too long for a
-  window, after a few sweeps of all its states.
+- A model with no goal to start from is solved by policy iteration if its rounds are quick (quick_rounds.py),
+  and otherwise goes to mixing.py. So does one whose moves are too long for a window, after a few sweeps.
 - If mixing gives up, policy iteration goes on from its policy. Policy iteration also solves a small model
   whose actions have many outcomes, all of them near.
 - On a map where the best plan is a loop that pays, the states around that loop are solved exactly first.
@@ -20,10 +20,16 @@ import copy
 
 import numpy as np
 
-from gridrl_agents.core.policies import greedy_actions
+from gridrl_agents.core.policies import best_values, greedy_actions
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.chain import Chain, GainAndBias
-from gridrl_agents.planning._numerics.costs import is_quick_to_evaluate
+from gridrl_agents.planning._numerics.costs import (
+    QUICK,
+    QUICKEST,
+    is_quick_to_evaluate,
+    may_cost_less,
+    sweep_work,
+)
 from gridrl_agents.planning._numerics.dynamics import WINDOW, Dynamics
 from gridrl_agents.planning._numerics.kernels import (
     LONG_ROW,
@@ -31,31 +37,31 @@ from gridrl_agents.planning._numerics.kernels import (
     Flags,
     Floats,
     Integers,
-    frozen,
     highest_first,
 )
 from gridrl_agents.planning._numerics.mixing import MOST_GAMMA, extrapolate, may_mix
 from gridrl_agents.planning._numerics.passes import best_first, is_done, low_start, settle
+from gridrl_agents.planning._numerics.quick_rounds import quick_rounds
 from gridrl_agents.planning._numerics.window import ranks, sweep_outwards
 from gridrl_agents.planning.improvement import improvements, loops_cost
 from gridrl_agents.planning.problem import Problem
 
 NEARLY_ONE = 1 - 1e-8
 LOOP_EVALUATIONS, LOOP_SWEEPS = 8, 30  # around a loop that pays: the most evaluations, and the sweeps to each
-QUICK_ROUNDS = 8  # of plain policy iteration, which on a long chain may mend only one state in a round
 
 
 def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Backup]:
     """Values within `tol` of optimal, and their backup. At gamma 1 they are only a good start."""
     if may_mix(problem):
-        v, backup = extrapolate(problem, tol, budget)
-        return _by_evaluations(problem, v, backup, tol, budget)
+        return _without_a_goal(problem, tol, budget)
 
     v = np.full(problem.n_states, low := low_start(problem))
     if problem.has_chance:
+        is_quick = _spreads_widely(problem) and is_quick_to_evaluate(problem)
+        if is_quick and problem.n_actions == 1:  # there is no policy for sweeps to find
+            return _by_evaluations(problem, v, problem.back_up(v), tol, budget)
         around_a_loop = _around_a_paying_loop(problem, v, low)
         order = _outwards(problem) if around_a_loop is None else around_a_loop
-        is_quick = _spreads_widely(problem) and is_quick_to_evaluate(problem)
         if is_quick or _is_tangled_with_a_goal(problem):
             sweep_outwards(problem, v, order, len(v), low, tol, budget, on_a_map=False, briefly=is_quick)
             if is_quick:
@@ -92,20 +98,32 @@ def finish(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> tup
     return value, policy
 
 
+def _without_a_goal(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Backup]:
+    """Evaluate exactly if that is quick, and sweep with mixing if it is not."""
+    most_work, start = QUICKEST * sweep_work(problem, actions=1), None
+    if may_cost_less(problem, most_work):
+        rewards = best_values(problem.reward)  # the backup of zeros
+        v, backup = quick_rounds(problem, rewards, problem.back_up(rewards), tol, budget, most_work)
+        if budget.exceeded or is_done(problem, v, backup, tol):
+            return v, backup
+        start = None if v is rewards else v
+    v, backup = extrapolate(problem, tol, budget, start)
+    return _by_evaluations(problem, v, backup, tol, budget)
+
+
 def _by_evaluations(
     problem: Problem, v: Floats, backup: Backup, tol: float, budget: Budget
 ) -> tuple[Floats, Backup]:
-    """Go on from any values by policy iteration, and after a few rounds of that, with sweeps in between."""
-    rounds, tried = 0, np.array(-1)
-    while not (budget.exceeded or is_done(problem, v, backup, tol)):
-        is_dear = rounds == 1 and not is_quick_to_evaluate(problem, backup[2])
-        if is_dear or rounds == QUICK_ROUNDS or np.array_equal(backup[2], tried):
-            return settle(problem, v, highest_first(v), tol, budget)
-        if budget.spend():
-            tried, rounds = backup[2], rounds + 1
-            v = np.maximum(problem.evaluate(tried, v).v, low_start(problem))
-            backup = problem.back_up(v)
-    return v, backup
+    """Go on from any values by policy iteration, with sweeps in between unless its rounds are quick."""
+    if is_done(problem, v, backup, tol):
+        return v, backup
+    v, backup = quick_rounds(problem, v, backup, tol, budget, QUICK * sweep_work(problem, problem.n_actions))
+    if not is_done(problem, v, backup, tol) and budget.spend():
+        v = np.maximum(problem.evaluate(backup[2], v).v, low_start(problem))
+        backup = problem.back_up(v)
+    if budget.exceeded or is_done(problem, v, backup, tol):
+        return v, backup
+    return settle(problem, v, highest_first(v), tol, budget)
 
 
 def _spreads_widely(problem: Problem) -> bool:
@@ -151,7 +169,7 @@ def _solve_apart(problem: Problem, order: Integers, count: int, low: float) -> F
     leaving = np.add.reduceat(onward * outside, part.offsets[:-1].astype(np.intp))
     ending = leaving + problem.dynamics.ending.reshape(problem.shape)[order[:count]].ravel()
     columns = next_state * ~outside, onward * ~outside, part.reward + gamma * low * leaving, ending
-    part = Dynamics._make(map(frozen, (part.offsets, *columns)))
+    part = Dynamics(part.offsets, *columns).sealed()
     v = np.full(count, low)
     for _ in range(LOOP_EVALUATIONS):
         for _ in range(LOOP_SWEEPS):

@@ -19,13 +19,18 @@ SMALL = 2_000  # outcomes in one call
 ALLOWANCE = 30_000  # outcomes in all: far less work than compiling
 EACH_CALL = 100  # outcomes' worth of work, however small its job
 LONG_ROW = 16  # outcomes of one action, on average
+ANY_ORDER = {"fastmath": {"reassoc"}}  # numba's option
 
 
 class Tiered:
-    """A kernel that is interpreted for its first few small jobs. The results are the same either way."""
+    """A kernel that is interpreted for its first few small jobs. The results are the same either way.
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
+    With `any_order` the processor may add several numbers at once, which changes the rounding. Such a kernel
+    is for jobs that are never small.
+    """
+
+    def __init__(self, function: Callable[..., Any], *, any_order: bool = False) -> None:
+        self.function, self.options = function, ANY_ORDER if any_order else {}
         self.compiled: Callable[..., Any] | None = None
         self.interpreted = 0
 
@@ -37,23 +42,38 @@ class Tiered:
                 with np.errstate(all="ignore"):
                     return self.function(*arguments)
             # kernel() renames its function, so two threads must not hand it the same one.
-            self.compiled = _compiler()(FunctionType(self.function.__code__, self.function.__globals__))
+            own = FunctionType(self.function.__code__, self.function.__globals__)
+            self.compiled = _compiler()(own, **self.options)
         return self.compiled(*arguments)
 
 
-def weighted_sum(weight: Floats, state: Integers, v: Floats, first: int, end: int, is_long: bool) -> float:
-    """The sum of weight[i] * v[state[i]] for i from `first` to `end - 1`. Any kernel may call it."""
+def weighted_sum(
+    weight: Floats, state: Integers, v: Floats, first: int, end: int, is_long: bool, is_gapless: bool
+) -> float:
+    """The sum of weight[i] * v[state[i]] for i from `first` to `end - 1`. Any kernel may call it.
+
+    `is_gapless` promises that those states are consecutive.
+    """
     total = other = -0.0  # the compiler can skip adding to minus zero
     if not is_long:
         for i in range(first, end):
             total += weight[i] * v[state[i]]
         return total
+    if is_gapless:
+        return _gapless_sum(weight, v, first, end, np.int64(state[first]) - first)
     even, one = np.uint64(first), np.uint64(1)
     while even + one < end:  # two sums at once, since each addition waits for the last
         total += weight[even] * v[state[even]]
         other += weight[even + one] * v[state[even + one]]
         even += one + one
     return total + other + (weight[even] * v[state[even]] if even < end else 0.0)
+
+
+def _gapless_sum(weight: Floats, v: Floats, first: int, end: int, shift: np.int64) -> float:
+    total = 0.0
+    for i in range(first, end):
+        total += weight[i] * v[np.uint64(i + shift)]
+    return total
 
 
 @cache
@@ -63,9 +83,11 @@ def _compiler() -> Callable[..., Any]:
 
     from gridrl_envs.jit import kernel
 
-    numba.extending.register_jitable(forceinline=True, _nrt=False)(weighted_sum)
-    code = weighted_sum.__code__
-    return partial(kernel, key=repr((code.co_code, code.co_consts, code.co_names, LONG_ROW, ROUNDING)))
+    codes = []
+    for helper, options in ((weighted_sum, {}), (_gapless_sum, ANY_ORDER)):
+        numba.extending.register_jitable(forceinline=True, _nrt=False, **options)(helper)
+        codes += [helper.__code__.co_code, helper.__code__.co_consts, helper.__code__.co_names, options]
+    return partial(kernel, key=repr((codes, LONG_ROW, ROUNDING)))
 
 
 def frozen[Scalar: np.generic](array: NDArray[Scalar]) -> NDArray[Scalar]:

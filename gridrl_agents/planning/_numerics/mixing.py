@@ -56,8 +56,9 @@ def extrapolate(
     price = 0.0  # of an exact evaluation; finding it out takes some work too
     if (v := start) is None:
         v = np.array(best_values(problem.reward))  # the backup of zeros
-        is_cheap = outcomes <= MANY_OUTCOMES * len(v) + 5 * EACH_SWEEP
-        sweeper.sweep(pairs, v, float(v.mean()), FULL_SWEEPS if is_cheap else 1)
+        if not problem.has_afterstates:  # with those, a backup is far quicker than this
+            is_cheap = outcomes <= MANY_OUTCOMES * len(v) + 5 * EACH_SWEEP
+            sweeper.sweep(pairs, v, float(v.mean()), FULL_SWEEPS if is_cheap else 1)
     while True:
         q, new_v, greedy = backup = problem.back_up(v)
         change = new_v - v

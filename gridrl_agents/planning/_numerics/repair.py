@@ -45,7 +45,7 @@ def _raise_waiting(
 
     Returns whether all were settled within a sweep's worth of backups.
     """
-    (offsets, next_state, onward, reward, _), (into, pairs) = dynamics, reverse
+    (offsets, next_state, onward, reward, _, _), (into, pairs) = dynamics, reverse
     actions, backups_left = np.uint32(len(reward) // len(v)), len(v)
     now, later, count = np.empty(len(v), np.uint32), np.empty(len(v), np.uint32), 0
     for s in range(len(v)):
@@ -58,7 +58,7 @@ def _raise_waiting(
             state, best = now[i], -np.inf
             is_waiting[state] = False
             for pair in range(np.uint32(state * actions), np.uint32(state * actions + actions)):
-                future = weighted_sum(onward, next_state, v, offsets[pair], offsets[pair + 1], False)
+                future = weighted_sum(onward, next_state, v, offsets[pair], offsets[pair + 1], False, False)
                 best = max(best, reward[pair] + gamma * future)
             if best > v[state] + max(enough, ROUNDING / 2 * abs(best)):
                 v[state] = best

@@ -80,7 +80,7 @@ class Routes:
 @Tiered
 def _reverse(dynamics: Dynamics, into: Integers, pairs: Integers) -> None:
     """A counting sort of the outcomes by next state."""
-    offsets, next_state, onward, _, _ = dynamics
+    offsets, next_state, onward, _, _, _ = dynamics
     for outcome in range(len(onward)):
         if onward[outcome] > 0:
             into[next_state[outcome] + 2] += 1

@@ -3,9 +3,9 @@
 import numpy as np
 
 from gridrl_agents.planning._numerics.budget import Budget
-from gridrl_agents.planning._numerics.costs import EACH_SWEEP
-from gridrl_agents.planning._numerics.dynamics import Dynamics
-from gridrl_agents.planning._numerics.kernels import LONG_ROW, Floats, Integers, Tiered, weighted_sum
+from gridrl_agents.planning._numerics.costs import sweep_work
+from gridrl_agents.planning._numerics.kernels import LONG_ROW, Floats, Integers
+from gridrl_agents.planning._numerics.rows import Rows
 from gridrl_agents.planning.problem import Problem
 
 CYCLE = 6  # sweeps that are mixed
@@ -20,7 +20,6 @@ class Sweeper:
         # A sweep in place reads values that it has already changed, so a change that all states share is
         # counted more than once. If half of a state's successors come before it, that is twice.
         self.echoes = 2.0
-        self.copies = True  # the chosen rows, which also solves staying put in closed form
         self.recent = np.empty((CYCLE + 1, problem.n_states))  # the values after each of the last sweeps
 
     def sweep(self, pairs: Integers, v: Floats, shared: float, count: int, enough: float = 0.0) -> None:
@@ -28,34 +27,25 @@ class Sweeper:
 
         `shared` is the mean change in the backup that gave `v`.
         """
-        problem, states = self.problem, pairs // np.uint32(self.problem.n_actions)
-        dynamics, gamma, size = problem.dynamics, problem.gamma, len(problem.dynamics.onward)
-        outcomes = size * len(pairs) / problem.reward.size
-        # `leak` is the share of a value that one step loses, to the discount and to endings.
-        leak = 1 - gamma + (gamma * float(dynamics.ending[pairs].mean()) if problem.can_end else 0.0)
+        leak, actions = _leak(self.problem, pairs), len(pairs) / len(v)
         v += shared * (1 - leak) / leak
-        is_whole = len(v) < len(pairs) == problem.reward.size
-        if self.copies and not is_whole:
-            gamma, dynamics = 1.0, dynamics.select(pairs, 1, pairs[:0], gamma, states)
-            pairs, onward = np.arange(len(pairs), dtype=np.uint32), dynamics.onward[: dynamics.offsets[-1]]
-            plain_leak, leak = leak, max(1 - float(onward.sum()) / len(pairs), 1 - problem.gamma)
-            often_stays = leak > 1.1 * plain_leak
-            self.copies = often_stays or problem.dynamics.row_length < READ_IN_PLACE
+        (rows, leak), work = _laid_out(self.problem, pairs, leak), sweep_work(self.problem, actions)
+        is_dear = actions * self.problem.dynamics.row_length > 15
         changes: list[float] = []
         kept, last_mean = 0, 0.0
         while len(changes) < count and self.budget.spend():
-            largest, mean = _relax(size, dynamics, pairs, states, gamma, v)
+            largest, mean = rows.sweep(v)
             changes.append(largest)
-            self.work += outcomes + EACH_SWEEP
+            self.work += work
             if largest <= enough or largest > 1000 * changes[0]:
                 return
             self._note_any_overshoot(changes, mean, last_mean)
             v += mean * (1 - leak) / leak / self.echoes
             last_mean = mean
-            if _is_time_for_a_backup(changes, len(states) / len(v)):
+            if _is_time_for_a_backup(changes, actions):
                 return
             # Mixing pays if the sweeps are slow to settle, or if each of them is much work.
-            if len(changes) > 2 and (kept or largest > changes[-3] / 2 or outcomes > 15 * len(v)):
+            if len(changes) > 2 and (kept or largest > changes[-3] / 2 or is_dear):
                 self.recent[kept], kept = v, kept + 1
             if kept > CYCLE:
                 v += _remaining(self.recent, leak)
@@ -68,6 +58,27 @@ class Sweeper:
             abs(mean) > changes[-1] / 10 or changes[-1] > max(changes[-3:-1], default=np.inf)
         ):
             self.echoes *= 1 - mean / last_mean
+
+
+def _leak(problem: Problem, pairs: Integers) -> float:
+    """The share of a value that one step loses, to the discount and to endings."""
+    ending = float(problem.dynamics.ending[pairs].mean()) if problem.can_end else 0.0
+    return 1 - problem.gamma + problem.gamma * ending
+
+
+def _laid_out(problem: Problem, pairs: Integers, leak: float) -> tuple[Rows, float]:
+    """The rows to sweep and their `leak`, which is greater in a copy if the pairs often stay put."""
+
+    def copy(some: Integers) -> tuple[Rows, float]:
+        rows = Rows.copied(problem, some)
+        kept = float(rows.moves.onward[: rows.moves.offsets[-1]].sum()) / len(some)
+        return rows, max(1 - kept, 1 - problem.gamma)
+
+    if problem.n_states < len(pairs) == problem.reward.size:
+        return Rows.of_all(problem), leak
+    if problem.dynamics.row_length < READ_IN_PLACE or copy(pairs[:: 1 + len(pairs) // 32])[1] > 1.1 * leak:
+        return copy(pairs)
+    return Rows.in_place(problem, pairs), leak
 
 
 def _is_time_for_a_backup(changes: list[float], actions: float) -> bool:
@@ -92,24 +103,3 @@ def _remaining(recent: Floats, leak: float) -> Floats:
     weights = np.linalg.solve(products + 1e-14 * (1 + products.trace()) * np.eye(CYCLE), np.ones(CYCLE))
     undone = weights[:-1].cumsum() / weights.sum()  # the share of each later step that is taken back
     return np.einsum("i,is->s", -size * undone, steps[1:]) - undone @ shared[1:]
-
-
-@Tiered
-def _relax(
-    dynamics: Dynamics, pairs: Integers, states: Integers, gamma: float, v: Floats
-) -> tuple[float, float]:
-    """Give each of `states` in turn the value of its best pair. Gives the largest and the mean change.
-
-    `pairs` is read only if the rows are longer than LONG_ROW. Otherwise it must be all of them, in order.
-    """
-    offsets, next_state, onward, reward, _ = dynamics
-    is_long = offsets[-1] > LONG_ROW * len(reward)
-    best, largest, total = -np.inf, 0.0, 0.0
-    for i in range(len(states)):
-        pair, s = np.int64(pairs[i]) if is_long else i, states[i]
-        future = weighted_sum(onward, next_state, v, offsets[pair], offsets[pair + 1], is_long)
-        best = max(best, reward[pair] + gamma * future)
-        if i + 1 == len(states) or states[i + 1] != s:
-            largest, total = max(largest, abs(best - v[s])), total + (best - v[s])
-            v[s], best = best, -np.inf
-    return largest, total / len(v)

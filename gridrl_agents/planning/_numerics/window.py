@@ -72,7 +72,7 @@ def _sweep(
 
     `greedy` is room for each state's best pair.
     """
-    (offsets, next_state, weight, reward, _), states = dynamics, len(v)
+    (offsets, next_state, weight, reward, _, _), states = dynamics, len(v)
     actions, backups = len(reward) // states, 0
     while first < states and backups < states:
         end = min(first + WINDOW * ring, states)
