@@ -1,8 +1,10 @@
 """Compiling with numba, with a disk cache that is never stale and never fails. Importing this loads numba."""
 
 import hashlib
+import importlib
 import inspect
 import pickle
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +16,7 @@ import numpy as np
 from numba.core.base import BaseContext
 from numba.core.caching import FunctionCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from gridrl_envs.atomic import atomic_write
@@ -49,6 +52,26 @@ def _digest(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()
 
 
+def _prepare_to_load(context: BaseContext, code: bytes) -> None:
+    """Give cached code what it links to. numba itself would first import all that it can compile."""
+    rtsys.initialize(context)
+    if b"_numba_hashsecret" in code:  # the only symbols that are defined by importing a part of numba
+        _prepare_to_compile(context)
+
+
+def _prepare_to_compile(context: BaseContext) -> None:
+    """Import the rest of numba, but spare it loading scipy.linalg just to learn that SciPy is installed."""
+    if "numba.np.arraymath" not in sys.modules:
+        from numba.np import linalg
+
+        ensure_blas, linalg.ensure_blas = linalg.ensure_blas, lambda: None
+        try:
+            importlib.import_module("numba.np.arraymath")
+        finally:
+            linalg.ensure_blas = ensure_blas
+    context.refresh()
+
+
 class CheckedCache(FunctionCache):
     """Keeps each entry in one file with a checksum, named by the argument types and the processor.
 
@@ -63,13 +86,14 @@ class CheckedCache(FunctionCache):
         return path, key + repr(self._cache_file._source_stamp).encode()
 
     def load_overload(self, signature: object, context: BaseContext) -> CompileResult | None:
-        context.refresh()
         path, stamp = self._entry(signature, context.codegen())
         with suppress(Exception):
             content = path.read_bytes()
             checksum, code = content[:32], content[32:]
             if checksum == _digest(stamp + code):
+                _prepare_to_load(context, code)
                 return self._impl.rebuild(context, pickle.loads(code))
+        _prepare_to_compile(context)
         return None
 
     def save_overload(self, signature: object, result: CompileResult) -> None:

@@ -79,3 +79,43 @@ def test_everything_runs_with_numba_switched_off():
         return subprocess.run(command, env=os.environ | variables, stdout=subprocess.PIPE, check=True).stdout
 
     assert output(NUMBA_DISABLE_JIT="1") == output()
+
+
+TRAINING = """
+import sys, gymnasium as gym, gridrl_envs, gridrl_agents as rl
+print(rl.train(rl.QLearning(), gym.make("CliffWalk-v0"), episodes=5).returns)
+print(*sorted({"numba.np.arraymath", "scipy.linalg"} & set(sys.modules)))
+"""
+LINKING = """
+import numpy as np
+from gridrl_envs.jit import kernel
+
+def with_hash(x):
+    return hash("text") != x
+
+def with_lapack(x):
+    return np.linalg.solve(np.eye(2) * x, np.ones(2))[0] + np.correlate(np.ones(3), np.ones(3))[0]
+
+for function in with_lapack, with_hash:
+    compiled = kernel(function)
+    print(compiled(4), len(compiled.stats.cache_hits))
+"""
+
+
+def cold_and_warm(script, folder):
+    """The lines that a script prints with an empty cache, and then with the cache that it left."""
+    (path := folder / "script.py").write_text(script)
+    env = os.environ | {"NUMBA_CACHE_DIR": str(folder)}
+    return [subprocess.check_output([sys.executable, path], env=env, text=True).splitlines() for _ in "12"]
+
+
+@pytest.mark.slow
+def test_cached_code_is_loaded_without_the_parts_of_numba_that_compile(tmp_path):
+    cold, warm = cold_and_warm(TRAINING, tmp_path)
+    assert cold[0] == warm[0]
+    assert (cold[1], warm[1]) == ("numba.np.arraymath", "")
+
+
+@pytest.mark.slow
+def test_cached_code_still_finds_all_that_it_links_to(tmp_path):
+    assert cold_and_warm(LINKING, tmp_path) == [["3.25 0", "True 0"], ["3.25 1", "True 1"]]
