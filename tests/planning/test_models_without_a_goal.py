@@ -1,6 +1,7 @@
 """Queues, stocks and random models. SciPy values each policy exactly, and no action may improve on it."""
 
 import dataclasses
+import itertools
 
 import gymnasium as gym
 import numpy as np
@@ -12,8 +13,9 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from gridrl_agents.planning import policy_value, solve
-from gridrl_agents.planning._numerics import fastest, mixing, sweeper
+from gridrl_agents.planning._numerics import fastest, mixing, orders, sweeper
 from gridrl_agents.planning._numerics.chain import Chain
+from gridrl_agents.planning.problem import Problem
 from gridrl_envs import Model, model_of
 
 
@@ -212,3 +214,40 @@ def test_a_long_line_that_returns_to_its_start_needs_no_sparse_solver(monkeypatc
     onward = sparse.csr_array((np.ones(20_000), (states, np.roll(states, -1))))
     v = policy_value(Model.from_arrays(onward, 1.0 * (states == 19_999)[:, None], 0), "uniform", gamma=0.9999)
     np.testing.assert_allclose(v, 0.9999 ** (19_999 - states) / (1 - 0.9999**20_000), 1e-10)
+
+
+def test_exact_evaluation_is_tried_again_once_sweeps_have_found_a_policy_with_few_cycles():
+    def outcomes(ages, replaced):
+        ages = [0 if is_new else age for age, is_new in zip(ages, replaced, strict=True)]
+        reward = -0.02 * sum(ages) - 3 * any(replaced) - 2 * sum(replaced)
+        for wear in itertools.product((0, 1), repeat=2):
+            yield 0.25, (min(ages[0] + wear[0], 69), min(ages[1] + wear[1], 69)), reward, False
+
+    model = Model.from_dynamics(outcomes, start=(0, 0), actions=list(itertools.product((0, 1), repeat=2)))
+    check(model, 0.99, 100)
+
+
+def test_growth_with_no_chance_and_many_actions_follows_the_known_solution():
+    capital, share, gamma = np.linspace(0.01, 2, 300), 0.65, 0.95
+    consumed = capital[:, None] ** share - capital
+    reward = np.log(consumed, out=np.full_like(consumed, -np.inf), where=consumed > 0)
+    model = Model.from_arrays(sparse.vstack([sparse.eye_array(300)] * 300).tocsr(), reward, 0)
+    check(model, gamma, 12)
+    kept = capital[solve(model, gamma=gamma).policy]
+    np.testing.assert_allclose(kept, share * gamma * capital**share, 0, 2 * (capital[1] - capital[0]))
+
+
+def test_a_model_with_time_in_its_state_is_not_searched_for_a_loop(monkeypatch):
+    def outcomes(state, price):
+        (day, seats), sells = state, 0.5 * np.exp(-3 * price) * (state[1] > 0)
+        yield sells, (min(day + 1, 99), max(seats - 1, 0)), price, day == 99
+        yield 1 - sells, (min(day + 1, 99), seats), 0, day == 99
+
+    monkeypatch.setattr(orders, "_solve_apart", lambda *_: pytest.fail("it looked for a loop"))
+    check(Model.from_dynamics(outcomes, start=(0, 30), actions=[0.2, 0.4, 0.6]), 0.999, 5)
+
+
+def test_the_sample_of_moves_takes_every_action_whatever_the_number_of_states():
+    model = Model.from_dynamics(lambda s, a: [(1.0, (s + a) % 2000, 0, False)], start=0, actions=[1, 2, 3, 4])
+    jumps = Problem(model).dynamics.sample(2000)[1]
+    assert all(40 <= np.count_nonzero(jumps == step) <= 60 for step in (1, 2, 3, 4))

@@ -28,10 +28,10 @@ class Afterstates(NamedTuple):
         future = self.moves.back_up(v, gamma, actions=1)[1]
         if future.max() == np.inf:  # an illegal action must still be worth minus infinity
             return self.dynamics.back_up(v, gamma)
-        q = future.take(self.of_pair, mode="wrap")  # the quickest mode; no index is out of range
-        q += self.dynamics.reward.reshape(q.shape)
-        action = q.argmax(axis=1)
-        return q, q[np.arange(len(q)), action], action.astype(np.int32)
+        shape, reward = self.of_pair.shape, self.dynamics.reward
+        backup = np.empty(shape), np.empty(len(v)), np.empty(len(v), np.int32)
+        _add_rewards(len(self.dynamics.onward), future, self.of_pair, reward.reshape(shape), *backup)
+        return backup
 
     def paying(self, reward: Floats) -> Afterstates:
         """The same moves with other rewards."""
@@ -41,15 +41,28 @@ class Afterstates(NamedTuple):
 def find_afterstates(dynamics: Dynamics, states: int) -> Afterstates | None:
     """The afterstates, if they are far fewer than the pairs."""
     pairs, outcomes = len(dynamics.reward), len(dynamics.onward)
-    if pairs <= FEW_ACTIONS * states or outcomes <= FEW_OUTCOMES or dynamics.row_length < 1.5:
+    if pairs <= FEW_ACTIONS * states or outcomes <= FEW_OUTCOMES:
         return None
-    of_pair, examples = np.empty(pairs, np.intp), np.empty(pairs, np.uint32)
+    of_pair, examples = np.empty((2, pairs), np.uint32)
     latest = np.zeros(2**HASH_BITS, np.uint32)
     rows = dynamics.offsets, dynamics.next_state, dynamics.onward.view(np.uint64)
     if not (count := _match(outcomes, *rows, latest, examples, of_pair)):
         return None
     moves = dynamics.select(examples[:count], 1, examples[:0], 1.0).paying(np.zeros(count))
     return Afterstates(dynamics, moves.noting_gaps(), of_pair.reshape(states, -1))
+
+
+@Tiered
+def _add_rewards(
+    future: Floats, of_pair: Integers, reward: Floats, q: Floats, best: Floats, action: Integers
+) -> None:
+    for s in range(len(q)):
+        most, chosen = -np.inf, 0
+        for a in range(q.shape[1]):
+            q[s, a] = value = reward[s, a] + future[of_pair[s, a]]
+            chosen = a if value > most else chosen
+            most = value if value > most else most
+        best[s], action[s] = most, chosen
 
 
 @Tiered

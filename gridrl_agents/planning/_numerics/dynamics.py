@@ -20,6 +20,7 @@ from gridrl_agents.planning._numerics.kernels import (
 from gridrl_envs.models import Model
 
 WINDOW = 40  # rings of states that window.py sweeps at once; the low values beyond barely reach the first
+SPREAD = np.arange(101) * 0.618034 % 1  # shares that take any number of actions evenly, in no regular order
 FEW_OUTCOMES = 30_000  # in all, which are summed too soon for any short cut to pay
 
 
@@ -72,9 +73,10 @@ class Dynamics(NamedTuple):
 
     def sample(self, states: int) -> tuple[Integers, Integers]:
         """The first and the last next state of an even sample of the pairs, and the jumps to them."""
-        pairs = np.arange(101) * (len(self.reward) - 1) // 100
+        actions, sampled = len(self.reward) // states, np.arange(101) * (states - 1) // 100
+        pairs = sampled * actions + (SPREAD * actions).astype(np.intp)
         targets = self.next_state.take([self.offsets[pairs], self.offsets[pairs + 1] - 1])
-        return targets, targets - pairs // (len(self.reward) // states)
+        return targets, targets - sampled
 
     def is_tangled(self, states: int) -> bool:
         """Whether a typical move leaves the window."""

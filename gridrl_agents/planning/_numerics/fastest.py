@@ -1,7 +1,8 @@
 """The default method: value iteration, arranged so that few sweeps are needed.
 
 - Values start too low, and states are swept in place, outwards from the best ending.
-- On a model with no chance, Dijkstra's method gives the order, and as a rule the values too.
+- On a model with no chance, Dijkstra's method gives the order, and as a rule the values too. If a move or two
+  may reach any state, and the best plan may never end, policy iteration comes first.
 - Only a window of states is swept. It moves on as the nearest settle, so the work for each state does not
   grow with the map. Staying put is solved in closed form, and most sweeps try only the greedy actions.
 - If only a few states are left unsettled, they are repaired one by one.
@@ -17,66 +18,45 @@ None of this is trusted: the answer is judged by the residual of a plain backup.
 """
 
 import copy
+from collections.abc import Iterator
 
 import numpy as np
 
-from gridrl_agents.core.policies import best_values, greedy_actions
+from gridrl_agents.core.policies import greedy_actions
 from gridrl_agents.planning._numerics.budget import Budget
-from gridrl_agents.planning._numerics.chain import Chain, GainAndBias
+from gridrl_agents.planning._numerics.chain import GainAndBias
 from gridrl_agents.planning._numerics.costs import (
     QUICK,
     QUICKEST,
     is_quick_to_evaluate,
+    least_work,
     may_cost_less,
     sweep_work,
 )
-from gridrl_agents.planning._numerics.dynamics import WINDOW, Dynamics
-from gridrl_agents.planning._numerics.kernels import (
-    LONG_ROW,
-    Backup,
-    Flags,
-    Floats,
-    Integers,
-    highest_first,
-)
+from gridrl_agents.planning._numerics.kernels import LONG_ROW, Backup, Floats, Integers, highest_first
 from gridrl_agents.planning._numerics.mixing import MOST_GAMMA, extrapolate, may_mix
+from gridrl_agents.planning._numerics.orders import first_order
 from gridrl_agents.planning._numerics.passes import best_first, is_done, low_start, settle
 from gridrl_agents.planning._numerics.quick_rounds import quick_rounds
-from gridrl_agents.planning._numerics.window import ranks, sweep_outwards
+from gridrl_agents.planning._numerics.window import sweep_outwards
 from gridrl_agents.planning.improvement import improvements, loops_cost
 from gridrl_agents.planning.problem import Problem
 
 NEARLY_ONE = 1 - 1e-8
-LOOP_EVALUATIONS, LOOP_SWEEPS = 8, 30  # around a loop that pays: the most evaluations, and the sweeps to each
+MANY_ACTIONS = 9  # more than a map has
+type Attempts = Iterator[tuple[Floats, Backup]]  # each is made only if the one before it was not good enough
 
 
 def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Backup]:
     """Values within `tol` of optimal, and their backup. At gamma 1 they are only a good start."""
-    if may_mix(problem):
-        return _without_a_goal(problem, tol, budget)
-
-    v = np.full(problem.n_states, low := low_start(problem))
     if problem.has_chance:
-        is_quick = _spreads_widely(problem) and is_quick_to_evaluate(problem)
-        if is_quick and problem.n_actions == 1:  # there is no policy for sweeps to find
-            return _by_evaluations(problem, v, problem.back_up(v), tol, budget)
-        around_a_loop = _around_a_paying_loop(problem, v, low)
-        order = _outwards(problem) if around_a_loop is None else around_a_loop
-        if is_quick or _is_tangled_with_a_goal(problem):
-            sweep_outwards(problem, v, order, len(v), low, tol, budget, on_a_map=False, briefly=is_quick)
-            if is_quick:
-                return _by_evaluations(problem, v, problem.back_up(v), tol, budget)
-            if problem.gamma <= MOST_GAMMA:
-                mixed, backup = extrapolate(problem, tol, budget, start=v)
-                if budget.exceeded or is_done(problem, mixed, backup, tol):
-                    return mixed, backup
+        attempts = _without_a_goal if may_mix(problem) else _from_a_goal
     else:
-        if _has_loops_of_worth(problem):  # sweeps would take long to find that worth
-            v = np.maximum(problem.evaluate(greedy_actions(problem.reward)).v, v)
-        order, v = best_first(problem, v)
-        if budget.spend() and is_done(problem, v, backup := problem.back_up(v), tol):
-            return v, backup
-    return settle(problem, v, order, tol, budget)
+        attempts = _without_chance
+    for v, backup in attempts(problem, tol, budget):
+        if budget.exceeded or is_done(problem, v, backup, tol):
+            break
+    return v, backup
 
 
 def approach_undiscounted(problem: Problem, budget: Budget) -> tuple[Floats, Integers]:
@@ -98,32 +78,54 @@ def finish(problem: Problem, v: Floats, policy: Integers, budget: Budget) -> tup
     return value, policy
 
 
-def _without_a_goal(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Backup]:
-    """Evaluate exactly if that is quick, and sweep with mixing if it is not."""
+def _without_chance(problem: Problem, tol: float, budget: Budget) -> Attempts:
+    v = np.full(problem.n_states, low_start(problem))
+    if _has_loops_of_worth(problem):  # sweeps would take long to find that worth
+        if problem.n_actions > max(MANY_ACTIONS, problem.n_states / 10) and problem.gamma < 1:
+            yield quick_rounds(problem, None, tol, budget, np.inf)
+        v = np.maximum(problem.evaluate(greedy_actions(problem.reward)).v, v)
+    order, v = best_first(problem, v)
+    budget.spend()
+    yield v, problem.back_up(v)
+    yield settle(problem, v, order, tol, budget)
+
+
+def _from_a_goal(problem: Problem, tol: float, budget: Budget) -> Attempts:
+    v = np.full(problem.n_states, low := low_start(problem))
+    if _spreads_widely(problem) and is_quick_to_evaluate(problem):
+        if problem.n_actions > 1:  # sweeps find a policy to start from
+            order = first_order(problem, v, low)
+            sweep_outwards(problem, v, order, len(v), low, tol, budget, on_a_map=False, briefly=True)
+        yield from _by_evaluations(problem, (v, problem.back_up(v)), tol, budget)
+        return
+    order = first_order(problem, v, low)
+    if _is_tangled_with_a_goal(problem):
+        sweep_outwards(problem, v, order, len(v), low, tol, budget, on_a_map=False, briefly=False)
+        if problem.gamma <= MOST_GAMMA:
+            yield extrapolate(problem, tol, budget, start=v)
+    yield settle(problem, v, order, tol, budget)
+
+
+def _without_a_goal(problem: Problem, tol: float, budget: Budget) -> Attempts:
     most_work, start = QUICKEST * sweep_work(problem, actions=1), None
     if may_cost_less(problem, most_work):
-        rewards = best_values(problem.reward)  # the backup of zeros
-        v, backup = quick_rounds(problem, rewards, problem.back_up(rewards), tol, budget, most_work)
-        if budget.exceeded or is_done(problem, v, backup, tol):
-            return v, backup
-        start = None if v is rewards else v
-    v, backup = extrapolate(problem, tol, budget, start)
-    return _by_evaluations(problem, v, backup, tol, budget)
+        yield (latest := quick_rounds(problem, None, tol, budget, most_work))
+        # A few sweeps give a better policy, which may have fewer states on cycles.
+        yield (latest := extrapolate(problem, tol, budget, latest[0], most_work=2 * least_work(problem)))
+        yield (latest := quick_rounds(problem, latest, tol, budget, 2 * most_work))
+        start = latest[0]
+    yield (latest := extrapolate(problem, tol, budget, start))
+    yield from _by_evaluations(problem, latest, tol, budget)
 
 
-def _by_evaluations(
-    problem: Problem, v: Floats, backup: Backup, tol: float, budget: Budget
-) -> tuple[Floats, Backup]:
+def _by_evaluations(problem: Problem, start: tuple[Floats, Backup], tol: float, budget: Budget) -> Attempts:
     """Go on from any values by policy iteration, with sweeps in between unless its rounds are quick."""
-    if is_done(problem, v, backup, tol):
-        return v, backup
-    v, backup = quick_rounds(problem, v, backup, tol, budget, QUICK * sweep_work(problem, problem.n_actions))
-    if not is_done(problem, v, backup, tol) and budget.spend():
-        v = np.maximum(problem.evaluate(backup[2], v).v, low_start(problem))
-        backup = problem.back_up(v)
-    if budget.exceeded or is_done(problem, v, backup, tol):
-        return v, backup
-    return settle(problem, v, highest_first(v), tol, budget)
+    v, backup = quick_rounds(problem, start, tol, budget, QUICK * sweep_work(problem, problem.n_actions))
+    yield v, backup
+    budget.spend()
+    v = np.maximum(problem.evaluate(backup[2], v).v, low_start(problem))  # sweeps must begin too low
+    yield v, problem.back_up(v)
+    yield settle(problem, v, highest_first(v), tol, budget)
 
 
 def _spreads_widely(problem: Problem) -> bool:
@@ -137,71 +139,8 @@ def _is_tangled_with_a_goal(problem: Problem) -> bool:
     return problem.can_end and problem.is_large and not problem.epsilon and not problem.is_large_map
 
 
-def _around_a_paying_loop(problem: Problem, v: Floats, low: float) -> Integers | None:
-    """The states by distance from the best reward, if earning it again and again beats every ending.
-
-    The nearest of them then get their values in `v`.
-    """
-    if problem.epsilon or problem.gamma == 1 or not problem.is_large_map:
-        return None
-    for_ever = problem.best_step / (1 - problem.gamma)
-    # A tenth of that is more than a reward which is paid only once, such as a coin, would bring.
-    to_beat = max(problem.dynamics.reward[problem.routes.ending_pairs].max(initial=-np.inf), for_ever / 10)
-    if for_ever <= to_beat and problem.can_finish:
-        return None
-    order = _by_reward(problem, np.arange(problem.n_states), problem.legal)
-    nearest = _solve_apart(problem, order, WINDOW**2, low)
-    if nearest.max() <= to_beat and problem.can_finish:
-        return None
-    v[order[: len(nearest)]] = nearest
-    return order
-
-
-def _solve_apart(problem: Problem, order: Integers, count: int, low: float) -> Floats:
-    """The best values of the first `count` states of `order`, if all the others are worth `low`.
-
-    Around a loop, sweeps alone would need many times 1 / (1 - gamma) rounds to raise them that far.
-    """
-    actions, gamma, states = problem.n_actions, problem.gamma, np.arange(count)
-    part = problem.dynamics.select(order[:count] * actions, actions, ranks(order), 1.0)
-    next_state, onward = part.next_state[: part.offsets[-1]], part.onward[: part.offsets[-1]]
-    outside = next_state >= count
-    leaving = np.add.reduceat(onward * outside, part.offsets[:-1].astype(np.intp))
-    ending = leaving + problem.dynamics.ending.reshape(problem.shape)[order[:count]].ravel()
-    columns = next_state * ~outside, onward * ~outside, part.reward + gamma * low * leaving, ending
-    part = Dynamics(part.offsets, *columns).sealed()
-    v = np.full(count, low)
-    for _ in range(LOOP_EVALUATIONS):
-        for _ in range(LOOP_SWEEPS):
-            v = part.sweep_in_place(v, gamma, 1.0, np.zeros((count, actions)))
-        chain = Chain(part, part.back_up(v, gamma)[2][None], states, gamma)
-        v, before = chain.evaluate(chain.reward).bias[chain.node[0]], v
-        if np.allclose(v, before, 1e-12, 0):
-            break
-    return v
-
-
 def _has_loops_of_worth(problem: Problem) -> bool:
     """Whether the best plan may be to go round for ever, for more than the low start."""
     if problem.can_end and loops_cost(problem):
         return False
     return problem.best_step > min(problem.least_reward, 0.0)
-
-
-def _outwards(problem: Problem) -> Integers:
-    """The states by distance from the best ending; those with none, by distance from the best reward."""
-    routes = problem.routes
-    goals = routes.ending_pairs
-    endings = np.flatnonzero(problem.model.terminated)
-    prizes = problem.model.reward[endings[np.searchsorted(endings, problem.model.offsets[goals])]]
-    order, action = routes.search(problem.legal, goals, prizes)
-    if len(order) == problem.n_states:
-        return order
-    others = _by_reward(problem, np.flatnonzero(action < 0), problem.legal & (action < 0)[:, None])
-    return np.concatenate([others, order])
-
-
-def _by_reward(problem: Problem, states: Integers, allowed: Flags) -> Integers:
-    """These states, by distance from the best reward that they can get by `allowed` actions."""
-    goals = states * problem.n_actions + problem.reward[states].argmax(axis=1)
-    return problem.routes.search(allowed, goals, problem.dynamics.reward[goals])[0]

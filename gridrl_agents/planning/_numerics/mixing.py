@@ -45,11 +45,11 @@ def may_mix(problem: Problem) -> bool:
 
 
 def extrapolate(
-    problem: Problem, tol: float, budget: Budget, start: Floats | None = None
+    problem: Problem, tol: float, budget: Budget, start: Floats | None = None, most_work: float = np.inf
 ) -> tuple[Floats, Backup]:
     """Values and their backup. They are within `tol` of optimal, unless this way proves slow.
 
-    It begins at the values `start`, if some are known to be near.
+    It begins at the values `start`, if some are known to be near, and stops once it has done `most_work`.
     """
     pairs, outcomes = np.arange(problem.reward.size, dtype=np.uint32), len(problem.dynamics.onward)
     sweeper, errors, policy = Sweeper(problem, budget), [], np.array(-1)
@@ -64,7 +64,7 @@ def extrapolate(
         change = new_v - v
         lowest, highest = float(change.min()), float(change.max())
         errors.append(highest - lowest)
-        if not budget.spend() or problem.settled(v, max(highest, -lowest), tol):
+        if not budget.spend() or problem.settled(v, max(highest, -lowest), tol) or sweeper.work > most_work:
             return v, backup
         if len(errors) > 2 and _is_slow(errors, sweeper.work / least_work(problem)):
             price = price or evaluation_work(problem, greedy)

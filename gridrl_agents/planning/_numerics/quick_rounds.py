@@ -6,6 +6,7 @@ worn, a forest that is cut, a shop that orders when its stock is low.
 
 import numpy as np
 
+from gridrl_agents.core.policies import best_values
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.costs import MULTIPLICATIONS
 from gridrl_agents.planning._numerics.kernels import Backup, Floats
@@ -18,9 +19,13 @@ CREEPING = 2  # changes in a round; so few, twice running, may be an improvement
 
 
 def quick_rounds(
-    problem: Problem, v: Floats, backup: Backup, tol: float, budget: Budget, most_work: float
+    problem: Problem, start: tuple[Floats, Backup] | None, tol: float, budget: Budget, most_work: float
 ) -> tuple[Floats, Backup]:
-    """Go on from any values and their backup, until they are done or an evaluation needs over `most_work`."""
+    """Values and their backup, once they are done or an evaluation needs more than `most_work`.
+
+    It goes on from any values and their backup, or else begins with each state's best reward.
+    """
+    v, backup = start or (rewards := best_values(problem.reward), problem.back_up(rewards))
     tried, last_changes = np.array(-1), 0
     for _ in range(MOST_ROUNDS):
         changes = int(np.count_nonzero(backup[2] != tried))

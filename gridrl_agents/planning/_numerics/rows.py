@@ -32,8 +32,7 @@ class Rows(NamedTuple):
         """These pairs, with their moves read from where they are."""
         reward, moves = frozen(problem.dynamics.reward.take(pairs)), problem.lookahead
         if isinstance(moves, Afterstates):
-            row = moves.of_pair.take(pairs).astype(np.uint32)
-            return cls(moves.moves, row, reward, _states(problem, pairs), problem.gamma)
+            return cls(moves.moves, moves.of_pair.take(pairs), reward, _states(problem, pairs), problem.gamma)
         return cls(moves, np.ascontiguousarray(pairs), reward, _states(problem, pairs), problem.gamma)
 
     @classmethod
