@@ -1,6 +1,7 @@
 """Models for the solver's races that are not maps."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
 
 import gymnasium as gym
@@ -90,6 +91,28 @@ def savings(levels: int) -> Model:
     return Model.from_dynamics(outcomes, start=(0, 0), actions=list(range(levels)))
 
 
+def growth(levels: int) -> Model:
+    """As `savings`, but with the same harvest every year, so that nothing is left to chance."""
+    capital = np.linspace(0.01, 2, levels)
+    consumed = capital[:, None] ** 0.65 - capital
+    utility = np.log(consumed, out=np.full_like(consumed, -50.0), where=consumed > 0)
+    return Model.from_arrays(sparse.vstack([sparse.eye_array(levels)] * levels).tocsr(), utility, 0)
+
+
+def two_parts(life: int) -> Model:
+    """Two parts of a machine wear out. It costs less to replace them together than one at a time."""
+
+    def outcomes(ages: tuple[int, int], replaced: tuple[bool, bool]) -> Iterator[tuple]:
+        first, second = (0 if is_new else age for age, is_new in zip(ages, replaced, strict=True))
+        cost = 0.02 * (first + second) + 3 * any(replaced) + 2 * sum(replaced)
+        for one, other in itertools.product((0, 1), repeat=2):
+            yield 0.25, (min(first + one, life - 1), min(second + other, life - 1)), -cost, False
+
+    return Model.from_dynamics(
+        outcomes, start=(0, 0), actions=list(itertools.product((False, True), repeat=2))
+    )
+
+
 def by_name() -> dict[str, Model]:
     return {
         "random MDP of 100,000 states": random_mdp(100_000),
@@ -100,6 +123,8 @@ def by_name() -> dict[str, Model]:
         "a forest, 5,000 states": forest(5000),
         "an engine's wear, 2,000 states": engine(2000),
         "savings, 450 states and 150 actions": savings(150),
+        "growth with no chance, 500 states and 500 actions": growth(500),
+        "two parts' wear, 10,000 states": two_parts(100),
         "dense random MDP of 200 states": random_mdp(200, actions=10, outcomes=600),
         "the walk of 1,000 states": model_of(gym.make("ThousandWalk-v0")),
         "Racetrack": model_of(gym.make("Racetrack-v0"), masks=False),

@@ -251,3 +251,12 @@ def test_the_sample_of_moves_takes_every_action_whatever_the_number_of_states():
     model = Model.from_dynamics(lambda s, a: [(1.0, (s + a) % 2000, 0, False)], start=0, actions=[1, 2, 3, 4])
     jumps = Problem(model).dynamics.sample(2000)[1]
     assert all(40 <= np.count_nonzero(jumps == step) <= 60 for step in (1, 2, 3, 4))
+
+
+def test_values_that_miss_only_by_rounding_are_finished_by_plain_backups(monkeypatch):
+    model = ring(300, 100)
+    exact = solve(model, gamma=0.999, tol=0).v
+    rounded = exact * (1 + 3e-15 * np.random.default_rng(0).choice([-1, 1], 300))
+    monkeypatch.setattr(fastest, "_without_a_goal", lambda problem, *_: [(rounded, problem.back_up(rounded))])
+    best = solve(model, gamma=0.999, tol=0)
+    assert best.converged and 0 < best.sweeps <= fastest.LAST_BACKUPS

@@ -43,6 +43,7 @@ from gridrl_agents.planning.improvement import improvements, loops_cost
 from gridrl_agents.planning.problem import Problem
 
 NEARLY_ONE = 1 - 1e-8
+LAST_BACKUPS = 5
 MANY_ACTIONS = 9  # more than a map has
 type Attempts = Iterator[tuple[Floats, Backup]]  # each is made only if the one before it was not good enough
 
@@ -55,7 +56,12 @@ def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Back
         attempts = _without_chance
     for v, backup in attempts(problem, tol, budget):
         if budget.exceeded or is_done(problem, v, backup, tol):
+            return v, backup
+    # Only rounding is left. An exact evaluation can round a little more than a few plain backups do.
+    for _ in range(LAST_BACKUPS if problem.gamma < 1 else 0):
+        if is_done(problem, v, backup, tol) or not budget.spend():
             break
+        v, backup = backup[1], problem.back_up(backup[1])
     return v, backup
 
 

@@ -10,12 +10,10 @@ from gridrl_agents.core.policies import best_values
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.costs import MULTIPLICATIONS
 from gridrl_agents.planning._numerics.kernels import Backup, Floats
-from gridrl_agents.planning._numerics.passes import is_done
 from gridrl_agents.planning._numerics.rows import Rows
-from gridrl_agents.planning.problem import Problem
+from gridrl_agents.planning.problem import Problem, distance
 
 MOST_ROUNDS = 20
-CREEPING = 2  # changes in a round; so few, twice running, may be an improvement that spreads state by state
 
 
 def quick_rounds(
@@ -26,18 +24,18 @@ def quick_rounds(
     It goes on from any values and their backup, or else begins with each state's best reward.
     """
     v, backup = start or (rewards := best_values(problem.reward), problem.back_up(rewards))
-    tried, last_changes = np.array(-1), 0
+    tried, residuals = np.array(-1), []
     for _ in range(MOST_ROUNDS):
-        changes = int(np.count_nonzero(backup[2] != tried))
-        if not changes or is_done(problem, v, backup, tol) or not budget.spend():
+        residuals.append(distance(v, backup[1]))
+        if problem.settled(v, residuals[-1], tol) or np.array_equal(backup[2], tried) or not budget.spend():
             break
         chain = problem.chain(tried := backup[2])
         if (exact := chain.quick_values(MULTIPLICATIONS * most_work)) is None:
             break
         v = exact.take(chain.node[0])
-        if changes <= last_changes <= CREEPING:
+        if len(residuals) > 2 and residuals[-1] > 0.7 * residuals[-3]:  # a change may be spreading slowly
             _sweep_both_ways(problem, v, budget)
-        backup, last_changes = problem.back_up(v), changes
+        backup = problem.back_up(v)
     return v, backup
 
 
