@@ -169,6 +169,17 @@ def test_such_a_change_is_carried_along_between_exact_evaluations(direction):
     check(Model.from_arrays(onward[pairs][:, states], reward[pairs].reshape(-1, 2), 0), 0.99, 6)
 
 
+@pytest.mark.parametrize(("gamma", "most_sweeps"), [(0.99, 20), (0.99999, 100)])
+def test_a_prize_at_the_end_of_a_line_is_soon_found_however_the_states_are_numbered(gamma, most_sweeps):
+    number = np.random.default_rng(0).permutation(3000)
+    onward = np.minimum(np.arange(3000)[:, None] + [0, 1], 2999)
+    next_state = number[np.hstack([np.zeros_like(onward), onward])].ravel()  # start again, or go on
+    pairs = (2 * number[:, None] + [0, 0, 1, 1]).ravel()
+    reward = np.tile([0.001, 0], (3000, 1)) + 10 * (np.arange(3000) == number[-1])[:, None]
+    chances = sparse.csr_array((np.full(12_000, 0.5), (pairs, next_state)))
+    check(Model.from_arrays(chances, reward, 0), gamma, most_sweeps)
+
+
 def test_sweeps_take_over_when_a_better_policy_is_slow_to_evaluate():
     onward, reward = matrices(ring(3000, 1500))
     restart = sparse.csr_array((np.ones(12_000), (np.arange(12_000), np.zeros(12_000, int))), onward.shape)

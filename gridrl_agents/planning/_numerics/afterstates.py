@@ -17,7 +17,7 @@ SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, which sp
 
 
 class Afterstates(NamedTuple):
-    """Backs values up as its `dynamics` do."""
+    """`dynamics` with each distinct row of moves held once. It gives the same backups."""
 
     dynamics: Dynamics
     moves: Dynamics  # one row for each afterstate, with no reward

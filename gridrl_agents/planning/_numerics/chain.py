@@ -35,6 +35,14 @@ class GainAndBias(NamedTuple):
         return np.where(self.gain == 0, self.bias, np.copysign(np.inf, self.gain))
 
 
+def _most_moves(dynamics: Dynamics, pairs: Integers) -> int:
+    """A bound on the outcomes of these (runs, states) pairs, which is quick to find for many runs."""
+    offsets, (runs, states) = dynamics.offsets, pairs.shape
+    if pairs.size <= len(dynamics.reward):
+        return int((offsets[1:].take(pairs) - offsets.take(pairs)).sum())
+    return runs * int(best_values(np.diff(offsets).reshape(states, -1)).sum())
+
+
 class Chain:
     """What a batch of `policies`, actions or probabilities, can reach from the states `roots`, as nodes."""
 
@@ -42,16 +50,13 @@ class Chain:
         self.gamma, self.huge, self._made_from = gamma, HUGE, (dynamics, policies, roots)
         runs, states = policies.shape[:2]
         dynamics, pairs = dynamics.following(policies)
-        size, room = pairs.size, int(dynamics.offsets[-1])
-        if runs > 1 and policies.ndim == 2:
-            room = runs * int(best_values(np.diff(dynamics.offsets).reshape(states, -1)).sum())
+        size, room = pairs.size, _most_moves(dynamics, pairs)
         offsets, bounds = np.zeros((2, size + 1), np.uint32)
         successor, prob, closed = np.empty(room, np.uint32), np.empty(room), np.empty(size, bool)
         found, scratch = np.empty((3, size), np.int32), np.empty((6, states + 1), np.uint32)
         found[0] = -1
         graph = kernels.Graph(offsets, successor, prob, bounds, closed)
-        work = int(size * dynamics.row_length)
-        nodes, parts = kernels.condense(work, dynamics, pairs, roots.astype(np.uint32), scratch, found, graph)
+        nodes, parts = kernels.condense(room, dynamics, pairs, roots.astype(np.uint32), scratch, found, graph)
         moves = offsets[nodes]
         self.graph = graph = kernels.Graph(
             offsets[: nodes + 1], successor[:moves], prob[:moves], bounds[: parts + 1], closed[:parts]

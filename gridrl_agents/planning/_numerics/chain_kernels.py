@@ -105,6 +105,7 @@ def eliminate(
 
     Returns how many components of `todo` are done, and whether the next is too large. If so, its
     `x` and `leak` (the weight that leaves it) are ready for another solver. No value gets past `huge`.
+    One that needs over `most_work` multiplications is too large. It also stops once it has done so many.
 
     A pivot is the sum of the weights that leave its node, not 1 less the weight that stays (Grassmann,
     Taksar and Heyman). Nothing cancels, so a policy that takes 1e50 steps to finish still gets its value.

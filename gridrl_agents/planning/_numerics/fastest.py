@@ -1,8 +1,8 @@
 """The default method: value iteration, arranged so that few sweeps are needed.
 
 - Values start too low, and states are swept in place, outwards from the best ending.
-- On a model with no chance, Dijkstra's method gives the order, and as a rule the values too. If a move or two
-  may reach any state, and the best plan may never end, policy iteration comes first.
+- On a model with no chance, Dijkstra's method gives the order, and as a rule the values too. If it has very
+  many actions, and the best plan may never end, policy iteration comes first.
 - Only a window of states is swept. It moves on as the nearest settle, so the work for each state does not
   grow with the map. Staying put is solved in closed form, and most sweeps try only the greedy actions.
 - If only a few states are left unsettled, they are repaired one by one.

@@ -17,6 +17,11 @@ def first_order(problem: Problem, v: Floats, low: float) -> Integers:
     return _outwards(problem) if around_a_loop is None else around_a_loop
 
 
+def from_best_reward(problem: Problem) -> Integers:
+    """All the states, by distance from the best reward that they can get."""
+    return _by_reward(problem, np.arange(problem.n_states), problem.legal)
+
+
 def _outwards(problem: Problem) -> Integers:
     """The states by distance from the best ending; those with none, by distance from the best reward."""
     routes = problem.routes
@@ -48,7 +53,7 @@ def _around_a_paying_loop(problem: Problem, v: Floats, low: float) -> Integers |
     to_beat = max(problem.dynamics.reward[problem.routes.ending_pairs].max(initial=-np.inf), for_ever / 10)
     if for_ever <= to_beat and problem.can_finish:
         return None
-    order = _by_reward(problem, np.arange(problem.n_states), problem.legal)
+    order = from_best_reward(problem)
     nearest = _solve_apart(problem, order, WINDOW**2, low)
     if nearest.max() <= to_beat and problem.can_finish:
         return None

@@ -10,21 +10,24 @@ from gridrl_agents.core.policies import best_values
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.costs import MULTIPLICATIONS
 from gridrl_agents.planning._numerics.kernels import Backup, Floats
+from gridrl_agents.planning._numerics.orders import from_best_reward
+from gridrl_agents.planning._numerics.passes import settle
 from gridrl_agents.planning._numerics.rows import Rows
 from gridrl_agents.planning.problem import Problem, distance
 
-MOST_ROUNDS = 20
+MOST_ROUNDS, MOST_STALLS = 20, 2
 
 
 def quick_rounds(
     problem: Problem, start: tuple[Floats, Backup] | None, tol: float, budget: Budget, most_work: float
 ) -> tuple[Floats, Backup]:
-    """Values and their backup, once they are done or an evaluation needs more than `most_work`.
+    """Values and their backup, which are within `tol` unless an evaluation needs more than `most_work`.
 
-    It goes on from any values and their backup, or else begins with each state's best reward.
+    It goes on from any values and their backup, or else begins with each state's best reward. It also stops
+    after MOST_ROUNDS, when a policy comes again, and when the budget is spent.
     """
     v, backup = start or (rewards := best_values(problem.reward), problem.back_up(rewards))
-    tried, residuals = np.array(-1), []
+    tried, residuals, stalls = np.array(-1), [], 0
     for _ in range(MOST_ROUNDS):
         residuals.append(distance(v, backup[1]))
         if problem.settled(v, residuals[-1], tol) or np.array_equal(backup[2], tried) or not budget.spend():
@@ -34,6 +37,8 @@ def quick_rounds(
             break
         v = exact.take(chain.node[0])
         if len(residuals) > 2 and residuals[-1] > 0.7 * residuals[-3]:  # a change may be spreading slowly
+            if (stalls := stalls + 1) > MOST_STALLS:  # and not in the order of the states' numbers
+                return settle(problem, v, from_best_reward(problem), tol, budget)
             _sweep_both_ways(problem, v, budget)
         backup = problem.back_up(v)
     return v, backup
