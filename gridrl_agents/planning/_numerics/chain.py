@@ -37,10 +37,10 @@ class GainAndBias(NamedTuple):
 
 def _most_moves(dynamics: Dynamics, pairs: Integers) -> int:
     """A bound on the outcomes of these (runs, states) pairs, which is quick to find for many runs."""
-    offsets, (runs, states) = dynamics.offsets, pairs.shape
+    runs, states = pairs.shape
     if pairs.size <= len(dynamics.reward):
-        return int((offsets[1:].take(pairs) - offsets.take(pairs)).sum())
-    return runs * int(best_values(np.diff(offsets).reshape(states, -1)).sum())
+        return dynamics.count_outcomes(pairs)
+    return runs * int(best_values(np.diff(dynamics.offsets).reshape(states, -1)).sum())
 
 
 class Chain:

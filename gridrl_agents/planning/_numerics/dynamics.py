@@ -71,6 +71,10 @@ class Dynamics(NamedTuple):
         """The mean number of outcomes to a pair."""
         return int(self.offsets[-1]) / len(self.reward)
 
+    def count_outcomes(self, pairs: Integers, width: int = 1) -> int:
+        """The outcomes in `width` rows from each of `pairs` on."""
+        return int((self.offsets[width:].take(pairs) - self.offsets.take(pairs)).sum())
+
     def sample(self, states: int) -> tuple[Integers, Integers]:
         """The first and the last next state of an even sample of the pairs, and the jumps to them."""
         actions, sampled = len(self.reward) // states, np.arange(101) * (states - 1) // 100
@@ -103,7 +107,7 @@ class Dynamics(NamedTuple):
         """
         pairs, room = pairs.astype(np.uint32), len(self.onward)
         if self.row_length > LONG_ROW:  # then counting costs less than having too much fresh memory
-            room = int((self.offsets[pairs + width] - self.offsets[pairs]).sum())
+            room = self.count_outcomes(pairs, width)
         new = self._blank(len(pairs) * width, room)
         own_states = pairs[:0] if own_states is None else own_states
         _select(len(self.onward), self, pairs, width, rank, gamma, own_states, new)

@@ -59,9 +59,11 @@ def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Back
             return v, backup
     # Only rounding is left. An exact evaluation can round a little more than a few plain backups do.
     for _ in range(LAST_BACKUPS if problem.gamma < 1 else 0):
-        if is_done(problem, v, backup, tol) or not budget.spend():
+        if not budget.spend():
             break
         v, backup = backup[1], problem.back_up(backup[1])
+        if is_done(problem, v, backup, tol):
+            break
     return v, backup
 
 

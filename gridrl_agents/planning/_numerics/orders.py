@@ -1,4 +1,4 @@
-"""The order in which to sweep a model with chance: outwards from its best ending or a loop that pays."""
+"""The order in which to sweep the states: outwards from the best ending, or from a loop that pays."""
 
 import numpy as np
 
