@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from gridrl_envs import checks
 from gridrl_envs.atomic import atomic_write
@@ -50,16 +50,35 @@ def save_figure(figure: Figure, path: str | os.PathLike[str], *, dpi: float = 20
     kind = checks.choice("picture format", Path(path).suffix[1:].lower(), FORMATS)
     dpi = checks.number("dpi", dpi, 10, 1200)
     with atomic_write(path) as file:
-        with_fonts(figure).savefig(file, format=kind, dpi=dpi)
+        _write(figure, file, kind, dpi)
     return Path(path).expanduser()
 
 
 def figure_png(figure: Figure) -> bytes:
     """The figure as a PNG for a notebook. pyplot lets go of it, so it shows only once."""
     file = io.BytesIO()
-    with_fonts(figure).savefig(file, format="png", dpi=100)
+    _write(figure, file, "png", 100)
     if figure.canvas.manager:
         from matplotlib import pyplot
 
         pyplot.close(figure)
     return file.getvalue()
+
+
+def _write(figure: Figure, file: IO[bytes], kind: str, dpi: float) -> None:
+    """`savefig`, which would draw a figure twice to lay it out. For a PNG, laying it out first is enough."""
+    from matplotlib import rc_context
+
+    engine, own_dpi = with_fonts(figure).get_layout_engine(), figure.dpi
+    if engine is None or kind != "png" or not figure.axes or figure.canvas.manager:  # a window keeps its size
+        figure.savefig(file, format=kind, dpi=dpi)
+        return
+    try:
+        figure.set_dpi(dpi)
+        engine.execute(figure)
+        with rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
+            figure.set_layout_engine(None)
+        figure.savefig(file, format=kind, dpi=dpi)
+    finally:
+        figure.set_dpi(own_dpi)
+        figure.set_layout_engine(engine)

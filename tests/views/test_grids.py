@@ -3,6 +3,7 @@ import io
 import gymnasium as gym
 import numpy as np
 import pytest
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -68,6 +69,19 @@ def test_a_model_with_predict_is_drawn_into_given_axes():
     assert plot_grid(Rightwards(), WORLD, state=1, action=1, ax=figure.subplots(1, 2)[1]) is figure
     assert has_colour(figure_png(figure), palette.AGENT)
     assert greedy_path(Rightwards(), WORLD) == [0, 1, 2, 2]
+
+
+@pytest.mark.parametrize("style", [{}, {"figure.autolayout": True}, {"savefig.bbox": "tight"}])
+def test_a_png_is_the_one_that_matplotlib_saves_and_the_figure_is_left_as_it_was(style, tmp_path):
+    ours, plain = Figure(layout="constrained"), Figure(layout="constrained")
+    for figure in (ours, plain):
+        plot_grid(solve(WORLD), title="Values", ax=figure.subplots())
+    engine, dpi = ours.get_layout_engine(), ours.dpi
+    with rc_context(style):
+        save_figure(ours, tmp_path / "ours.png", dpi=60)
+        plain.savefig(tmp_path / "plain.png", dpi=60)
+    assert (tmp_path / "ours.png").read_bytes() == (tmp_path / "plain.png").read_bytes()
+    assert ours.get_layout_engine() is engine and ours.dpi == dpi
 
 
 def test_a_title_stays_text(tmp_path):
