@@ -7,7 +7,7 @@ Python passes one integer however many tables there are.
 from typing import Any
 
 import numba
-from llvmlite.ir import ArrayType, FunctionType, IRBuilder, Value, VoidType
+from llvmlite.ir import ArrayType, IRBuilder, Value
 from numba import types
 from numba.core import cgutils
 from numba.core.base import BaseContext
@@ -21,6 +21,7 @@ from gridrl_agents.compiler.library.buffers import BufferType
 from gridrl_agents.compiler.library.draws import RNG
 from gridrl_agents.compiler.store import Layout
 from gridrl_agents.compiler.view import view_of
+from gridrl_agents.core.prefetching import prefetch, prefetch_instruction
 from gridrl_agents.rules import action_sets, exponential, linear, scheduling
 from gridrl_agents.rules.rng import Rng
 
@@ -192,25 +193,6 @@ def _check_in(typing: object, pointer: Pointer, run: types.Integer, copy: Pointe
     return types.none(pointer, types.intp, pointer), lower
 
 
-@intrinsic
-def _prefetch(typing: object, table: types.Array, index: types.Integer) -> tuple:
-    def lower(context: BaseContext, builder: IRBuilder, call: Signature, arguments: list[Value]) -> Value:
-        data = context.make_array(table)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # to be read; into the nearest cache; data
-        kind = FunctionType(VoidType(), [address.type, *(flag.type for flag in flags)])
-        builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *flags]
-        )
-        return context.get_dummy_value()
-
-    return types.none(table, types.intp), lower
-
-
-def prefetch(table: object, index: int) -> None:
-    """Have the processor begin to fetch an entry that will soon be read. It changes nothing."""
-
-
 def check_out(view: Any, run: int) -> Any:
     """`self` for another run of the same Store. Compiled code works on a copy, until `check_in`."""
     return view_of(view._store, run)
@@ -224,7 +206,7 @@ def check_in(view: object, run: int, copy: object) -> None:
 INSTRUCTIONS = {
     check_out: _check_out,
     check_in: _check_in,
-    prefetch: _prefetch,
+    prefetch: prefetch_instruction(),
     exponential.odds: vectors.odds,
     action_sets.valued_at: vectors.valued_at,
     linear.dots: vectors.dots,

@@ -10,7 +10,7 @@ from gridrl_agents.core.policies import as_probabilities, legal_actions
 from gridrl_agents.planning._numerics.afterstates import Afterstates, find_afterstates
 from gridrl_agents.planning._numerics.chain import Chain, GainAndBias
 from gridrl_agents.planning._numerics.dynamics import WINDOW, Dynamics
-from gridrl_agents.planning._numerics.kernels import ROUNDING, Flags, Floats, Integers, PolicyTable
+from gridrl_agents.planning._numerics.kernels import ROUNDING, Backup, Flags, Floats, PolicyTable
 from gridrl_agents.planning._numerics.routes import Routes
 from gridrl_agents.planning._numerics.visits import anchor_where_often_visited
 from gridrl_envs import Model, World, checks, model_of, world_of
@@ -42,7 +42,8 @@ class Problem:
         self.legal: Flags = legal_actions(self.mask, self.shape)
         self.dynamics = Dynamics.of(model, None if self.mask is None else self.legal)
         self.reward = self.dynamics.reward.reshape(self.shape)
-        self.can_end = bool(self.dynamics.ending.max() > 0)
+        self.ending_pairs = np.flatnonzero(self.dynamics.ending > 0)
+        self.can_end = len(self.ending_pairs) > 0
         self.has_chance = bool(self.epsilon) or len(model.prob) > self.reward.size
         rewards = self.reward if self.mask is None else self.reward[self.legal]
         self.least_reward = float(rewards.min())
@@ -51,7 +52,7 @@ class Problem:
     @cached_property
     def routes(self) -> Routes:
         """The moves, followed backwards."""
-        return Routes(self.dynamics, self.n_states)
+        return Routes(self.dynamics, self.n_states, self.ending_pairs)
 
     @cached_property
     def lookahead(self) -> Dynamics | Afterstates:
@@ -76,14 +77,17 @@ class Problem:
     @cached_property
     def can_finish(self) -> bool:
         """`can_end`, leaving out states such as walls, where every action ends the episode and pays 0."""
-        pairs, reward, ending = self.routes.ending_pairs, self.dynamics.reward, self.dynamics.ending
-        states, is_idle = pairs // self.n_actions, (ending[pairs] == 1) & (reward[pairs] == 0)
-        return bool((np.bincount(states, is_idle)[states] < self.n_actions).any())
+        pairs, reward, ending = self.ending_pairs, self.dynamics.reward, self.dynamics.ending
+        if reward.take(pairs).any() or (ending.take(pairs) != 1).any():
+            return True
+        return bool((np.bincount(pairs // self.n_actions) % self.n_actions).any())
 
     @cached_property
     def best_step(self) -> float:
         """The best expected reward of an action that cannot end the episode, or -inf if there is none."""
-        return float(np.where(self.dynamics.ending > 0, -np.inf, self.dynamics.reward).max())
+        reward = self.dynamics.reward.copy()
+        reward[self.ending_pairs] = -np.inf
+        return float(reward.max())
 
     @cached_property
     def episodic(self) -> bool:
@@ -108,7 +112,7 @@ class Problem:
                 "Make a grid world with continuing=True, or use a gamma"
             )
 
-    def back_up(self, v: Floats) -> tuple[Floats, Floats, Integers]:
+    def back_up(self, v: Floats) -> Backup:
         """The Bellman optimality backup: action values, new state values and greedy actions."""
         q, best, action = self.lookahead.back_up(v, self.gamma)
         if self.mask is not None and self.gamma == 1:  # where all are worth -inf, take a legal one

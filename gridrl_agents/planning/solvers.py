@@ -10,7 +10,7 @@ from gridrl_agents.planning import textbook
 from gridrl_agents.planning._numerics import fastest
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.chain import GainAndBias
-from gridrl_agents.planning._numerics.kernels import Floats, Integers
+from gridrl_agents.planning._numerics.kernels import Backup, Floats, Integers
 from gridrl_agents.planning.improvement import NOISE, action_values, loops_cost
 from gridrl_agents.planning.problem import Problem, average, distance, magnitude
 from gridrl_agents.planning.solution import Solution, from_start, near_best
@@ -52,9 +52,7 @@ def backward_induction(problem: Problem, horizon: int, limit: int) -> Solution:
     )
 
 
-def concluded(
-    problem: Problem, v: Floats, backup: tuple[Floats, Floats, Integers], tol: float, method: str, count: int
-) -> Solution:
+def concluded(problem: Problem, v: Floats, backup: Backup, tol: float, method: str, count: int) -> Solution:
     """The solution that one backup of `v` gives, judged by its residual."""
     (q, new_v, policy), gamma = backup, problem.gamma
     residual = distance(v, new_v)

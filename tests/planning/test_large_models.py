@@ -244,6 +244,22 @@ def test_a_truth_that_has_scored_a_large_map_can_be_sent_to_another_process():
     assert pickle.loads(pickle.dumps(truth)).start_values(np.full((1, 140**2, 4), 0.25)) == [value]
 
 
+def test_a_map_takes_few_sweeps_however_its_states_are_numbered():
+    world = scattered(100, "X", 0.2, slip=0.2)
+    transitions, rewards = world.model.to_arrays(sparse=True)
+    old = np.random.default_rng(0).permutation(len(rewards))  # each state's number on the map
+    rows = (4 * old[:, None] + np.arange(4)).ravel()
+    shuffled = Model.from_arrays(
+        transitions[rows][:, old], rewards[old], 0, terminal=world.model.terminal[old]
+    )
+    np.testing.assert_allclose(check(shuffled, 0.999, 50).v, solve(world, gamma=0.999).v[old], 0, 2e-6)
+
+
+def test_a_cost_of_nothing_gives_no_minus_zero():
+    steps = {0: {0: [(1.0, 1, -1.0, False)]}, 1: {0: [(1.0, 0, -0.0, True)]}}
+    assert str(solve(Model.from_table(steps, 0)).v.tolist()) == "[-1.0, 0.0]"
+
+
 def test_a_random_mdp_is_extrapolated():
     check(random_mdp(5000, 5), 0.999, 70)
 

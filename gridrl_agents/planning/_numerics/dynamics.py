@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gridrl_agents.core.prefetching import prefetch
 from gridrl_agents.planning._numerics.kernels import (
+    AHEAD,
     LONG_ROW,
     ROUNDING,
     Backup,
@@ -21,6 +23,7 @@ from gridrl_envs.models import Model
 
 WINDOW = 40  # rings of states that window.py sweeps at once; the low values beyond barely reach the first
 SPREAD = np.arange(101) * 0.618034 % 1  # shares that take any number of actions evenly, in no regular order
+NO_STATE = np.uint32(2**32 - 1)
 FEW_OUTCOMES = 30_000  # in all, which are summed too soon for any short cut to pay
 
 
@@ -37,10 +40,14 @@ class Dynamics(NamedTuple):
     @classmethod
     def of(cls, model: Model, legal: Flags | None) -> Dynamics:
         offsets, pairs = model.offsets.view(np.uint32), model.n_states * model.n_actions
-        onward = np.multiply(model.prob, ~model.terminated) if model.terminated.any() else model.prob
-        reward, ending = np.empty(pairs), np.empty(pairs)
-        expect = _expect_of_long_rows if len(onward) > max(LONG_ROW * pairs, FEW_OUTCOMES) else _expect
-        expect(len(onward), offsets, model.prob, model.reward, model.terminated, reward, ending)
+        if len(model.prob) == pairs:  # nothing is left to chance
+            reward, ending = model.reward + 0.0, model.terminated.astype(np.float64)  # -0.0 becomes 0.0
+            onward = 1 - ending
+        else:
+            onward = np.multiply(model.prob, ~model.terminated) if model.terminated.any() else model.prob
+            reward, ending = np.empty(pairs), np.empty(pairs)
+            expect = _expect_of_long_rows if len(onward) > max(LONG_ROW * pairs, FEW_OUTCOMES) else _expect
+            expect(len(onward), offsets, model.prob, model.reward, model.terminated, reward, ending)
         if legal is not None:
             reward[~legal.ravel()], ending[~legal.ravel()] = -np.inf, 0.0
         return cls(offsets, model.next_state.view(np.uint32), onward, reward, ending).sealed()
@@ -82,9 +89,12 @@ class Dynamics(NamedTuple):
         targets = self.next_state.take([self.offsets[pairs], self.offsets[pairs + 1] - 1])
         return targets, targets - sampled
 
-    def is_tangled(self, states: int) -> bool:
-        """Whether a typical move leaves the window."""
-        return bool(np.median(np.abs(self.sample(states)[1][0])) > WINDOW / 4 * math.sqrt(states))
+    def is_tangled(self, states: int, rank: Integers | None = None) -> bool:
+        """Whether a typical move leaves the window, with the states in their own order or by `rank`."""
+        (targets, _), (jumps, _) = self.sample(states)
+        if rank is not None:
+            jumps = rank[targets].astype(np.intp) - rank[targets - jumps]
+        return bool(np.median(np.abs(jumps)) > WINDOW / 4 * math.sqrt(states))
 
     def noting_gaps(self) -> Dynamics:
         """The same dynamics, marked `is_gapless` if that is true and makes them quicker to back up."""
@@ -218,16 +228,23 @@ def _select(
             kept = np.uint32(kept + offsets[pair + 1] - offsets[pair])
             new_reward[place], new_offsets[place + 1] = reward[pair], kept
     for s in range(len(pairs)):
-        slot = new_offsets[s * width]
+        if s + AHEAD < len(pairs):
+            coming = offsets[pairs[s + AHEAD]]
+            prefetch(next_state, coming)
+            prefetch(onward, coming)
+            prefetch(onward, coming + 8)
+        slot, own, may_stay = new_offsets[s * width], own_states[s] if len(own_states) else NO_STATE, False
         for outcome in range(offsets[pairs[s]], offsets[np.uint32(pairs[s] + width)]):
-            new_next_state[slot] = rank[next_state[outcome]] if len(rank) else next_state[outcome]
-            new_onward[slot] = gamma * onward[outcome]
+            target = rank[next_state[outcome]] if len(rank) else next_state[outcome]
+            new_next_state[slot], new_onward[slot] = target, gamma * onward[outcome]
+            may_stay |= (target == own) & (onward[outcome] > 0)
             slot = np.uint32(slot + 1)
-    for s in range(len(own_states)):
+        if not may_stay:
+            continue
         for row in range(np.uint32(s * width), np.uint32(s * width + width)):
             leaves = 1.0
             for entry in range(new_offsets[row], new_offsets[row + 1]):
-                if new_next_state[entry] == own_states[s]:  # it is kept, as equal rows are swept faster
+                if new_next_state[entry] == own:  # it is kept, as equal rows are swept faster
                     leaves, new_onward[entry] = leaves - new_onward[entry], 0.0
             if leaves < 1:
                 leaves = max(leaves, 1e-15)

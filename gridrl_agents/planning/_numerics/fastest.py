@@ -33,22 +33,28 @@ from gridrl_agents.planning._numerics.costs import (
     may_cost_less,
     sweep_work,
 )
-from gridrl_agents.planning._numerics.kernels import LONG_ROW, Backup, Floats, Integers, highest_first
+from gridrl_agents.planning._numerics.kernels import (
+    LONG_ROW,
+    BackedUp,
+    Floats,
+    Integers,
+    highest_first,
+)
 from gridrl_agents.planning._numerics.mixing import MOST_GAMMA, extrapolate, may_mix
 from gridrl_agents.planning._numerics.orders import first_order
 from gridrl_agents.planning._numerics.passes import best_first, is_done, low_start, settle
 from gridrl_agents.planning._numerics.quick_rounds import quick_rounds
-from gridrl_agents.planning._numerics.window import sweep_outwards
+from gridrl_agents.planning._numerics.window import ranks, sweep_outwards
 from gridrl_agents.planning.improvement import improvements, loops_cost
 from gridrl_agents.planning.problem import Problem
 
 NEARLY_ONE = 1 - 1e-8
 LAST_BACKUPS = 5
 MANY_ACTIONS = 9  # more than a map has
-type Attempts = Iterator[tuple[Floats, Backup]]  # each is made only if the one before it was not good enough
+type Attempts = Iterator[BackedUp]  # each is made only if the one before it was not good enough
 
 
-def approach(problem: Problem, tol: float, budget: Budget) -> tuple[Floats, Backup]:
+def approach(problem: Problem, tol: float, budget: Budget) -> BackedUp:
     """Values within `tol` of optimal, and their backup. At gamma 1 they are only a good start."""
     if problem.has_chance:
         attempts = _without_a_goal if may_mix(problem) else _from_a_goal
@@ -107,26 +113,25 @@ def _from_a_goal(problem: Problem, tol: float, budget: Budget) -> Attempts:
         yield from _by_evaluations(problem, (v, problem.back_up(v)), tol, budget)
         return
     order = first_order(problem, v, low)
-    if _is_tangled_with_a_goal(problem):
+    if _is_tangled_with_a_goal(problem, order):
         sweep_outwards(problem, v, order, len(v), low, tol, budget, on_a_map=False, briefly=False)
         if problem.gamma <= MOST_GAMMA:
-            yield extrapolate(problem, tol, budget, start=v)
+            yield extrapolate(problem, (v, problem.back_up(v)), tol, budget)
     yield settle(problem, v, order, tol, budget)
 
 
 def _without_a_goal(problem: Problem, tol: float, budget: Budget) -> Attempts:
-    most_work, start = QUICKEST * sweep_work(problem, actions=1), None
+    most_work, latest = QUICKEST * sweep_work(problem, actions=1), None
     if may_cost_less(problem, most_work):
         yield (latest := quick_rounds(problem, None, tol, budget, most_work))
         # A few sweeps give a better policy, which may have fewer states on cycles.
-        yield (latest := extrapolate(problem, tol, budget, latest[0], most_work=2 * least_work(problem)))
+        yield (latest := extrapolate(problem, latest, tol, budget, 2 * least_work(problem)))
         yield (latest := quick_rounds(problem, latest, tol, budget, 2 * most_work))
-        start = latest[0]
-    yield (latest := extrapolate(problem, tol, budget, start))
+    yield (latest := extrapolate(problem, latest, tol, budget))
     yield from _by_evaluations(problem, latest, tol, budget)
 
 
-def _by_evaluations(problem: Problem, start: tuple[Floats, Backup], tol: float, budget: Budget) -> Attempts:
+def _by_evaluations(problem: Problem, start: BackedUp, tol: float, budget: Budget) -> Attempts:
     """Go on from any values by policy iteration, with sweeps in between unless its rounds are quick."""
     v, backup = quick_rounds(problem, start, tol, budget, QUICK * sweep_work(problem, problem.n_actions))
     yield v, backup
@@ -142,9 +147,11 @@ def _spreads_widely(problem: Problem) -> bool:
     return is_plain and not problem.is_large and problem.dynamics.row_length > LONG_ROW
 
 
-def _is_tangled_with_a_goal(problem: Problem) -> bool:
+def _is_tangled_with_a_goal(problem: Problem, order: Integers) -> bool:
     """Whether episodes end, but a typical move skips many states, so that sweeping a few at a time fails."""
-    return problem.can_end and problem.is_large and not problem.epsilon and not problem.is_large_map
+    if not (problem.can_end and problem.is_large) or problem.epsilon or problem.is_large_map:
+        return False
+    return problem.dynamics.is_tangled(problem.n_states, ranks(order))  # a map may be numbered in any way
 
 
 def _has_loops_of_worth(problem: Problem) -> bool:

@@ -8,17 +8,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gridrl_agents.core import prefetching
+
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Integers = NDArray[np.integer]
 PolicyTable = Integers | Floats  # an action for each state, or a probability for each state and action
 Backup = tuple[Floats, Floats, Integers]  # action values, new state values and greedy actions
+BackedUp = tuple[Floats, Backup]  # values, and their backup
 
 ROUNDING = 8 * 2.0**-52  # the relative error of one backup
 SMALL = 2_000  # outcomes in one call
 ALLOWANCE = 30_000  # outcomes in all: far less work than compiling
 EACH_CALL = 100  # outcomes' worth of work, however small its job
 LONG_ROW = 16  # outcomes of one action, on average
+AHEAD = 8  # rows, by which a kernel asks for memory before it needs it
 ANY_ORDER = {"fastmath": {"reassoc"}}  # numba's option
 
 
@@ -41,9 +45,10 @@ class Tiered:
             if work <= SMALL and self.interpreted <= ALLOWANCE:
                 with np.errstate(all="ignore"):
                     return self.function(*arguments)
+            kernel = _compiler()
+            names = self.function.__globals__ | {"prefetch": prefetching.prefetch_instruction()}
             # kernel() renames its function, so two threads must not hand it the same one.
-            own = FunctionType(self.function.__code__, self.function.__globals__)
-            self.compiled = _compiler()(own, **self.options)
+            self.compiled = kernel(FunctionType(self.function.__code__, names), **self.options)
         return self.compiled(*arguments)
 
 
@@ -81,13 +86,13 @@ def _compiler() -> Callable[..., Any]:
     """`kernel`, for functions that may call `weighted_sum`."""
     import numba  # the package first: to begin with one of its modules could deadlock with another thread
 
-    from gridrl_envs.jit import kernel
+    from gridrl_envs.jit import kernel, source_key
 
     codes = []
     for helper, options in ((weighted_sum, {}), (_gapless_sum, ANY_ORDER)):
         numba.extending.register_jitable(forceinline=True, _nrt=False, **options)(helper)
         codes += [helper.__code__.co_code, helper.__code__.co_consts, helper.__code__.co_names, options]
-    return partial(kernel, key=repr((codes, LONG_ROW, ROUNDING)))
+    return partial(kernel, key=repr((codes, LONG_ROW, ROUNDING, AHEAD)) + source_key(prefetching))
 
 
 def frozen[Scalar: np.generic](array: NDArray[Scalar]) -> NDArray[Scalar]:

@@ -14,7 +14,7 @@ import numpy as np
 from gridrl_agents.core.policies import best_values
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.costs import EACH_SWEEP, evaluation_work, least_work
-from gridrl_agents.planning._numerics.kernels import Backup, Floats, Integers
+from gridrl_agents.planning._numerics.kernels import BackedUp, Integers
 from gridrl_agents.planning._numerics.sweeper import Sweeper
 from gridrl_agents.planning.problem import Problem
 
@@ -45,22 +45,22 @@ def may_mix(problem: Problem) -> bool:
 
 
 def extrapolate(
-    problem: Problem, tol: float, budget: Budget, start: Floats | None = None, most_work: float = np.inf
-) -> tuple[Floats, Backup]:
+    problem: Problem,
+    start: BackedUp | None,
+    tol: float,
+    budget: Budget,
+    most_work: float = np.inf,
+) -> BackedUp:
     """Values and their backup. They are within `tol` of optimal, unless this way proves slow.
 
-    It begins at the values `start`, if some are known to be near, and stops once it has done `most_work`.
+    It goes on from values and their backup, if some are known to be near, and stops after `most_work`.
     """
-    pairs, outcomes = np.arange(problem.reward.size, dtype=np.uint32), len(problem.dynamics.onward)
+    pairs = np.arange(problem.reward.size, dtype=np.uint32)
     sweeper, errors, policy = Sweeper(problem, budget), [], np.array(-1)
     price = 0.0  # of an exact evaluation; finding it out takes some work too
-    if (v := start) is None:
-        v = np.array(best_values(problem.reward))  # the backup of zeros
-        if not problem.has_afterstates:  # with those, a backup is far quicker than this
-            is_cheap = outcomes <= MANY_OUTCOMES * len(v) + 5 * EACH_SWEEP
-            sweeper.sweep(pairs, v, float(v.mean()), FULL_SWEEPS if is_cheap else 1)
+    v, backup = start or _opening(problem, sweeper, pairs)
     while True:
-        q, new_v, greedy = backup = problem.back_up(v)
+        q, new_v, greedy = backup
         change = new_v - v
         lowest, highest = float(change.min()), float(change.max())
         errors.append(highest - lowest)
@@ -82,6 +82,16 @@ def extrapolate(
             enough = max(_roughness(problem, changing, errors) * errors[-1], enough)
         v, policy = new_v, greedy
         sweeper.sweep(swept, v, float(change.mean()), MOST_SWEEPS, enough)
+        backup = problem.back_up(v)
+
+
+def _opening(problem: Problem, sweeper: Sweeper, pairs: Integers) -> BackedUp:
+    """Values to begin with, and their backup."""
+    v = np.array(best_values(problem.reward))  # the backup of zeros
+    if not problem.has_afterstates:  # with those, a backup is far quicker than this
+        is_cheap = len(problem.dynamics.onward) <= MANY_OUTCOMES * len(v) + 5 * EACH_SWEEP
+        sweeper.sweep(pairs, v, float(v.mean()), FULL_SWEEPS if is_cheap else 1)
+    return v, problem.back_up(v)
 
 
 def _is_slow(errors: list[float], spent: float) -> bool:

@@ -24,11 +24,10 @@ def from_best_reward(problem: Problem) -> Integers:
 
 def _outwards(problem: Problem) -> Integers:
     """The states by distance from the best ending; those with none, by distance from the best reward."""
-    routes = problem.routes
-    goals = routes.ending_pairs
+    goals = problem.ending_pairs
     endings = np.flatnonzero(problem.model.terminated)
     prizes = problem.model.reward[endings[np.searchsorted(endings, problem.model.offsets[goals])]]
-    order, action = routes.search(problem.legal, goals, prizes)
+    order, action = problem.routes.search(problem.legal, goals, prizes)
     if len(order) == problem.n_states:
         return order
     others = _by_reward(problem, np.flatnonzero(action < 0), problem.legal & (action < 0)[:, None])
@@ -50,7 +49,7 @@ def _around_a_paying_loop(problem: Problem, v: Floats, low: float) -> Integers |
         return None
     for_ever = problem.best_step / (1 - problem.gamma)
     # A tenth of that is more than a reward which is paid only once, such as a coin, would bring.
-    to_beat = max(problem.dynamics.reward[problem.routes.ending_pairs].max(initial=-np.inf), for_ever / 10)
+    to_beat = max(problem.dynamics.reward[problem.ending_pairs].max(initial=-np.inf), for_ever / 10)
     if for_ever <= to_beat and problem.can_finish:
         return None
     order = from_best_reward(problem)

@@ -6,7 +6,14 @@ import numpy as np
 
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.drift import drifting_value
-from gridrl_agents.planning._numerics.kernels import ROUNDING, Backup, Floats, Integers, highest_first
+from gridrl_agents.planning._numerics.kernels import (
+    ROUNDING,
+    BackedUp,
+    Backup,
+    Floats,
+    Integers,
+    highest_first,
+)
 from gridrl_agents.planning._numerics.repair import repaired
 from gridrl_agents.planning._numerics.window import sweep_outwards
 from gridrl_agents.planning.problem import Problem, distance
@@ -33,11 +40,12 @@ def is_done(problem: Problem, v: Floats, backup: Backup, tol: float) -> bool:
 
 def best_first(problem: Problem, v: Floats) -> tuple[Integers, Floats]:
     """Dijkstra's order, and `v` raised to the values that it finds."""
-    order, found = problem.routes.best_first(problem.back_up(v)[1], problem.gamma)
-    return order, np.maximum(v, found)
+    worth, pairs = np.array(v), problem.ending_pairs
+    np.maximum.at(worth, pairs // problem.n_actions, problem.dynamics.reward.take(pairs))
+    return problem.routes.best_first(worth, problem.gamma)
 
 
-def settle(problem: Problem, v: Floats, order: Integers, tol: float, budget: Budget) -> tuple[Floats, Backup]:
+def settle(problem: Problem, v: Floats, order: Integers, tol: float, budget: Budget) -> BackedUp:
     """Raise `v` until it is within `tol` of optimal, beginning in this order. Gives its backup too."""
     if _may_drift(problem):
         v, backup = _settle(problem, v, order, tol, budget, may_drift=True)
@@ -49,7 +57,7 @@ def settle(problem: Problem, v: Floats, order: Integers, tol: float, budget: Bud
 
 def _settle(
     problem: Problem, v: Floats, order: Integers, tol: float, budget: Budget, *, may_drift: bool
-) -> tuple[Floats, Backup]:
+) -> BackedUp:
     """Sweep, and evaluate the greedy policy when sweeps prove slow.
 
     With `may_drift`, it tries the quick evaluation, and so evaluates sooner, until that is once refused.

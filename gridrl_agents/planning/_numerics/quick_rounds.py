@@ -9,7 +9,7 @@ import numpy as np
 from gridrl_agents.core.policies import best_values
 from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.costs import MULTIPLICATIONS
-from gridrl_agents.planning._numerics.kernels import Backup, Floats
+from gridrl_agents.planning._numerics.kernels import BackedUp, Floats
 from gridrl_agents.planning._numerics.orders import from_best_reward
 from gridrl_agents.planning._numerics.passes import settle
 from gridrl_agents.planning._numerics.rows import Rows
@@ -19,8 +19,8 @@ MOST_ROUNDS, MOST_STALLS = 20, 2
 
 
 def quick_rounds(
-    problem: Problem, start: tuple[Floats, Backup] | None, tol: float, budget: Budget, most_work: float
-) -> tuple[Floats, Backup]:
+    problem: Problem, start: BackedUp | None, tol: float, budget: Budget, most_work: float
+) -> BackedUp:
     """Values and their backup, which are within `tol` unless an evaluation needs more than `most_work`.
 
     It goes on from any values and their backup, or else begins with each state's best reward. It also stops

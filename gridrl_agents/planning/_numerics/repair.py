@@ -6,7 +6,7 @@ from gridrl_agents.planning._numerics.budget import Budget
 from gridrl_agents.planning._numerics.dynamics import Dynamics
 from gridrl_agents.planning._numerics.kernels import (
     ROUNDING,
-    Backup,
+    BackedUp,
     Flags,
     Floats,
     Integers,
@@ -18,7 +18,7 @@ from gridrl_agents.planning.problem import Problem
 FEW = 1 / 50  # of the states
 
 
-def repaired(problem: Problem, v: Floats, tol: float, budget: Budget) -> tuple[Floats, Backup]:
+def repaired(problem: Problem, v: Floats, tol: float, budget: Budget) -> BackedUp:
     """`v` and its backup, after raising any few values that are too low, and those that depend on them."""
     backup, enough = problem.back_up(v), problem.residual_for(tol) / 2
     if problem.epsilon or not problem.is_large:

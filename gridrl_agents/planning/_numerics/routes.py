@@ -4,8 +4,9 @@ import heapq
 
 import numpy as np
 
+from gridrl_agents.core.prefetching import prefetch
 from gridrl_agents.planning._numerics.dynamics import Dynamics
-from gridrl_agents.planning._numerics.kernels import Flags, Floats, Integers, Tiered, highest_first
+from gridrl_agents.planning._numerics.kernels import AHEAD, Flags, Floats, Integers, Tiered, highest_first
 
 QUEUES, RING = 3, 1 << 15  # Dijkstra's method has so many queues, each of this length
 
@@ -13,10 +14,9 @@ QUEUES, RING = 3, 1 << 15  # Dijkstra's method has so many queues, each of this 
 class Routes:
     """For each state, the pairs of state and action that can lead to it."""
 
-    def __init__(self, dynamics: Dynamics, n_states: int) -> None:
-        self.dynamics, self.n_states = dynamics, n_states
+    def __init__(self, dynamics: Dynamics, n_states: int, ending_pairs: Integers) -> None:
+        self.dynamics, self.n_states, self.ending_pairs = dynamics, n_states, ending_pairs
         self.n_actions = len(dynamics.reward) // n_states
-        self.ending_pairs = np.flatnonzero(dynamics.ending > 0)
         self.offsets, self.pairs = (
             np.zeros(n_states + 2, np.uint32),
             np.empty(len(dynamics.onward), np.uint32),
@@ -116,6 +116,8 @@ def _search(
         while expanded < found:
             target = order[expanded]
             expanded += 1
+            if expanded + AHEAD < found:
+                prefetch(pairs, into[order[expanded + AHEAD]])
             for entry in range(into[target], into[target + 1]):
                 pair = pairs[entry]
                 s = np.uint32(pair // np.uint32(actions))
@@ -154,6 +156,11 @@ def _dijkstra(
         elif source >= 0:
             target = np.int64(queued[source, heads[source] % RING])
             heads[source] += 1
+            if heads[source] + AHEAD < tails[source]:
+                coming = queued[source, (heads[source] + AHEAD) % RING]
+                prefetch(pairs, into[coming])
+                prefetch(reward, coming * actions)
+                prefetch(worth, coming)
         else:
             next_waiting += 1
         value = worth[target]

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrl_agents.compiler import Store
-from gridrl_agents.compiler.native import check_in, check_out, prefetch
+from gridrl_agents.compiler.native import check_in, check_out
+from gridrl_agents.core.prefetching import prefetch
 from gridrl_agents.rules.base import Algorithm
 from gridrl_agents.rules.declare import table, variable
 from gridrl_agents.training.engine.loop import (
