@@ -69,8 +69,8 @@ class ModelVectorEnv(PlainSpec, OwnStreams, gym.vector.VectorEnv):
         self._reseed()
         self._seeded: dict[int, tuple[int, int]] = {}  # for a copy: its last reset's seed, and its clock then
         self._envs["status"] = DUE
-        n_ways = 0 if self.model.changes else self.model.n_ways
-        self._fixed = (*pack(self.model), self._envs, self.model.n_actions, n_ways, time_limit)
+        self._n_ways = 0 if self.model.changes else self.model.n_ways
+        self._fixed = (*pack(self.model), self._envs, self.model.n_actions, self._n_ways, time_limit)
         self._shape = (self.num_envs,)
         self._everyone = np.ones(self._shape, _BOOL)
         self._blocked = True  # some copy must be reset before the next step
@@ -91,7 +91,8 @@ class ModelVectorEnv(PlainSpec, OwnStreams, gym.vector.VectorEnv):
             actions = self._as_actions(actions)
         states, rewards = np.empty(shape, _INT64), np.zeros(shape)
         terminated, truncated = np.zeros(shape, _BOOL), np.zeros(shape, _BOOL)
-        ended = compiled_step()(*self._fixed, True, actions, states, rewards, terminated, truncated)
+        step_all = compiled_step(self._n_ways)
+        ended = step_all(*self._fixed, True, actions, states, rewards, terminated, truncated)
         if ended == BAD_ACTION:
             bad = np.argmax((actions < 0) | (actions >= self.model.n_actions))
             raise ValueError(
@@ -198,7 +199,8 @@ class ModelVectorEnv(PlainSpec, OwnStreams, gym.vector.VectorEnv):
     def _restart(self, chosen: Flags) -> NDArray[np.int64]:
         self._envs["status"][chosen] = DUE
         states, unused = np.zeros(self._shape, _INT64), np.empty(self._shape, _BOOL)
-        compiled_step()(*self._fixed, False, states.copy(), states, np.empty(self._shape), unused, unused)
+        step_all = compiled_step(self._n_ways)
+        step_all(*self._fixed, False, states.copy(), states, np.empty(self._shape), unused, unused)
         return states
 
     def _final(self, states: NDArray[np.int64], ended: Flags) -> Info:

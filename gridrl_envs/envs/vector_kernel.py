@@ -128,12 +128,15 @@ def _step_all(
 
 
 @cache
-def compiled_step() -> Callable[..., int]:
-    """`_step_all`, which trusts the types of its arguments. Checking them would be a third of a step."""
+def compiled_step(n_ways: int) -> Callable[..., int]:
+    """`_step_all` for this `n_ways` alone, which spares each env the tests on it.
+
+    It trusts the types of its arguments. Checking them would be a third of a step.
+    """
     step_all = kernel(_step_all, key=source_key(sampling), _nrt=False)  # it makes no arrays
     if numba.config.DISABLE_JIT:
         return step_all
     records = [numba.from_dtype(record)[::1] for record in (_OUTCOME, _START, _PHASE, ENV)]
-    numbers = numba.int64, numba.int64, numba.int64, numba.boolean
+    numbers = numba.int64, numba.types.IntegerLiteral(n_ways), numba.int64, numba.boolean
     rows = [kind[::1] for kind in (numba.int64, numba.int64, numba.float64, numba.boolean, numba.boolean)]
     return step_all.compile((numba.uint32[:, ::1], *records, *numbers, *rows))
