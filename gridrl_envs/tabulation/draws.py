@@ -3,6 +3,7 @@
 import linecache
 import sys
 from collections.abc import Callable, Iterator, MutableSequence
+from itertools import pairwise
 from pathlib import Path
 from types import FrameType
 from typing import NoReturn, Self
@@ -200,15 +201,15 @@ class Uniform(Drawn):
         if not self.scale:
             self._refuse()
         low, high = self.bounds
-        cuts = (np.asarray(edge, np.float64) - self.shift) / self.scale
+        edges = np.asarray(edge, np.float64)
+        cuts = [(each - self.shift) / self.scale for each in edges.ravel().tolist()]  # most often just one
         # Chances that should sum to 1 may miss it by a rounding error, which is no branch.
-        inside = cuts[(cuts > low * (1 + 1e-13)) & (cuts < high * (1 - 1e-13))]
-        if len(inside):
-            ends = [low, *sorted(set(inside.tolist())), high]
-            picked = self.branches.pick(len(ends) - 1, np.diff(ends) / (high - low))
-            self.bounds[:] = low, high = ends[picked], ends[picked + 1]
-        below = (low + high) / 2 < cuts if self.scale > 0 else (low + high) / 2 > cuts
-        return below if cuts.ndim else bool(below)
+        if inside := {cut for cut in cuts if low * (1 + 1e-13) < cut < high * (1 - 1e-13)}:
+            parts = list(pairwise([low, *sorted(inside), high]))
+            picked = self.branches.pick(len(parts), [(end - first) / (high - low) for first, end in parts])
+            self.bounds[:] = low, high = parts[picked]
+        below = [(low + high) / 2 < cut if self.scale > 0 else (low + high) / 2 > cut for cut in cuts]
+        return np.array(below, np.bool_).reshape(edges.shape) if edges.ndim else below[0]
 
     def _above(self, edge: ArrayLike) -> bool | np.ndarray:
         return (-self)._below(-np.asarray(edge, np.float64))

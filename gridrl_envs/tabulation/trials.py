@@ -73,7 +73,8 @@ class Trials:
         self._has_mask_method = not is_ours and env.has_wrapper_attr("action_masks")
 
         own = {id(layer) for layer in layers}
-        values = [value for layer in layers for value in vars(layer).values()]
+        caches = {id(vars(env.unwrapped).get(name)) for name in CACHES} if is_ours else set()
+        values = [value for layer in layers for value in vars(layer).values() if id(value) not in caches]
         held = {id(value): value for value in (*values, *(variable.get() for variable in self.variables))}
         snapshots = {key: Snapshot(value, own) for key, value in held.items() if key not in changing}
         self._constant = {key: each for key, each in snapshots.items() if each.size > LARGE}
