@@ -16,7 +16,7 @@ import random
 import sys
 import types
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
@@ -64,7 +64,7 @@ class _KindOf(dict[type, str]):
         return self.setdefault(cls, next(known, "other" if foreign else "object"))
 
 
-_KIND = _KindOf()
+KIND = _KindOf()
 
 
 def _slots(item: object) -> list[tuple[object, types.MemberDescriptorType]]:
@@ -72,12 +72,12 @@ def _slots(item: object) -> list[tuple[object, types.MemberDescriptorType]]:
     return [(item, member) for member in members if type(member) is types.MemberDescriptorType]
 
 
-def _walk(root: object, skipped: Collection[int], values: list | None = None) -> Iterator[tuple[str, Any]]:
+def walk(root: object, skipped: Collection[int], values: list | None = None) -> Iterator[tuple[str, Any]]:
     """Each thing in `root` that can change, with its kind. The plain values on the way go into `values`."""
     seen, waiting = set(), [root]
     while waiting:
         item: Any = waiting.pop()
-        if (kind := _KIND[type(item)]) == "value":
+        if (kind := KIND[type(item)]) == "value":
             if values is not None:
                 values.append(item)
             continue
@@ -154,9 +154,19 @@ def _write(kind: str, item: Any, saved: Any) -> None:
 
 
 def _same_entries(item: dict, saved: dict) -> bool:
-    return len(item) == len(saved) and all(
-        map(operator.is_, (*item, *item.values()), (*saved, *saved.values()), strict=True)
-    )
+    return _same_objects(item, saved) and _same_objects(item.values(), saved.values())
+
+
+def _same_objects(some: Collection, others: Collection) -> bool:
+    return len(some) == len(others) and all(map(operator.is_, some, others, strict=True))
+
+
+def _still_holds(kind: str, item: Any, saved: Any) -> bool:
+    if kind == "dict":
+        return _same_entries(item, saved)
+    if kind == "list":
+        return _same_objects(item, saved)
+    return item.tobytes() == saved.tobytes() if kind == "array" else _read(kind, item) is saved
 
 
 def generator_state(generator: Any) -> object:
@@ -177,7 +187,7 @@ class Snapshot:
     """The contents of everything that `root` holds, except for the objects whose ids are `skipped`."""
 
     def __init__(self, root: object, skipped: Collection[int] = ()) -> None:
-        self.saved = [(kind, item, _read(kind, item)) for kind, item in _walk(root, skipped)]
+        self.saved = [(kind, item, _read(kind, item)) for kind, item in walk(root, skipped)]
 
     def restore(self) -> None:
         for kind, item, saved in self.saved:
@@ -216,6 +226,10 @@ class Snapshot:
         except ValueError, NoModelError:  # an array or a draw has taken the place of something else
             return False
 
+    def is_untouched(self) -> bool:
+        """Whether all but the generators hold the very same objects. It calls no `==` of the env's."""
+        return all(entry[0] == "generator" or _still_holds(*entry) for entry in self.saved)
+
     def drawing_from(self, generator: object) -> Snapshot:
         """The same, with this generator in each attribute that holds or may hold one of NumPy's."""
 
@@ -224,7 +238,7 @@ class Snapshot:
             if is_np_random or type(value) in (np.random.Generator, Branches):
                 return generator
             # An iterator cannot be put back, so the user's own is kept out of use.
-            is_iterator = hasattr(type(value), "__next__") and _KIND[type(value)] == "other"
+            is_iterator = hasattr(type(value), "__next__") and KIND[type(value)] == "other"
             return (
                 _copy_of_iterator(name, value) if is_iterator and not isinstance(value, io.IOBase) else value
             )
@@ -248,25 +262,3 @@ def _copy_of_iterator(name: object, iterator: object) -> object:
         f"the env's {name} is an iterator ({type(iterator).__name__}) that cannot be put back as it was. "
         "Keep a list and an index in its place"
     )
-
-
-def fingerprints(attributes: Iterable[tuple[str, object]], skipped: Collection[int]) -> dict[str, int]:
-    """A hash of all that each attribute holds. A small dict or an object gets one for each of its parts."""
-    found = {}
-    for name, value in attributes:
-        if (kind := _KIND[type(value)]) == "value":
-            found[name] = hash(repr(value))
-        elif kind != "other" and id(value) not in skipped:
-            parts = getattr(value, "__dict__", None) if kind == "object" else value
-            if (
-                isinstance(parts, dict)
-                and len(parts) < 32
-                and "." not in name.partition(".")[2]
-                and all(type(key) is str for key in parts)
-            ):
-                found |= fingerprints(((f"{name}.{key}", part) for key, part in parts.items()), skipped)
-            else:
-                values: list = []
-                arrays = [item.tobytes() for kind, item in _walk(value, skipped, values) if kind == "array"]
-                found[name] = hash((repr(values), *arrays))
-    return found

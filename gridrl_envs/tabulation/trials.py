@@ -21,7 +21,8 @@ from gridrl_envs.inspection.wrappers import (
     wrappers_of,
 )
 from gridrl_envs.tabulation.draws import Branches, Noise, is_library, line_of
-from gridrl_envs.tabulation.snapshots import CACHES, Snapshot, fingerprints, generator_state
+from gridrl_envs.tabulation.fingerprints import Fingerprinter
+from gridrl_envs.tabulation.snapshots import CACHES, Snapshot, generator_state
 from gridrl_envs.tabulation.variables import variables_of
 
 LARGE = 300  # an attribute of this Snapshot size is taken to be constant, until it is seen to change
@@ -81,7 +82,7 @@ class Trials:
         # The number is odd, so that a switch that goes on and off by turns is seen too.
         self._check_every = sum(each.size for each in self._constant.values()) // CHECKED | 1
         spaces = {key for key, value in held.items() if isinstance(value, gym.Space)}
-        self._not_state = {*self._constant, *own, *spaces}
+        self._fingerprinter = Fingerprinter({*self._constant, *own, *spaces})
         self.fresh = self.snapshot().drawing_from(self.branches)
 
     def _prepare(self, layers: list[gym.Env]) -> None:
@@ -116,7 +117,7 @@ class Trials:
             if name not in _NO_STATE
         )
         shared = ((variable.name, variable.get()) for variable in self.variables)
-        return fingerprints((*attributes, *shared), self._not_state)
+        return self._fingerprinter.of((*attributes, *shared))
 
     def changed(self) -> set[int]:
         """The ids of the attributes that were wrongly taken to be constant."""

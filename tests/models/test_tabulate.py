@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 from gridrl_agents import QLearning, evaluate, load, plot_grid, score, solve, train
 from gridrl_agents.views import greedy_path
 from gridrl_envs import Model, NoModelError, make, model_of, tabulate, time_limit_of, world_of
+from gridrl_envs.tabulation.snapshots import Snapshot
 
 TAXI = "Taxi-v4" if "Taxi-v4" in gym.registry else "Taxi-v3"
 RNG = np.random.default_rng(0)
@@ -338,6 +339,49 @@ def test_a_large_attribute_may_turn_out_to_change(briefly):
     env.cells = np.zeros((200, 200), int)
     exact = tabulate(TimeLimit(env, 30), lambda _: (env.x, env.cells[7, 7]), gamma=1)
     assert (solve(exact).start_value, env.cells.any()) == (-5, False)
+
+
+def test_a_map_that_each_reset_builds_is_not_read_again_at_every_step(briefly):
+    reads, steps = itertools.count(), itertools.count()
+
+    class Wall(int):
+        def __repr__(self):
+            return str(0 * next(reads))
+
+    def move(env, action):
+        return 2 * action - 1 + 0 * next(steps)
+
+    env = Hall(move, begin=lambda env: setattr(env, "walls", {(0, 0): Wall(), **dict.fromkeys(range(100))}))
+    assert solve(tabulate(TimeLimit(env, 30), gamma=1)).start_value == -4
+    assert next(reads) < next(steps) / 5
+
+
+@pytest.mark.parametrize("make_cells", [lambda: [0] * 100, lambda: dict.fromkeys(range(100), 0)])
+def test_hidden_state_in_one_of_many_cells_is_found_by_the_search(make_cells, briefly):
+    def move(env, action):
+        env.cells[70] += env.x == 3 and action == 0
+        return 2 * action - 1
+
+    env = Hall(move, lambda env: -1 - (env.cells[70] > 1), lambda env: setattr(env, "cells", make_cells()))
+    with pytest.raises(NoModelError, match=r"differ in .*Hall\.cells"):
+        tabulate(TimeLimit(env, 30))
+
+
+def test_a_long_list_may_keep_a_draw(briefly):
+    def slips(env):
+        env.draws[0] = env.np_random.random()
+        return env.draws[0] < 0.5
+
+    env = slipping(slips)
+    env.draws = [0.0] * 100
+    assert solve(tabulate(env, gamma=1)).start_value == pytest.approx(-8)
+
+
+def test_what_a_world_has_cached_in_play_is_not_watched(briefly, monkeypatch):
+    env = TransformReward(make("GridWorld-v0", layout=["S" + "." * 148 + "G"], slip=0.1), float)
+    first = model_of(tabulate(env))
+    monkeypatch.setattr(Snapshot, "is_current", lambda _: pytest.fail("a cache was compared"))
+    assert model_of(tabulate(env)).agrees_with(first)
 
 
 def test_a_short_time_limit_leaves_the_table_whole(briefly):
