@@ -12,7 +12,8 @@ class Fingerprinter:
 
     def __init__(self, skipped: Collection[int]) -> None:
         self.skipped = skipped
-        self._latest: dict[str, tuple[object, Snapshot, int]] = {}  # of each attribute with many values
+        # For each attribute with many values: the object, its hash and, if that came twice, its contents.
+        self._latest: dict[str, tuple[object, int, Snapshot | None]] = {}
 
     def of(self, attributes: Iterable[tuple[str, object]]) -> dict[str, int]:
         """A hash of all that each attribute holds. A small dict or an object gets one for each part."""
@@ -34,13 +35,12 @@ class Fingerprinter:
         return found
 
     def _of_whole(self, name: str, value: object) -> int:
-        if latest := self._latest.get(name):
-            known, snapshot, fingerprint = latest
-            if known is value and snapshot.is_untouched():
-                return fingerprint
+        known, before, contents = self._latest.get(name, (None, 0, None))
+        if known is value and contents and contents.is_untouched():
+            return before
         values: list = []
         arrays = [item.tobytes() for kind, item in walk(value, self.skipped, values) if kind == "array"]
-        fingerprint = hash((repr(values), *arrays))
+        now = hash((repr(values), *arrays))
         if len(values) > MANY_VALUES:
-            self._latest[name] = value, Snapshot(value, self.skipped), fingerprint
-        return fingerprint
+            self._latest[name] = value, now, Snapshot(value, self.skipped) if now == before else None
+        return now

@@ -75,6 +75,13 @@ def _slots(item: object) -> list[tuple[object, types.MemberDescriptorType]]:
 def walk(root: object, skipped: Collection[int], values: list | None = None) -> Iterator[tuple[str, Any]]:
     """Each thing in `root` that can change, with its kind. The plain values on the way go into `values`."""
     seen, waiting = set(), [root]
+
+    def look_into(members: Collection) -> None:
+        if len(members) < 8 or any(KIND[cls] != "value" for cls in set(map(type, members))):
+            waiting.extend(members)
+        elif values is not None:  # such as a row of a map, which need not be taken one by one
+            values.extend(members)
+
     while waiting:
         item: Any = waiting.pop()
         if (kind := KIND[type(item)]) == "value":
@@ -95,15 +102,15 @@ def walk(root: object, skipped: Collection[int], values: list | None = None) -> 
             names = "__closure__", "__defaults__", "__self__", "func", "args", "keywords"
             waiting += [getattr(item, name, None) for name in names]
         elif kind == "tuple":
-            waiting += item
+            look_into(item)
         elif kind == "mapping":
-            waiting += item.values()
+            look_into(item.values())
         else:
             yield kind, item
             if kind == "dict":
-                waiting += item.values() if values is None else (*item, *item.values())
+                look_into(item.values() if values is None else (*item, *item.values()))
             elif kind == "list" or (kind == "array" and item.dtype == object):
-                waiting += item if kind == "list" else item.ravel().tolist()
+                look_into(item if kind == "list" else item.ravel().tolist())
             elif kind in ("cell", "variable"):
                 waiting.append(_read(kind, item))
 
@@ -184,51 +191,77 @@ def _as_lists(state: object) -> object:
 
 
 class Snapshot:
-    """The contents of everything that `root` holds, except for the objects whose ids are `skipped`."""
+    """The contents of everything that `root` holds, except for the objects whose ids are `skipped`.
+
+    Plain dicts and lists are nearly all of it, so they are kept apart and handled in bulk.
+    """
 
     def __init__(self, root: object, skipped: Collection[int] = ()) -> None:
-        self.saved = [(kind, item, _read(kind, item)) for kind, item in walk(root, skipped)]
+        self.dicts: list[tuple[dict, dict]] = []  # each beside its copy
+        self.lists: list[tuple[list, list]] = []
+        self.others: list[tuple[str, Any, Any]] = []  # with their kinds
+        for kind, item in walk(root, skipped):
+            if type(item) is dict:
+                self.dicts.append((item, item.copy()))
+            elif type(item) is list:
+                self.lists.append((item, item.copy()))
+            else:
+                self.others.append((kind, item, _read(kind, item)))
 
     def restore(self) -> None:
-        for kind, item, saved in self.saved:
+        for table, entries in self.dicts:
+            table.clear()
+            table.update(entries)
+        for row, members in self.lists:
+            row[:] = members
+        for kind, item, saved in self.others:
             _write(kind, item, saved)
 
     @property
     def generators(self) -> list[object]:
-        return [item for kind, item, _ in self.saved if kind == "generator"]
+        return [item for kind, item, _ in self.others if kind == "generator"]
 
     @property
     def size(self) -> int:
         """Roughly how much work it is to restore."""
-        sizes = (
-            saved.size // 32 if kind == "array" else len(saved) // 4 if kind in ("dict", "list") else 0
-            for kind, _, saved in self.saved
+        plain = (1 + len(saved) // 4 for _, saved in (*self.dicts, *self.lists))
+        others = (
+            1 + (saved.size // 32 if kind == "array" else len(saved) // 4 if kind in ("dict", "list") else 0)
+            for kind, _, saved in self.others
         )
-        return len(self.saved) + sum(sizes)
+        return sum(plain) + sum(others)
 
     @cached_property
     def _for_comparing(self) -> tuple[list, list, list]:
-        """The plain lists and dicts beside their copies, so that one comparison covers them, and the rest."""
-        plain = [entry for entry in self.saved if type(entry[1]) in (list, dict)]
-        rest = [
-            (kind, item, saved.tobytes() if kind == "array" else saved)
-            for kind, item, saved in self.saved
-            if type(item) not in (list, dict)
-        ]
-        return [item for _, item, _ in plain], [saved for _, _, saved in plain], rest
+        """The plain dicts and lists, their copies, and what was saved of the others."""
+        plain = [*self.dicts, *self.lists]
+        others = [saved.tobytes() if kind == "array" else saved for kind, _, saved in self.others]
+        return [item for item, _ in plain], [saved for _, saved in plain], others
 
     def is_current(self) -> bool:
-        """Whether nothing has changed since."""
-        items, copies, rest = self._for_comparing
+        """Whether everything is equal to what it was."""
+        items, copies, others = self._for_comparing
         try:
-            now = [item.tobytes() if kind == "array" else _read(kind, item) for kind, item, _ in rest]
-            return items == copies and now == [saved for _, _, saved in rest]
+            now = [item.tobytes() if kind == "array" else _read(kind, item) for kind, item, _ in self.others]
+            return items == copies and now == others
         except ValueError, NoModelError:  # an array or a draw has taken the place of something else
             return False
 
+    @cached_property
+    def _members(self) -> tuple[list[Collection], list[int], list]:
+        """Live views of all keys, values and lists; the lengths that they had; and all that they held."""
+        plain = [*self.dicts, *((item.values(), saved.values()) for item, saved in self.dicts), *self.lists]
+        held = [member for _, saved in plain for member in saved]
+        return [item for item, _ in plain], [len(saved) for _, saved in plain], held
+
     def is_untouched(self) -> bool:
         """Whether all but the generators hold the very same objects. It calls no `==` of the env's."""
-        return all(entry[0] == "generator" or _still_holds(*entry) for entry in self.saved)
+        views, lengths, held = self._members
+        return (
+            list(map(len, views)) == lengths
+            and all(map(operator.is_, itertools.chain.from_iterable(views), held, strict=True))
+            and all(entry[0] == "generator" or _still_holds(*entry) for entry in self.others)
+        )
 
     def drawing_from(self, generator: object) -> Snapshot:
         """The same, with this generator in each attribute that holds or may hold one of NumPy's."""
@@ -246,9 +279,10 @@ class Snapshot:
         def with_swaps(attributes: dict) -> dict:
             return {name: swapped(name, value) for name, value in attributes.items()}
 
-        twin = copy.copy(self)
-        twin.saved = [
-            (kind, item, with_swaps(saved) if kind == "dict" else saved) for kind, item, saved in self.saved
+        twin = Snapshot(None)
+        twin.dicts, twin.lists = [(item, with_swaps(saved)) for item, saved in self.dicts], self.lists
+        twin.others = [
+            (kind, item, with_swaps(saved) if kind == "dict" else saved) for kind, item, saved in self.others
         ]
         return twin
 
