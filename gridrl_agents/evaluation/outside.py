@@ -232,7 +232,7 @@ def _usual_action(act: Asking, task: Task, observation: object, info: dict) -> o
         (action, most), *others = votes.most_common(2)
         if most - (others[0][1] if others else 0) >= WINNING_LEAD:
             break
-    return task.actions.elements(action)
+    return task.actions.element(action)
 
 
 def _given_what_it_takes(method: Callable) -> Callable:

@@ -90,7 +90,7 @@ class TablePolicy:
         else:
             weights = (self._table[s] if mask is None else self.within(mask, s)).tolist()
             a = sampling.pick_outcome(weights, 0, actions.n, self.generator.random() * sum(weights))
-        return a if actions.is_identity else actions.elements(a)
+        return a if actions.is_identity else actions.element(a)
 
     def within(self, mask: ArrayLike, s: int | slice = slice(None)) -> np.ndarray:
         """The action, or the weight of each, in one state or in all, given the env's mask there."""

@@ -29,7 +29,7 @@ class Learner(LiveRun):
             agent, task, [checked_seed(seed)], debug=checks.flag("debug", debug), resumable=True
         )
         self._number, self._action_number = self.task.observations.number, task.actions.number
-        self._element = None if task.actions.is_identity else task.actions.elements
+        self._element = None if task.actions.is_identity else task.actions.element
 
     def act(self, observation: object, info: Mapping | None = None) -> Any:
         """The action to take, in the env's own space."""

@@ -167,7 +167,9 @@ class Run(HasEstimates):
             a = legal[self.estimates.preferred[s][legal].argmax()]
         else:
             a = greedy_actions(self.estimates.preferred[s], self._legal[s])
-        return int(a) if is_single and actions.is_identity else actions.elements(a), state
+        if not is_single:
+            return actions.elements(a), state
+        return int(a) if actions.is_identity else actions.element(int(a)), state
 
     @cached_property
     def _legal(self) -> Mask:

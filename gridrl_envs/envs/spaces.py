@@ -29,6 +29,7 @@ class Numbering:
             raise ValueError(f"the {role} space has over {MOST_PARTS:,} parts, far too many for a table")
         self.n = math.prod(self.sizes)
         self.is_identity = isinstance(space, spaces.Discrete) and not space.start
+        self._elements: dict[int, object] = {}
 
     def _sizes(self, space: Space) -> Iterator[int]:
         if isinstance(space, spaces.Discrete):
@@ -76,13 +77,15 @@ class Numbering:
         """The element with this number, or a batch of them."""
         return _assemble(self.space, iter(np.unravel_index(numbers, self.sizes, order=self.order)))
 
+    def element(self, number: int) -> Any:
+        """`elements` for a single number, quick enough to call at every step. The caller may change it."""
+        if number not in self._elements:
+            self._elements[number] = self.elements(number)
+        return _copy_of(self._elements[number])
+
     def is_one(self, elements: object) -> bool:
         """Whether this is plainly a single element and not a batch."""
-        if type(elements) is np.ndarray:
-            return elements.shape == self.space.shape
-        if type(elements) is tuple:
-            return isinstance(self.space, spaces.Tuple) and {int, bool}.issuperset(map(type, elements))
-        return isinstance(elements, (int, np.integer))
+        return _is_one(self.space, elements)
 
     @cached_property
     def number(self) -> Callable[[object], int]:
@@ -124,6 +127,27 @@ class Numbering:
 
 def _parts(space: spaces.Tuple | spaces.Dict) -> list[tuple[object, Space]]:
     return list(space.items() if isinstance(space, spaces.Dict) else enumerate(space))
+
+
+def _is_one(space: Any, elements: Any) -> bool:
+    if isinstance(elements, (int, np.integer)):
+        return True
+    if type(elements) is np.ndarray:
+        return bool(elements.shape == space.shape)
+    if type(elements) is tuple and isinstance(space, spaces.Tuple):
+        return len(elements) == len(space.spaces) and all(map(_is_one, space.spaces, elements, strict=True))
+    if isinstance(elements, dict) and isinstance(space, spaces.Dict):
+        return all(map(_is_one, space.spaces.values(), map(elements.get, space.spaces), strict=True))
+    return False
+
+
+def _copy_of(element: Any) -> Any:
+    """As `copy.deepcopy`, which takes several times as long."""
+    if type(element) is np.ndarray:
+        return element.copy()
+    if type(element) is dict:
+        return {name: _copy_of(part) for name, part in element.items()}
+    return tuple(map(_copy_of, element)) if type(element) is tuple else element
 
 
 def _as_key(element: object) -> object:

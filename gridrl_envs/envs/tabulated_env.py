@@ -44,7 +44,7 @@ class Reader:
         return state if self.observations is None else self.observations.labels[state]
 
     def action(self, number: int) -> object:
-        return number if self.actions.is_identity else self.actions.elements(number)
+        return number if self.actions.is_identity else self.actions.element(number)
 
 
 def _plain(state: object) -> object:
@@ -93,7 +93,7 @@ class TabulatedEnv(ModelEnv):
 
     def _shown(self) -> object:
         observations = self.reader.observations
-        return self.s if observations is None or observations.is_identity else observations.elements(self.s)
+        return self.s if observations is None or observations.is_identity else observations.element(self.s)
 
 
 class _Numbered(gym.ObservationWrapper):

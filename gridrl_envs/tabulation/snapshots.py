@@ -25,6 +25,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from gridrl_envs.envs import ModelEnv
+from gridrl_envs.envs.spaces import Numbering
 from gridrl_envs.inspection import NoModelError
 from gridrl_envs.models import Model
 from gridrl_envs.tabulation.draws import Branches, Drawn
@@ -34,7 +35,7 @@ from gridrl_envs.worlds import World
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 _VALUES = (int, float, complex, str, bytes, range, type(None), np.number, np.bool_, np.str_, enum.Enum)
-_LEFT_ALONE = (type, types.ModuleType, random.SystemRandom, EnvSpec, Model, World, Branches, Drawn)
+_LEFT_ALONE = (type, types.ModuleType, random.SystemRandom, EnvSpec, Model, World, Numbering, Branches, Drawn)
 _LIBRARIES = {"matplotlib", "pygame", "numba", "torch", "jax"}
 _OTHER_PACKAGES = (sys.stdlib_module_names | _LIBRARIES) - {"collections"}  # their objects are left alone
 CACHES = ("_rows", "_columns", "_observe", "_renderer")  # of our own envs

@@ -41,6 +41,25 @@ def test_numbering_is_one_to_one(space):
     assert Numbering.from_json(numbering.to_json(), "observation") == numbering
 
 
+@given(SPACES)
+def test_one_element_is_told_from_a_batch_and_may_be_changed_by_its_taker(space):
+    def spoil(element):
+        if isinstance(element, np.ndarray):
+            element[...] = element == 0
+        elif isinstance(element, dict | tuple):
+            for part in element.values() if isinstance(element, dict) else element:
+                spoil(part)
+            if isinstance(element, dict):
+                element.clear()
+
+    numbering = Numbering(space)
+    last = numbering.n - 1
+    spoil(numbering.element(last))
+    assert space.contains(numbering.element(last)) and numbering.numbers(numbering.element(last)) == last
+    assert numbering.is_one(numbering.element(last))
+    assert not numbering.is_one(numbering.elements(np.array([last])))
+
+
 class Copycat(gym.Env):
     """Pays 1 for an action that repeats the observation's cue."""
 

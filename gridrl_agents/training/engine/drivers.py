@@ -206,7 +206,7 @@ class SteppingDriver(Driver):
                 observation, info = self._reset()
                 terminated, reward = False, 0.0
             else:
-                outcome: tuple = step(actions.elements(a) if actions else a)
+                outcome: tuple = step(actions.element(a) if actions else a)
                 try:
                     observation, reward, terminated, truncated, info = outcome
                 except TypeError, ValueError:

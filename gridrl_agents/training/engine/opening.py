@@ -49,7 +49,7 @@ def _replayed(opening: Opening, task: Task, seed: int, chosen_starts: bool) -> O
             options = {"start": int(recorded[1])} if chosen_starts else None
             observation, _ = env.reset(seed=None if rows else seed, options=options)
         else:
-            observation, paid, *_ = env.step(task.actions.elements(a))
+            observation, paid, *_ = env.step(task.actions.element(a))
             reward = float(paid)
         rows.append([a, task.observations.number(observation), reward])
         if rows[-1] != recorded:
