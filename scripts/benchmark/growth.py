@@ -43,6 +43,27 @@ class Queue(gym.Env):
         return self.waiting, -0.1 * self.waiting - action, False, False, {}
 
 
+class Maze(gym.Env):
+    """Its walls are a dict of cells, which each reset builds again. One step in ten goes nowhere."""
+
+    def __init__(self, width: int) -> None:
+        self.observation_space = gym.spaces.MultiDiscrete([width, width])
+        self.action_space, self.width = gym.spaces.MultiDiscrete([2, 2]), width
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        super().reset(seed=seed)
+        self.is_open = {(x, y): x % 3 + y % 4 < 5 for x in range(self.width) for y in range(self.width)}
+        self.cell = 0, 0
+        return np.array(self.cell), {}
+
+    def step(self, action: Any) -> Any:
+        (x, y), (is_down, is_back) = self.cell, action.tolist()
+        ahead = (x, y + 1 - 2 * is_back) if is_down else (x + 1 - 2 * is_back, y)
+        if self.is_open.get(ahead) and self.np_random.random() < 0.9:
+            self.cell = ahead
+        return np.array(self.cell), -1.0, self.cell == (self.width - 1, 0), False, {}
+
+
 gym.register("Queue-v0", Queue, max_episode_steps=200)
 
 
@@ -141,6 +162,14 @@ JOBS: dict[str, tuple[int, Callable[[int], Job]]] = {
     "`tabulate`, a wrapped map of {} cells": (
         300,
         lambda n: partial(tabulate, gym.wrappers.TransformReward(grid(n), float)),
+    ),
+    "`tabulate`, {} cells that each reset builds": (
+        300,
+        lambda n: partial(tabulate, Maze(side(n))),
+    ),
+    "`train`, 20,000 steps with arrays as actions, {} cells": (
+        300,
+        lambda n: trained(rl.QLearning(), Maze(side(n)), 20_000),
     ),
     "`from_dynamics`, {} states": (3000, from_a_function),
     "`from_arrays` and `solve`, {} chances": (400_000, from_dense_arrays),

@@ -106,12 +106,22 @@ def scattered(letter: str, share: float, **rules: Any) -> Model:
     return model_of(gym.make("GridWorld-v0", layout=list(map("".join, cells)), **rules))
 
 
+def shuffled(model: Model) -> Model:
+    """The same model with its states in no order, as when they are listed from a set."""
+    transitions, rewards = model.to_arrays(sparse=True)
+    old = np.random.default_rng(0).permutation(model.n_states)
+    rows = (model.n_actions * old[:, None] + np.arange(model.n_actions)).ravel()
+    moves, terminal = transitions[rows][:, old], model.terminal[old]
+    return Model.from_arrays(moves, rewards[old], model.start[old], terminal=terminal)
+
+
 def uneven_maps() -> Iterator[tuple[str, Model, float, float]]:
     """Families of maps whose steps differ in cost, or whose paths wind."""
     free_steps = {"step": 0, "bump": -1, "forbidden": -1, "goal": 1}
     for slip, target in ((0, 20), (0.2, 5)):
         families = {
             "a fifth forbidden": scattered("X", 0.2, slip=slip),
+            "the same, shuffled": shuffled(scattered("X", 0.2, slip=slip)),
             "a fifth forbidden, free steps": scattered("X", 0.2, slip=slip, rewards=free_steps),
             "the same, continuing": scattered("X", 0.2, slip=slip, rewards=free_steps, continuing=True),
             "a tenth cliff": scattered("C", 0.1, slip=slip),
