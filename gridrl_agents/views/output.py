@@ -6,6 +6,7 @@ import io
 import os
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -75,7 +76,8 @@ def _write(figure: Figure, file: IO[bytes], kind: str, dpi: float) -> None:
         return
     try:
         figure.set_dpi(dpi)
-        engine.execute(figure)
+        with suppress(ValueError):  # as in matplotlib, a layout that cannot be done is left undone
+            engine.execute(figure)
         with rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
             figure.set_layout_engine(None)
         figure.savefig(file, format=kind, dpi=dpi)

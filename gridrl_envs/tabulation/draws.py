@@ -86,7 +86,7 @@ class Branches:
         return self.uniform(size=size)
 
     def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None) -> object:
-        return _for_each(lambda a, b: Uniform(self, b - a, a), low, high, size, object)
+        return _for_each(lambda a, b: Uniform(self, float(b) - float(a), float(a)), low, high, size, object)
 
     def integers(
         self,
@@ -201,15 +201,16 @@ class Uniform(Drawn):
         if not self.scale:
             self._refuse()
         low, high = self.bounds
-        edges = np.asarray(edge, np.float64)
-        cuts = [(each - self.shift) / self.scale for each in edges.ravel().tolist()]  # most often just one
+        cuts = (np.asarray(edge, np.float64) - self.shift) / self.scale
         # Chances that should sum to 1 may miss it by a rounding error, which is no branch.
-        if inside := {cut for cut in cuts if low * (1 + 1e-13) < cut < high * (1 - 1e-13)}:
-            parts = list(pairwise([low, *sorted(inside), high]))
-            picked = self.branches.pick(len(parts), [(end - first) / (high - low) for first, end in parts])
-            self.bounds[:] = low, high = parts[picked]
-        below = [(low + high) / 2 < cut if self.scale > 0 else (low + high) / 2 > cut for cut in cuts]
-        return np.array(below, np.bool_).reshape(edges.shape) if edges.ndim else below[0]
+        least, most = low * (1 + 1e-13), high * (1 - 1e-13)
+        if inside := [cut for cut in set(cuts.ravel().tolist()) if least < cut < most]:
+            ends = [low, *sorted(inside), high]
+            chances = [(end - first) / (high - low) for first, end in pairwise(ends)]
+            picked = self.branches.pick(len(chances), chances)
+            self.bounds[:] = low, high = ends[picked], ends[picked + 1]
+        below = (low + high) / 2 < cuts if self.scale > 0 else (low + high) / 2 > cuts
+        return below if cuts.ndim else bool(below)
 
     def _above(self, edge: ArrayLike) -> bool | np.ndarray:
         return (-self)._below(-np.asarray(edge, np.float64))

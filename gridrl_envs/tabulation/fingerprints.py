@@ -42,5 +42,6 @@ class Fingerprinter:
         arrays = [item.tobytes() for kind, item in walk(value, self.skipped, values) if kind == "array"]
         now = hash((repr(values), *arrays))
         if len(values) > MANY_VALUES:
-            self._latest[name] = value, now, Snapshot(value, self.skipped) if now == before else None
+            contents = Snapshot(value, self.skipped, with_keys=True) if now == before else None
+            self._latest[name] = value, now, contents
         return now

@@ -105,11 +105,11 @@ def walk(root: object, skipped: Collection[int], values: list | None = None) -> 
         elif kind == "tuple":
             look_into(item)
         elif kind == "mapping":
-            look_into(item.values())
+            look_into((*item.values(),))
         else:
             yield kind, item
             if kind == "dict":
-                look_into(item.values() if values is None else (*item, *item.values()))
+                look_into((*item.values(),) if values is None else (*item, *item.values()))
             elif kind == "list" or (kind == "array" and item.dtype == object):
                 look_into(item if kind == "list" else item.ravel().tolist())
             elif kind in ("cell", "variable"):
@@ -162,7 +162,7 @@ def _write(kind: str, item: Any, saved: Any) -> None:
 
 
 def _same_entries(item: dict, saved: dict) -> bool:
-    return _same_objects(item, saved) and _same_objects(item.values(), saved.values())
+    return _same_objects(item, saved) and _same_objects((*item.values(),), saved.values())
 
 
 def _same_objects(some: Collection, others: Collection) -> bool:
@@ -194,14 +194,15 @@ def _as_lists(state: object) -> object:
 class Snapshot:
     """The contents of everything that `root` holds, except for the objects whose ids are `skipped`.
 
+    It looks inside the keys of dicts only if asked to, `with_keys`.
     Plain dicts and lists are nearly all of it, so they are kept apart and handled in bulk.
     """
 
-    def __init__(self, root: object, skipped: Collection[int] = ()) -> None:
+    def __init__(self, root: object, skipped: Collection[int] = (), *, with_keys: bool = False) -> None:
         self.dicts: list[tuple[dict, dict]] = []  # each beside its copy
         self.lists: list[tuple[list, list]] = []
         self.others: list[tuple[str, Any, Any]] = []  # with their kinds
-        for kind, item in walk(root, skipped):
+        for kind, item in walk(root, skipped, [] if with_keys else None):
             if type(item) is dict:
                 self.dicts.append((item, item.copy()))
             elif type(item) is list:

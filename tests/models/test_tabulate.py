@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 from gridrl_agents import QLearning, evaluate, load, plot_grid, score, solve, train
 from gridrl_agents.views import greedy_path
 from gridrl_envs import Model, NoModelError, make, model_of, tabulate, time_limit_of, world_of
+from gridrl_envs.tabulation.fingerprints import Fingerprinter
 from gridrl_envs.tabulation.snapshots import Snapshot
 
 TAXI = "Taxi-v4" if "Taxi-v4" in gym.registry else "Taxi-v3"
@@ -301,6 +302,9 @@ class Fixed(dict):
     def clear(self):
         raise TypeError("read-only")
 
+    def values(self):
+        yield from super().values()
+
 
 @pytest.mark.parametrize(
     ("make_store", "switch", "read"),
@@ -365,6 +369,18 @@ def test_hidden_state_in_one_of_many_cells_is_found_by_the_search(make_cells, br
     env = Hall(move, lambda env: -1 - (env.cells[70] > 1), lambda env: setattr(env, "cells", make_cells()))
     with pytest.raises(NoModelError, match=r"differ in .*Hall\.cells"):
         tabulate(TimeLimit(env, 30))
+
+
+def test_bounds_in_float32_give_exact_chances(briefly):
+    env = slipping(lambda env: env.np_random.uniform(np.float32(0), np.float32(3)) < 1)
+    assert solve(tabulate(env, gamma=1)).start_value == pytest.approx(-6, abs=1e-10)
+
+
+def test_a_change_inside_a_key_changes_the_fingerprint():
+    lamps, fingerprinter = {Hall(): number for number in range(60)}, Fingerprinter(())
+    [before] = {fingerprinter.of([("lamps", lamps)])["lamps"] for _ in range(3)}
+    next(iter(lamps)).episodes += 1
+    assert fingerprinter.of([("lamps", lamps)])["lamps"] != before
 
 
 def test_a_long_list_may_keep_a_draw(briefly):

@@ -84,6 +84,13 @@ def test_a_png_is_the_one_that_matplotlib_saves_and_the_figure_is_left_as_it_was
     assert ours.get_layout_engine() is engine and ours.dpi == dpi
 
 
+def test_a_figure_whose_layout_cannot_be_done_is_still_saved():
+    figure = Figure(layout="compressed")
+    for part in figure.subfigures(1, 2):
+        part.subplots()
+    assert figure_png(figure).startswith(b"\x89PNG")
+
+
 def test_a_title_stays_text(tmp_path):
     save_figure(plot_grid(WORLD, title=r"costs $5 or $\oops"), tmp_path / "map.SVG")
     assert r"costs $5 or $\oops" in (tmp_path / "map.SVG").read_text(encoding="utf-8")
