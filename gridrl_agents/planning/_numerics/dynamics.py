@@ -232,7 +232,7 @@ def _select(
             coming = offsets[pairs[s + AHEAD]]
             prefetch(next_state, coming)
             prefetch(onward, coming)
-            prefetch(onward, coming + 8)
+            prefetch(onward, coming + 8)  # one fetch brings only eight floats
         slot, own, may_stay = new_offsets[s * width], own_states[s] if len(own_states) else NO_STATE, False
         for outcome in range(offsets[pairs[s]], offsets[np.uint32(pairs[s] + width)]):
             target = rank[next_state[outcome]] if len(rank) else next_state[outcome]

@@ -33,13 +33,7 @@ from gridrl_agents.planning._numerics.costs import (
     may_cost_less,
     sweep_work,
 )
-from gridrl_agents.planning._numerics.kernels import (
-    LONG_ROW,
-    BackedUp,
-    Floats,
-    Integers,
-    highest_first,
-)
+from gridrl_agents.planning._numerics.kernels import LONG_ROW, BackedUp, Floats, Integers, highest_first
 from gridrl_agents.planning._numerics.mixing import MOST_GAMMA, extrapolate, may_mix
 from gridrl_agents.planning._numerics.orders import first_order
 from gridrl_agents.planning._numerics.passes import best_first, is_done, low_start, settle
