@@ -11,7 +11,7 @@ def prefetch(table: object, index: int) -> None:
 def prefetch_instruction() -> object:
     """What compiled code calls in place of `prefetch`. Calling this loads numba."""
     from llvmlite.ir import FunctionType, IRBuilder, Value, VoidType
-    from numba import types
+    from numba import config, types
     from numba.core import cgutils
     from numba.core.base import BaseContext
     from numba.extending import intrinsic
@@ -29,4 +29,4 @@ def prefetch_instruction() -> object:
 
         return types.none(table, types.intp), lower
 
-    return instruction
+    return prefetch if config.DISABLE_JIT else instruction
