@@ -245,7 +245,7 @@ def test_a_truth_that_has_scored_a_large_map_can_be_sent_to_another_process():
 
 
 def test_a_map_takes_few_sweeps_however_its_states_are_numbered():
-    world = scattered(100, "X", 0.2, slip=0.2)
+    world = scattered(200, "X", 0.2, slip=0.2)
     transitions, rewards = world.model.to_arrays(sparse=True)
     old = np.random.default_rng(0).permutation(len(rewards))  # each state's number on the map
     rows = (4 * old[:, None] + np.arange(4)).ravel()
